@@ -1,0 +1,1 @@
+//! Tinsel's rule compiler and its build-script API.

@@ -1,0 +1,1 @@
+//! Tinsel's target-independent passes: combine, legalize, uniformity, banks, select.

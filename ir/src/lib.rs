@@ -1,0 +1,1 @@
+//! Tinsel's reader of LLVM IR text.

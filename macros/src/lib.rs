@@ -1,0 +1,1 @@
+//! The proc macro that compiles Tinsel rules.

@@ -1,0 +1,491 @@
+//! A function's code, in flat arenas that [`Function::clear`] keeps for the next function.
+//!
+//! Instructions are linked lists through an arena, and an erased instruction stays readable, so an
+//! id is never reused within a function. Each virtual register knows its definition and how many
+//! operands read it. All changes go through [`Function`]'s methods, which keep both true.
+
+use crate::{FunctionInfo, ListId, MemOperand, Operand, Reg, RegFlags};
+use std::num::NonZeroU32;
+use std::ops::{Index, IndexMut, Range};
+use tinsel_tables::{BankId, ClassId, InstFlags, Opcode, PhysReg, Ty};
+
+/// Declares an arena index whose `Option` is as small as itself.
+macro_rules! arena_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(NonZeroU32);
+
+        impl $name {
+            /// The id at this position of its arena.
+            #[inline]
+            pub fn new(index: usize) -> $name {
+                $name(NonZeroU32::MIN.saturating_add(index as u32))
+            }
+
+            /// Its position in the arena, and in side tables.
+            #[inline]
+            pub fn index(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+    };
+}
+
+arena_id!(
+    /// An instruction. Later ones have higher ids.
+    InstId
+);
+arena_id!(
+    /// A basic block.
+    BlockId
+);
+arena_id!(
+    /// A piece of text kept in a function: see [`Function::text`].
+    Name
+);
+
+/// What is known about a virtual register.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RegInfo {
+    /// Its type, or [`Ty::NONE`] once it is selected.
+    pub ty: Ty,
+    /// Its bank, once it has one.
+    pub bank: Option<BankId>,
+    /// Its class, once it has one.
+    pub class: Option<ClassId>,
+    /// Whether uniformity analysis found that all lanes have the same value.
+    pub uniform: bool,
+    def: Option<InstId>,
+    uses: u32,
+}
+
+impl RegInfo {
+    /// The instruction that writes it. Outside SSA, the one that was added last.
+    #[inline]
+    pub fn def(&self) -> Option<InstId> {
+        self.def
+    }
+
+    /// How many operands read it.
+    #[inline]
+    pub fn uses(&self) -> u32 {
+        self.uses
+    }
+}
+
+/// Where an instruction came from. Its replacements inherit this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Source {
+    /// Its line in the input, or 0.
+    pub line: u32,
+    /// What follows the operands, as it was written, such as `debug-location !7`.
+    pub notes: Option<Name>,
+}
+
+/// A run of a function's memory operands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemList {
+    start: u32,
+    len: u32,
+}
+
+/// An instruction. Its operands are in [`Function::operands`].
+#[derive(Clone, Copy, Debug)]
+pub struct Inst {
+    /// What it does.
+    pub opcode: Opcode,
+    /// Its flags.
+    pub flags: InstFlags,
+    /// The memory that it touches.
+    pub memory: MemList,
+    /// Where it came from.
+    pub source: Source,
+    /// Whether it is inside the bundle that an earlier instruction heads.
+    pub bundled: bool,
+    erased: bool,
+    results: u16,
+    operand_start: u32,
+    operand_count: u32,
+    block: BlockId,
+    prev: Option<InstId>,
+    next: Option<InstId>,
+}
+
+impl Inst {
+    /// The block that it is in, or was in.
+    #[inline]
+    pub fn block(&self) -> BlockId {
+        self.block
+    }
+
+    /// The instruction before it in its block. After erasing, the one that was.
+    #[inline]
+    pub fn prev(&self) -> Option<InstId> {
+        self.prev
+    }
+
+    /// The instruction after it in its block. After erasing, the one that was.
+    #[inline]
+    pub fn next(&self) -> Option<InstId> {
+        self.next
+    }
+
+    /// Whether it has been taken out of its block.
+    #[inline]
+    pub fn is_erased(&self) -> bool {
+        self.erased
+    }
+
+    /// How many operands come before the `=`.
+    #[inline]
+    pub fn result_count(&self) -> usize {
+        self.results as usize
+    }
+
+    #[inline]
+    fn operand_range(&self) -> Range<usize> {
+        self.operand_start as usize..self.operand_start as usize + self.operand_count as usize
+    }
+}
+
+/// An edge of the control-flow graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// Where it goes.
+    pub to: BlockId,
+    /// How likely it is, out of 2³¹.
+    pub probability: Option<u32>,
+}
+
+/// A basic block.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    /// What follows `bb.N` in its label, as it was written: its IR name and attributes.
+    pub label: Option<Name>,
+    /// The blocks that control may go to next.
+    pub successors: Vec<Edge>,
+    /// The physical registers that are live on entry, each with its lane mask if it has one.
+    pub live_ins: Vec<(PhysReg, Option<u64>)>,
+    first: Option<InstId>,
+    last: Option<InstId>,
+}
+
+impl Block {
+    /// Its first instruction.
+    #[inline]
+    pub fn first(&self) -> Option<InstId> {
+        self.first
+    }
+
+    /// Its last instruction.
+    #[inline]
+    pub fn last(&self) -> Option<InstId> {
+        self.last
+    }
+}
+
+/// A place to put an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Point {
+    /// Just before this instruction.
+    Before(InstId),
+    /// At the very end of this block.
+    End(BlockId),
+}
+
+/// A machine function.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// Everything but the code.
+    pub info: FunctionInfo,
+    /// The blocks in their written order. The first is the entry.
+    pub layout: Vec<BlockId>,
+    blocks: Vec<Block>,
+    insts: Vec<Inst>,
+    operands: Vec<Operand>,
+    regs: Vec<RegInfo>,
+    memory: Vec<MemOperand>,
+    text: String,
+    names: Vec<Range<u32>>,
+    numbers: Vec<i64>,
+    lists: Vec<Range<u32>>,
+}
+
+impl Function {
+    /// Empties the function and keeps its allocations.
+    pub fn clear(&mut self) {
+        self.info = FunctionInfo::default();
+        self.layout.clear();
+        self.blocks.clear();
+        self.insts.clear();
+        self.operands.clear();
+        self.regs.clear();
+        self.memory.clear();
+        self.text.clear();
+        self.names.clear();
+        self.numbers.clear();
+        self.lists.clear();
+    }
+
+    /// One more than the highest block index.
+    pub fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// One more than the highest instruction index, erased instructions included.
+    #[inline]
+    pub fn inst_count(&self) -> usize {
+        self.insts.len()
+    }
+
+    /// One more than the highest virtual register.
+    #[inline]
+    pub fn reg_count(&self) -> usize {
+        self.regs.len()
+    }
+
+    /// Adds an empty block at the end of the layout.
+    pub fn add_block(&mut self) -> BlockId {
+        let block = BlockId::new(self.blocks.len());
+        self.blocks.push(Block::default());
+        self.layout.push(block);
+        block
+    }
+
+    /// Adds a virtual register.
+    #[inline]
+    pub fn add_reg(&mut self, ty: Ty) -> Reg {
+        self.regs.push(RegInfo { ty, ..RegInfo::default() });
+        Reg(self.regs.len() as u32 - 1)
+    }
+
+    /// Keeps `text`. Equal texts get different names.
+    pub fn add_text(&mut self, text: &str) -> Name {
+        let start = self.text.len() as u32;
+        self.text.push_str(text);
+        self.names.push(start..self.text.len() as u32);
+        Name::new(self.names.len() - 1)
+    }
+
+    /// The text behind `name`.
+    pub fn text(&self, name: Name) -> &str {
+        let range = &self.names[name.index()];
+        &self.text[range.start as usize..range.end as usize]
+    }
+
+    /// Keeps a list of numbers.
+    pub fn add_list(&mut self, numbers: impl IntoIterator<Item = i64>) -> ListId {
+        let start = self.numbers.len() as u32;
+        self.numbers.extend(numbers);
+        self.lists.push(start..self.numbers.len() as u32);
+        ListId(self.lists.len() as u32 - 1)
+    }
+
+    /// The numbers behind `list`.
+    pub fn list(&self, list: ListId) -> &[i64] {
+        let range = &self.lists[list.0 as usize];
+        &self.numbers[range.start as usize..range.end as usize]
+    }
+
+    /// Keeps memory operands, for [`Inst::memory`].
+    pub fn add_memory(&mut self, operands: &[MemOperand]) -> MemList {
+        let start = self.memory.len() as u32;
+        self.memory.extend_from_slice(operands);
+        MemList { start, len: operands.len() as u32 }
+    }
+
+    /// The memory operands of `inst`.
+    #[inline]
+    pub fn memory(&self, inst: InstId) -> &[MemOperand] {
+        let list = self[inst].memory;
+        &self.memory[list.start as usize..][..list.len as usize]
+    }
+
+    /// The instructions of `block`, in order.
+    #[inline]
+    pub fn insts(&self, block: BlockId) -> impl Iterator<Item = InstId> {
+        std::iter::successors(self[block].first, |&inst| self[inst].next)
+    }
+
+    /// The instructions of `block`, from the last.
+    #[inline]
+    pub fn insts_reversed(&self, block: BlockId) -> impl Iterator<Item = InstId> {
+        std::iter::successors(self[block].last, |&inst| self[inst].prev)
+    }
+
+    /// Every instruction, in the order of the layout.
+    pub fn all_insts(&self) -> impl Iterator<Item = InstId> {
+        self.layout.iter().flat_map(|&block| self.insts(block))
+    }
+
+    /// The operands of `inst`: results, explicit inputs, then implicit operands.
+    #[inline]
+    pub fn operands(&self, inst: InstId) -> &[Operand] {
+        &self.operands[self[inst].operand_range()]
+    }
+
+    /// The operands of `inst` before the `=`.
+    #[inline]
+    pub fn results(&self, inst: InstId) -> &[Operand] {
+        &self.operands(inst)[..self[inst].result_count()]
+    }
+
+    /// The operands of `inst` after the opcode.
+    #[inline]
+    pub fn inputs(&self, inst: InstId) -> &[Operand] {
+        &self.operands(inst)[self[inst].result_count()..]
+    }
+
+    /// The point just after `inst`.
+    #[inline]
+    pub fn after(&self, inst: InstId) -> Point {
+        self[inst].next.map_or(Point::End(self[inst].block), Point::Before)
+    }
+
+    /// The block that `point` is in.
+    #[inline]
+    pub fn block_at(&self, point: Point) -> BlockId {
+        match point {
+            Point::Before(inst) => self[inst].block,
+            Point::End(block) => block,
+        }
+    }
+
+    /// Adds an instruction. Its leading explicit writes are its results.
+    #[inline]
+    pub fn insert(&mut self, at: Point, opcode: Opcode, operands: &[Operand]) -> InstId {
+        let id = InstId::new(self.insts.len());
+        let (block, prev, next) = match at {
+            Point::Before(next) => (self[next].block, self[next].prev, Some(next)),
+            Point::End(block) => (block, self[block].last, None),
+        };
+        let operand_start = self.operands.len() as u32;
+        let results = self.add_operands(id, operands);
+        self.insts.push(Inst {
+            opcode,
+            flags: InstFlags::empty(),
+            memory: MemList::default(),
+            source: Source::default(),
+            bundled: false,
+            erased: false,
+            results,
+            operand_start,
+            operand_count: operands.len() as u32,
+            block,
+            prev,
+            next,
+        });
+        self.link(block, prev, Some(id));
+        self.link(block, Some(id), next);
+        id
+    }
+
+    /// Takes `inst` out of its block.
+    #[inline]
+    pub fn erase(&mut self, inst: InstId) {
+        let Inst { block, prev, next, erased, .. } = self[inst];
+        debug_assert!(!erased);
+        self.link(block, prev, next);
+        self[inst].erased = true;
+        for index in self[inst].operand_range() {
+            self.release(inst, self.operands[index]);
+        }
+    }
+
+    /// Replaces one operand. Results stay results, and inputs inputs.
+    #[inline]
+    pub fn set_operand(&mut self, inst: InstId, index: usize, operand: Operand) {
+        let range = self[inst].operand_range();
+        let old = std::mem::replace(&mut self.operands[range][index], operand);
+        self.release(inst, old);
+        self.acquire(inst, operand);
+    }
+
+    /// Makes the virtual-register operand at `index` name `reg`, and keeps the rest of it.
+    #[inline]
+    pub fn set_reg(&mut self, inst: InstId, index: usize, reg: Reg) {
+        if let Operand::Reg { flags, subreg, tied, .. } = self.operands(inst)[index] {
+            self.set_operand(
+                inst,
+                index,
+                Operand::Reg { reg, flags: flags - RegFlags::KILLED, subreg, tied },
+            );
+        }
+    }
+
+    /// Replaces all operands.
+    pub fn set_operands(&mut self, inst: InstId, operands: &[Operand]) {
+        for index in self[inst].operand_range() {
+            self.release(inst, self.operands[index]);
+        }
+        self[inst].operand_start = self.operands.len() as u32;
+        self[inst].operand_count = operands.len() as u32;
+        self[inst].results = self.add_operands(inst, operands);
+    }
+
+    /// Appends `operands` to the arena, and counts the results among them.
+    #[inline]
+    fn add_operands(&mut self, inst: InstId, operands: &[Operand]) -> u16 {
+        self.operands.extend_from_slice(operands);
+        operands.iter().for_each(|&operand| self.acquire(inst, operand));
+        let is_result =
+            |operand: &&Operand| operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
+        operands.iter().take_while(is_result).count() as u16
+    }
+
+    #[inline]
+    fn link(&mut self, block: BlockId, prev: Option<InstId>, next: Option<InstId>) {
+        match prev {
+            Some(prev) => self[prev].next = next,
+            None => self[block].first = next,
+        }
+        match next {
+            Some(next) => self[next].prev = prev,
+            None => self[block].last = prev,
+        }
+    }
+
+    #[inline]
+    fn acquire(&mut self, inst: InstId, operand: Operand) {
+        match operand {
+            Operand::Reg { reg, flags, .. } if flags.contains(RegFlags::DEF) => self[reg].def = Some(inst),
+            Operand::Reg { reg, .. } => self[reg].uses += 1,
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn release(&mut self, inst: InstId, operand: Operand) {
+        match operand {
+            Operand::Reg { reg, flags, .. } if flags.contains(RegFlags::DEF) => {
+                // A replacement may already have taken the register over.
+                self[reg].def.take_if(|def| *def == inst);
+            }
+            Operand::Reg { reg, .. } => self[reg].uses -= 1,
+            _ => {}
+        }
+    }
+}
+
+macro_rules! indexed_by {
+    ($($id:ty => $field:ident: $item:ty),*) => {$(
+        impl Index<$id> for Function {
+            type Output = $item;
+
+            #[inline]
+            fn index(&self, id: $id) -> &$item {
+                &self.$field[id.index()]
+            }
+        }
+
+        impl IndexMut<$id> for Function {
+            #[inline]
+            fn index_mut(&mut self, id: $id) -> &mut $item {
+                &mut self.$field[id.index()]
+            }
+        }
+    )*};
+}
+
+indexed_by!(InstId => insts: Inst, BlockId => blocks: Block, Reg => regs: RegInfo);

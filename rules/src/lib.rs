@@ -1,0 +1,1 @@
+//! The target descriptions that ship with Tinsel.

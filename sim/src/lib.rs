@@ -1,0 +1,1 @@
+//! Runs the instruction semantics of a Tinsel description.

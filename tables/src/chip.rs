@@ -1,0 +1,108 @@
+//! Features, chips, and the choice of one chip with its features switched on or off.
+
+use crate::{Expr, Tables, table_id};
+use serde::{Deserialize, Serialize};
+
+table_id!(
+    /// A [`Feature`].
+    FeatureId(u16) => features: Feature
+);
+table_id!(
+    /// A [`Chip`].
+    ChipId(u16) => chips: Chip
+);
+table_id!(
+    /// A condition on the chip alone.
+    ConditionId(u16) => conditions: Expr
+);
+
+/// Something that a chip has or lacks.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Feature {
+    /// The record's name.
+    pub name: String,
+    /// Its name in `-mattr` and in the `target-features` attribute, or empty.
+    pub flag: String,
+    /// Every feature that comes with it, directly or not.
+    pub implies: Vec<FeatureId>,
+    /// Features that switching this one on switches off.
+    pub excludes: Vec<FeatureId>,
+}
+
+/// A processor.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Chip {
+    /// Its name in `-mcpu`.
+    pub name: String,
+    /// Other names for it.
+    pub aliases: Vec<String>,
+    /// Every feature that it has, implied ones included.
+    pub features: Vec<FeatureId>,
+    /// A value for each of [`Tables::chip_fields`].
+    pub fields: Vec<i64>,
+}
+
+/// A chip with its features settled, and with them every chip condition.
+#[derive(Clone, Debug)]
+pub struct Subtarget {
+    chip: ChipId,
+    features: Vec<bool>,
+    conditions: Vec<bool>,
+}
+
+impl Tables {
+    /// The chip that `-mcpu` calls `name`.
+    pub fn chip_named(&self, name: &str) -> Option<ChipId> {
+        let is_it = |chip: &Chip| chip.name == name || chip.aliases.iter().any(|alias| alias == name);
+        self.chips.iter().position(is_it).map(|i| ChipId(i as u16))
+    }
+
+    /// The feature that `-mattr` calls `flag`.
+    pub fn feature_flagged(&self, flag: &str) -> Option<FeatureId> {
+        let is_it = |feature: &Feature| !flag.is_empty() && feature.flag == flag;
+        self.features.iter().position(is_it).map(|i| FeatureId(i as u16))
+    }
+}
+
+impl Subtarget {
+    /// `chip`, with each of `switches` turning a feature on or off, in order.
+    pub fn new(tables: &Tables, chip: ChipId, switches: &[(FeatureId, bool)]) -> Subtarget {
+        let mut features = vec![false; tables.features.len()];
+        let mut set = |ids: &[FeatureId], on| ids.iter().for_each(|id| features[id.index()] = on);
+        set(&tables[chip].features, true);
+        for &(feature, on) in switches {
+            set(&[feature], on);
+            if on {
+                set(&tables[feature].implies, true);
+                set(&tables[feature].excludes, false);
+            }
+        }
+        let mut subtarget = Subtarget { chip, features, conditions: Vec::new() };
+        let holds = |condition: &Expr| condition.on_chip(tables, &subtarget).is_some_and(|value| value != 0);
+        subtarget.conditions = tables.conditions.iter().map(holds).collect();
+        subtarget
+    }
+
+    /// The chip.
+    pub fn chip(&self) -> ChipId {
+        self.chip
+    }
+
+    /// Whether `feature` is on.
+    #[inline]
+    pub fn has(&self, feature: FeatureId) -> bool {
+        self.features[feature.index()]
+    }
+
+    /// Whether `condition` holds.
+    #[inline]
+    pub fn holds(&self, condition: ConditionId) -> bool {
+        self.conditions[condition.index()]
+    }
+
+    /// Whether something with this guard exists here.
+    #[inline]
+    pub fn allows(&self, guard: Option<ConditionId>) -> bool {
+        guard.is_none_or(|condition| self.holds(condition))
+    }
+}

@@ -1,0 +1,206 @@
+//! The table format: all that the rule compiler and the run time share.
+//!
+//! Tables are plain data, so the macro, a build script and loading at run time all give the same
+//! thing. Ids are indices into the vectors of [`Tables`]. Only the opcodes in [`op`] have fixed ids;
+//! everything else that Rust names is bound by name when the tables load.
+
+mod builtin;
+mod chip;
+mod expr;
+mod lazy;
+mod opcode;
+mod register;
+mod rule;
+mod ty;
+
+pub use builtin::*;
+pub use chip::*;
+pub use expr::*;
+pub use lazy::Lazy;
+pub use opcode::*;
+pub use register::*;
+pub use rule::*;
+pub use ty::*;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::sync::OnceLock;
+
+/// Declares a typed index into one of the vectors of [`Tables`].
+macro_rules! table_id {
+    ($(#[$doc:meta])* $name:ident($int:ty) => $field:ident: $item:ty) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub struct $name(pub $int);
+
+        impl $name {
+            /// The position in its table.
+            #[inline]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl std::ops::Index<$name> for $crate::Tables {
+            type Output = $item;
+
+            #[inline]
+            fn index(&self, id: $name) -> &$item {
+                &self.$field[id.index()]
+            }
+        }
+    };
+}
+pub(crate) use table_id;
+
+/// A compiled target description.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
+pub struct Tables {
+    /// What holds for the whole target.
+    pub target: TargetInfo,
+    /// The features that chips may have.
+    pub features: Vec<Feature>,
+    /// The chips.
+    pub chips: Vec<Chip>,
+    /// The names of the values in [`Chip::fields`].
+    pub chip_fields: Vec<String>,
+    /// Conditions that depend on the chip alone, worked out once for each [`Subtarget`].
+    pub conditions: Vec<Expr>,
+    /// Rows of numbered registers.
+    pub register_files: Vec<RegisterFile>,
+    /// Registers with names of their own.
+    pub registers: Vec<NamedRegister>,
+    /// Subregister indices.
+    pub subregs: Vec<SubRegInfo>,
+    /// Register classes.
+    pub classes: Vec<Class>,
+    /// Register banks.
+    pub banks: Vec<Bank>,
+    /// How values move between banks, where a `COPY` does not do.
+    pub transfers: Vec<Transfer>,
+    /// Instructions and intrinsics. The first are those of [`op`].
+    pub opcodes: Vec<OpcodeInfo>,
+    /// Operand lists, shared between opcodes.
+    pub signatures: Vec<Signature>,
+    /// The target's flags on memory operands, as MIR spells them. Flag `i` is bit `i`.
+    pub memory_flags: Vec<String>,
+    /// The target's flags on symbol operands, as MIR spells them. Flag `i` has the value `i + 1`.
+    pub operand_flags: Vec<String>,
+    /// The rules of each stage and strategy. The first are the constants of [`RuleSetId`].
+    pub rule_sets: Vec<RuleSet>,
+    /// Reusable operand patterns.
+    pub patterns: Vec<OperandPattern>,
+    /// The Rust functions that rules call.
+    pub hooks: Vec<HookSignature>,
+    /// The records that Rust may name.
+    pub exports: Vec<(String, Export)>,
+    /// The files that [`Origin`]s point into.
+    pub files: Vec<String>,
+    /// Lookup by name, built on first use.
+    #[serde(skip)]
+    pub names: NameIndex,
+}
+
+/// What holds for every chip of a target.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct TargetInfo {
+    /// The name of the target's record.
+    pub name: String,
+    /// What the first part of a triple starts with for this target.
+    pub architectures: Vec<String>,
+    /// The size of the smallest register. Wider values are sequences of such words.
+    pub word_bits: u32,
+    /// The size of a pointer into each address space, from 0. Others are like address space 0.
+    pub pointer_bits: Vec<u32>,
+}
+
+impl TargetInfo {
+    /// The type of a pointer into `address_space`, if that space is within [`Ty`]'s limits.
+    pub fn pointer(&self, address_space: u32) -> Option<Ty> {
+        let sizes = &self.pointer_bits;
+        Ty::pointer(address_space, *sizes.get(address_space as usize).or(sizes.first())?)
+    }
+}
+
+/// A record that a description exports to Rust.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Export {
+    Opcode(Opcode),
+    Feature(FeatureId),
+    Bank(BankId),
+    Class(ClassId),
+    Register(PhysReg),
+    SubReg(SubReg),
+    Int(i64),
+}
+
+/// Maps from names to ids.
+#[derive(Debug, Default)]
+pub struct NameIndex {
+    opcodes: OnceLock<FxHashMap<Box<str>, Opcode>>,
+    classes: OnceLock<FxHashMap<Box<str>, ClassId>>,
+    subregs: OnceLock<FxHashMap<Box<str>, SubReg>>,
+}
+
+fn index_by_name<'a, I>(names: impl Iterator<Item = &'a String>, id: fn(u16) -> I) -> FxHashMap<Box<str>, I> {
+    names.zip(0..).map(|(name, i)| (name.as_str().into(), id(i))).collect()
+}
+
+/// Bytes that are not tables written by this version of the rule compiler.
+#[derive(Debug, thiserror::Error)]
+#[error("the tables were not written by this version of Tinsel: {0}")]
+pub struct DecodeError(postcard::Error);
+
+impl Tables {
+    /// The tables as the bytes that generated code embeds.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        lazy::encode(self)
+    }
+
+    /// Reads what [`Tables::to_bytes`] wrote. Matchers are decoded on first use.
+    pub fn from_bytes(bytes: &'static [u8]) -> Result<Tables, DecodeError> {
+        postcard::from_bytes(bytes).map_err(DecodeError)
+    }
+
+    /// The opcode that MIR calls `name`. Intrinsics go by their IR name, such as `llvm.amdgcn.rcp`.
+    pub fn opcode_named(&self, name: &str) -> Option<Opcode> {
+        let build = || index_by_name(self.opcodes.iter().map(|o| &o.name), Opcode);
+        self.names.opcodes.get_or_init(build).get(name).copied()
+    }
+
+    /// The register class called `name`.
+    pub fn class_named(&self, name: &str) -> Option<ClassId> {
+        let build = || index_by_name(self.classes.iter().map(|c| &c.name), ClassId);
+        self.names.classes.get_or_init(build).get(name).copied()
+    }
+
+    /// The subregister index called `name`.
+    pub fn subreg_named(&self, name: &str) -> Option<SubReg> {
+        let build = || index_by_name(self.subregs.iter().map(|s| &s.name), SubReg);
+        self.names.subregs.get_or_init(build).get(name).copied()
+    }
+
+    /// The bank called `name`.
+    pub fn bank_named(&self, name: &str) -> Option<BankId> {
+        self.banks.iter().position(|bank| bank.name == name).map(|i| BankId(i as u8))
+    }
+
+    /// The exported record called `name`.
+    pub fn export(&self, name: &str) -> Option<Export> {
+        self.exports.iter().find(|(exported, _)| exported == name).map(|(_, export)| *export)
+    }
+
+    /// The operand list of `opcode`.
+    #[inline]
+    pub fn signature(&self, opcode: Opcode) -> &Signature {
+        &self[self[opcode].signature]
+    }
+
+    /// Where a rule was written, as `file:line`.
+    pub fn place_of(&self, origin: Origin) -> String {
+        format!("{}:{}", self.files[origin.file as usize], origin.line)
+    }
+}

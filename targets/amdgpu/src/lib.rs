@@ -1,0 +1,1 @@
+//! Tinsel's AMDGPU target.

@@ -1,0 +1,1 @@
+//! Checks Tinsel rules against instruction semantics.
