@@ -1,1 +1,30 @@
-//! Tinsel's reader of LLVM IR text.
+//! The reader of LLVM IR text, for `.ll` files and the IR embedded in MIR.
+//!
+//! [`Module::parse`] reads what stands outside functions. It skips function bodies and metadata nodes and
+//! keeps their places, so that they cost nothing until something asks for them, on whichever thread.
+
+mod attributes;
+mod body;
+mod error;
+mod layout;
+mod lexer;
+mod metadata;
+mod module;
+mod parser;
+mod top_level;
+mod types;
+
+pub use attributes::{Attribute, Attributes};
+pub use body::BodyNames;
+pub use error::{Error, ErrorKind};
+pub use layout::{DataLayout, Layout};
+pub use lexer::{is_name_byte, unquote};
+pub use metadata::{Attachments, Metadata};
+pub use module::*;
+pub use types::Type;
+
+/// A name or string without its quotes. It borrows from the text unless it has escapes.
+pub type Text<'a> = std::borrow::Cow<'a, str>;
+
+/// How deeply types and metadata may nest.
+pub const MAX_NESTING: u32 = 128;

@@ -18,6 +18,8 @@ bitflags! {
         const FAILED = 1 << 3;
         /// `tracksRegLiveness`.
         const TRACKS_LIVENESS = 1 << 4;
+        /// `isSSA: false`, stated or seen: a virtual register may be written twice, or in parts.
+        const NOT_SSA = 1 << 5;
     }
 }
 
@@ -111,6 +113,10 @@ pub struct FunctionInfo {
     pub frame: Frame,
     /// `machineFunctionInfo`: the target's own state.
     pub target: Yaml,
-    /// The fields that no pass looks into.
+    /// The registers that have a `preferred-register` or `flags`, in rising order, each with those fields.
+    pub register_fields: Vec<(Reg, Yaml)>,
+    /// How many registers the input declared and never used.
+    pub idle_registers: usize,
+    /// The fields that no pass looks into. In all YAML here, `%bb.N` names the block with index `N`.
     pub rest: Yaml,
 }

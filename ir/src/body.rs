@@ -1,0 +1,157 @@
+//! The names that a function's body defines, found without reading its instructions.
+
+use crate::lexer::{Token, find_marks, is_name_byte, unquote};
+use crate::parser::{Parsed, Parser};
+use crate::{Function, Module, Text, Type};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, Debug)]
+enum Definition {
+    Parameter(u32),
+    /// An instruction, by the offset in the body of what follows its `=`.
+    Instruction(u32),
+    Block,
+}
+
+/// The values and blocks of a function: what MIR's `%ir.x` and `%ir-block.x` may name.
+///
+/// An instruction that is written without `%N =` is not among them.
+#[derive(Debug)]
+pub struct BodyNames<'m> {
+    module: &'m Module<'m>,
+    function: &'m Function<'m>,
+    named: FxHashMap<Text<'m>, Definition>,
+    /// Most names are small numbers, which need no hashing.
+    numbered: Vec<Option<Definition>>,
+}
+
+impl<'m> Module<'m> {
+    /// Finds the names in one of this module's functions.
+    pub fn names_in(&'m self, function: &'m Function<'m>) -> BodyNames<'m> {
+        let body = &self.text()[function.body.clone().unwrap_or_default()];
+        let mut names =
+            BodyNames { module: self, function, named: FxHashMap::default(), numbered: Vec::new() };
+        let mut entry_number = 0;
+        for (parameter, index) in function.parameters.iter().zip(0..) {
+            entry_number = small_number(&parameter.name).map_or(entry_number, |number| number + 1);
+            names.define(parameter.name.as_ref().into(), Definition::Parameter(index));
+        }
+        let mut is_first = true;
+        for mark in find_marks(body.as_bytes(), 0, b'=', b':') {
+            let (before, name) = split_last_name(body[..mark].trim_ascii_end());
+            let is_label = body.as_bytes()[mark] == b':';
+            if std::mem::take(&mut is_first) && !is_label {
+                names.define(entry_number.to_string().into(), Definition::Block);
+            }
+            if !is_label && before.ends_with('%') {
+                names.define(unquote(name), Definition::Instruction(mark as u32 + 1));
+            } else if is_label && !before.trim_ascii_end().ends_with(['(', ',']) {
+                names.define(unquote(name), Definition::Block);
+            }
+        }
+        if is_first && function.body.is_some() {
+            names.define(entry_number.to_string().into(), Definition::Block);
+        }
+        names
+    }
+}
+
+fn split_last_name(text: &str) -> (&str, &str) {
+    let start = match text.strip_suffix('"') {
+        Some(inside) => inside.rfind('"').unwrap_or(0),
+        None => text.len() - text.bytes().rev().take_while(|&byte| is_name_byte(byte)).count(),
+    };
+    text.split_at(start)
+}
+
+fn small_number(name: &str) -> Option<usize> {
+    let digit =
+        |number: usize, byte: u8| byte.is_ascii_digit().then(|| number * 10 + usize::from(byte - b'0'));
+    if (1..=6).contains(&name.len()) { name.bytes().try_fold(0, digit) } else { None }
+}
+
+impl<'m> BodyNames<'m> {
+    /// Whether `name` is a parameter or an instruction.
+    pub fn has_value(&self, name: &str) -> bool {
+        matches!(self.find(name), Some(Definition::Parameter(_) | Definition::Instruction(_)))
+    }
+
+    /// Whether `name` is a block.
+    pub fn has_block(&self, name: &str) -> bool {
+        matches!(self.find(name), Some(Definition::Block))
+    }
+
+    /// The address space that the value `name` points into, if it is a pointer.
+    pub fn address_space(&self, name: &str) -> Option<u32> {
+        match self.find(name)? {
+            Definition::Parameter(index) => self.function.parameters[index as usize].ty.address_space(),
+            Definition::Instruction(offset) => {
+                let start = self.function.body.as_ref()?.start + offset as usize;
+                self.pointer_result(&mut Parser::at(self.module.source, start)).ok()?
+            }
+            Definition::Block => None,
+        }
+    }
+
+    fn define(&mut self, name: Text<'m>, definition: Definition) {
+        match small_number(&name) {
+            Some(number) => {
+                if number >= self.numbered.len() {
+                    self.numbered.resize(number + 64, None);
+                }
+                self.numbered[number] = Some(definition);
+            }
+            None => {
+                self.named.insert(name, definition);
+            }
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<Definition> {
+        match small_number(name) {
+            Some(number) => *self.numbered.get(number)?,
+            None => self.named.get(name).copied(),
+        }
+    }
+
+    /// Reads as much of an instruction as shows the address space of its result.
+    fn pointer_result(&self, parser: &mut Parser<'m>) -> Parsed<Option<u32>> {
+        let opcode = parser.advance();
+        // Flags, orderings and calling conventions look like attributes, and say nothing of the type.
+        parser.attributes()?;
+        let first = parser.ty()?;
+        let ty = match opcode {
+            "getelementptr" => parser.expect("','").and_then(|()| parser.ty())?,
+            "addrspacecast" | "bitcast" | "inttoptr" | "select" | "atomicrmw" | "va_arg" => {
+                parser.value()?;
+                parser.advance();
+                parser.ty()?
+            }
+            "alloca" => {
+                while parser.eat(b',') && parser.token != Token::MetadataName {
+                    if let Some(space) = parser.address_space()? {
+                        return Ok(Some(space));
+                    }
+                    if parser.attribute()?.is_none() {
+                        parser.ty().and_then(|_| parser.value())?;
+                    }
+                }
+                Type::Pointer(0)
+            }
+            "extractvalue" => {
+                parser.value()?;
+                let mut part = Some(&first);
+                while parser.eat(b',') && parser.token == Token::Number {
+                    let index: usize = parser.number()?;
+                    part = part.and_then(|whole| match self.module.resolve(whole)? {
+                        Type::Array(_, element) => Some(&**element),
+                        whole => whole.parts().get(index),
+                    });
+                }
+                return Ok(part.and_then(Type::address_space));
+            }
+            _ => first,
+        };
+        Ok(ty.address_space())
+    }
+}
