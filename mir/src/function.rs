@@ -268,6 +268,19 @@ impl Function {
         Name::new(self.names.len() - 1)
     }
 
+    /// Keeps the text of `first` followed by `separator` and `text`.
+    pub(crate) fn add_text_after(&mut self, first: Name, separator: &str, text: &str) -> Name {
+        let Range { mut start, end } = self.names[first.index()];
+        if end as usize != self.text.len() {
+            let earlier = start as usize..end as usize;
+            start = self.text.len() as u32;
+            self.text.extend_from_within(earlier);
+        }
+        self.text.extend([separator, text]);
+        self.names.push(start..self.text.len() as u32);
+        Name::new(self.names.len() - 1)
+    }
+
     /// The text behind `name`.
     pub fn text(&self, name: Name) -> &str {
         let range = &self.names[name.index()];

@@ -2,10 +2,14 @@
 
 mod cfg;
 mod cycles;
+mod float;
 mod function;
 mod info;
 mod memory;
 mod operand;
+mod read;
+mod syntax;
+mod write;
 
 pub use cfg::Cfg;
 pub use cycles::{CycleId, Cycles};
@@ -13,3 +17,5 @@ pub use function::*;
 pub use info::*;
 pub use memory::*;
 pub use operand::*;
+pub use read::{Document, MirFile, ReadError, ReadErrorKind};
+pub use write::{WriteOptions, display_inst, write_function};
