@@ -1,1 +1,29 @@
-//! Tinsel's target-independent passes: combine, legalize, uniformity, banks, select.
+//! The passes that turn generic MIR into a target's instructions, driven by tables. They name no target.
+//!
+//! Bind tables and hooks into an [`Engine`], open a [`Context`] on each function, and run its [`Stage`]s.
+
+mod banks;
+mod builder;
+mod context;
+mod engine;
+mod error;
+mod evaluate;
+mod hook;
+mod known_bits;
+mod matcher;
+mod reshape;
+mod rewrite;
+mod select;
+mod stage;
+mod sweep;
+mod target;
+
+pub use context::Context;
+pub use engine::Engine;
+pub use error::{Failure, PassResult, Refusal};
+pub use hook::{BindError, Exported, Hook, HookFn, HookValue, export};
+pub use known_bits::KnownBits;
+pub use matcher::Match;
+pub use stage::{Authorship, Stage};
+pub use target::Target;
+pub use {tinsel_ir as ir, tinsel_mir as mir, tinsel_tables as tables};

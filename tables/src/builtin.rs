@@ -86,6 +86,8 @@ functions! {
         OneUse = "one_use"(Reg) -> Bool,
         /// Whether nothing reads the register.
         Unused = "unused"(Reg) -> Bool,
+        /// Whether the register holds a constant of at most 64 bits.
+        IsConstant = "is_constant"(Reg) -> Bool,
         /// Whether all lanes have the same value. False before uniformity analysis.
         IsUniform = "is_uniform"(Reg) -> Bool,
         /// The bits that are certainly zero, with all bits above the type's size set.

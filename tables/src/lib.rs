@@ -114,6 +114,8 @@ pub struct TargetInfo {
     pub word_bits: u32,
     /// The size of a pointer into each address space, from 0. Others are like address space 0.
     pub pointer_bits: Vec<u32>,
+    /// The register that says which lanes are active.
+    pub execution_mask: Option<PhysReg>,
 }
 
 impl TargetInfo {
@@ -197,6 +199,14 @@ impl Tables {
     #[inline]
     pub fn signature(&self, opcode: Opcode) -> &Signature {
         &self[self[opcode].signature]
+    }
+
+    /// A rule's name and place, for messages.
+    pub fn describe(&self, rule: &Rule) -> String {
+        match rule.name.as_str() {
+            "" => format!("the rule at {}", self.place_of(rule.origin)),
+            name => format!("`{name}` at {}", self.place_of(rule.origin)),
+        }
     }
 
     /// Where a rule was written, as `file:line`.

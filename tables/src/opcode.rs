@@ -160,6 +160,8 @@ impl InstFlags {
 pub struct Predicate(pub u8);
 
 impl Predicate {
+    /// `intpred(eq)`.
+    pub const EQUAL: Predicate = Predicate(Self::FIRST_INTEGER);
     const FIRST_INTEGER: u8 = 32;
     const INTEGER: [&str; 10] = ["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"];
     const FLOAT: [&str; 16] = [

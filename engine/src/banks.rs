@@ -1,0 +1,308 @@
+//! Bank selection.
+//!
+//! Uniformity analysis says which values *may* sit in a uniform bank, and the `banks` rules where each
+//! does. A first sweep rewrites and places results. A second moves each input to the bank that its user
+//! wants, once in each block, and gives each block its own constants.
+
+use crate::builder::{Operands, Regs};
+use crate::sweep::{Sweep, entry};
+use crate::{Context, PassResult, Refusal, Stage};
+use tinsel_mir::{BlockId, InstId, Operand, Reg};
+use tinsel_tables::{Action, BankId, OperandKind, Traits, Ty, op};
+
+/// The latest copy of a register in another bank.
+type Moved = Option<(BlockId, BankId, Reg)>;
+
+/// Entry `index` of a list whose last entry repeats.
+fn nth_or_last(banks: &[BankId], index: usize) -> Option<BankId> {
+    banks.get(index).or(banks.last()).copied()
+}
+
+impl Context<'_> {
+    /// Finds the uniform values, and makes booleans and loop exits right for a wave.
+    pub(crate) fn analyze_uniformity(&mut self) -> PassResult {
+        let flow = self.flow.clone();
+        let mut is_source = vec![false; self.function.inst_count()];
+        for &block in &flow.order {
+            let mut next = self.function[block].first();
+            while let Some(inst) = next {
+                is_source[inst.index()] =
+                    self.is_divergence_source(inst).or_else(|why| self.fail(self.stage, inst, why))?;
+                next = self.function[inst].next();
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `inst` may run once for the whole wave.
+    #[inline]
+    pub(crate) fn runs_once_for_wave(&self, inst: InstId) -> bool {
+        let is_uniform = |operand: &Operand| operand.reg().is_none_or(|reg| self.function[reg].uniform);
+        match self.function.results(inst) {
+            [] => self.function.inputs(inst).iter().all(is_uniform),
+            results => results.iter().all(is_uniform),
+        }
+    }
+
+    /// Puts those results of `inst` that have no bank yet in `banks`.
+    #[inline]
+    pub(crate) fn place_results(&mut self, inst: InstId, banks: &[BankId]) {
+        for index in 0..self.function[inst].result_count() {
+            if let Some(result) = self.function.operands(inst)[index].reg() {
+                let info = &mut self.function[result];
+                info.bank = info.bank.or(nth_or_last(banks, index));
+            }
+        }
+    }
+
+    /// The bank that a value of type `ty` is in, given that its registers are in `bank`.
+    /// Lane masks and uniform values share registers, and only the type tells them apart.
+    pub(crate) fn bank_for(&self, bank: BankId, ty: Ty) -> BankId {
+        let info = &self.tables[bank];
+        let find = |is_it: fn(&tinsel_tables::Bank) -> bool| self.tables.banks.iter().position(is_it);
+        let other = match ty.shape() == Ty::S1 {
+            true if info.uniform => find(|bank| bank.lane_mask),
+            false if info.lane_mask => find(|bank| bank.uniform),
+            _ => None,
+        };
+        other.map_or(bank, |index| BankId(index as u8))
+    }
+
+    /// Gives each register that has a class the bank of that class.
+    pub(crate) fn place_by_class(&mut self) {
+        for reg in (0..self.function.reg_count() as u32).map(Reg) {
+            let info = self.function[reg];
+            if let (None, Some(class)) = (info.bank, info.class) {
+                self.function[reg].bank = self.tables[class].bank.map(|bank| self.bank_for(bank, info.ty));
+            }
+        }
+    }
+
+    pub(crate) fn select_banks(&mut self, combining: bool) -> PassResult {
+        self.analyze_uniformity()?;
+        self.place_by_class();
+        let mut sweep = Sweep::new(self, combining);
+        sweep.run()?;
+        let mappings = sweep.mappings;
+
+        let mut moved = vec![None; self.function.reg_count()];
+        let flow = self.flow.clone();
+        for &block in &flow.order {
+            let mut next = self.function[block].first();
+            while let Some(inst) = next {
+                next = self.function[inst].next();
+                if !self.function[inst].is_erased() {
+                    let mapping = mappings.get(inst.index()).copied().flatten();
+                    self.meet_banks(inst, mapping, &mut moved)
+                        .or_else(|why| self.fail(Stage::Banks, inst, why))?;
+                }
+            }
+        }
+        self.widen_booleans();
+        Ok(())
+    }
+
+    /// Places the results of a target instruction, which needs no rule.
+    pub(crate) fn place_target_results(&mut self, inst: InstId) {
+        for index in 0..self.function[inst].result_count() {
+            if let Some(result) = self.function.operands(inst)[index].reg() {
+                self.function[result].bank =
+                    self.function[result].bank.or(self.declared_bank(inst, index, result));
+            }
+        }
+    }
+
+    fn declared_bank(&self, inst: InstId, index: usize, reg: Reg) -> Option<BankId> {
+        match self.tables.signature(self.function[inst].opcode).operands.get(index)?.kind {
+            OperandKind::Register { bank, .. } if !self.ty(reg).is_none() => {
+                Some(self.bank_for(bank, self.ty(reg)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Moves the operands of `inst` that are not in the banks that it needs.
+    #[inline]
+    fn meet_banks(
+        &mut self,
+        inst: InstId,
+        mapping: Option<&Action>,
+        moved: &mut Vec<Moved>,
+    ) -> Result<(), Refusal> {
+        let (opcode, result_count) = (self.function[inst].opcode, self.function[inst].result_count());
+        if opcode == op::COPY {
+            return self.meet_banks_of_copy(inst, moved);
+        }
+        let mut position = 0;
+        for index in 0..self.function.operands(inst).len() {
+            let Operand::Reg { reg, subreg: None, .. } = self.function.operands(inst)[index] else {
+                continue;
+            };
+            let wanted = match mapping {
+                Some(Action::Map { results, .. }) if index < result_count => nth_or_last(results, index),
+                Some(Action::Map { inputs, .. }) => {
+                    position += 1;
+                    nth_or_last(inputs, position - 1)
+                }
+                _ => self.declared_bank(inst, index, reg),
+            };
+            match wanted {
+                Some(bank) if index >= result_count => self.move_input(inst, index, bank, moved)?,
+                Some(bank) if self.function[reg].bank != wanted => self.move_result(inst, index, bank)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A `COPY` can cross banks itself, but only where no transfer is needed.
+    fn meet_banks_of_copy(&mut self, copy: InstId, moved: &mut Vec<Moved>) -> Result<(), Refusal> {
+        let (to, from) = (self.function.operands(copy)[0], self.function.operands(copy)[1]);
+        let ty = to.reg().or(from.reg()).map_or(Ty::NONE, |reg| self.ty(reg));
+        let bank_of = |operand| match operand {
+            Operand::Phys { reg, .. } => self.tables.bank_of(reg).map(|bank| self.bank_for(bank, ty)),
+            _ => self.function[operand.reg()?].bank,
+        };
+        let (Some(wanted), Some(present)) = (bank_of(to), bank_of(from)) else { return Ok(()) };
+        let needs_transfer =
+            wanted != present && self.tables.transfers.iter().any(|t| (t.from, t.to) == (present, wanted));
+        match from.reg() {
+            Some(source) if needs_transfer || self.is_rebuilt(source) => {
+                // Whoever asks for a value in a uniform register vouches that it is uniform.
+                self.function[source].uniform |= needs_transfer && self.tables[wanted].uniform;
+                self.move_input(copy, 1, wanted, moved)
+            }
+            None if needs_transfer && to.reg().is_some() => self.move_result(copy, 0, present),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether `reg` is cheaper to make again than to keep or to move.
+    #[inline]
+    fn is_rebuilt(&self, reg: Reg) -> bool {
+        let opcode = self.function[reg].def().map(|def| self.function[def].opcode);
+        matches!(opcode, Some(op::G_CONSTANT | op::G_FCONSTANT | op::G_IMPLICIT_DEF))
+    }
+
+    #[inline]
+    fn move_input(
+        &mut self,
+        inst: InstId,
+        index: usize,
+        bank: BankId,
+        moved: &mut Vec<Moved>,
+    ) -> Result<(), Refusal> {
+        let reg = self.reg_at(inst, index);
+        let is_rebuilt = self.is_rebuilt(reg);
+        if !is_rebuilt && self.function[reg].bank == Some(bank) {
+            return Ok(());
+        }
+        let point = self.point_of_use(inst, index);
+        let block = self.function.block_at(point);
+        let copy = match *entry(moved, reg.index()) {
+            Some((in_block, in_bank, copy)) if (in_block, in_bank) == (block, bank) => copy,
+            _ => {
+                (self.at, self.source) = (point, self.function[inst].source);
+                let copy = if is_rebuilt { self.rebuild(reg, bank) } else { self.transfer(reg, bank)? };
+                // A copy for a phi is at the end of its block, too late for that block's own instructions.
+                if self.function[inst].opcode != op::G_PHI {
+                    moved[reg.index()] = Some((block, bank, copy));
+                }
+                copy
+            }
+        };
+        self.function.set_reg(inst, index, copy);
+        if let Some(def) = self.dead_definition(Some(reg)) {
+            self.function.erase(def);
+        }
+        Ok(())
+    }
+
+    /// Lets `inst` write a register of `bank`, and moves that to the bank that the input gave its result.
+    fn move_result(&mut self, inst: InstId, index: usize, bank: BankId) -> Result<(), Refusal> {
+        if self.traits(inst).contains(Traits::TERMINATOR) {
+            return Err(Refusal::new("its result is in a bank that it cannot write"));
+        }
+        let result = self.reg_at(inst, index);
+        let Some(wanted) = self.function[result].bank else { return Ok(()) };
+        let written = self.add_placed(self.ty(result), bank);
+        self.function[written].uniform = self.function[result].uniform || self.tables[wanted].uniform;
+        self.function.set_reg(inst, index, written);
+        (self.at, self.source) = (self.after(inst), self.function[inst].source);
+        let copy = self.transfer(written, wanted)?;
+        self.build_into(op::COPY, result, &[copy]);
+        Ok(())
+    }
+
+    fn add_placed(&mut self, ty: Ty, bank: BankId) -> Reg {
+        let reg = self.function.add_reg(ty);
+        self.function[reg].bank = Some(bank);
+        reg
+    }
+
+    fn rebuild(&mut self, reg: Reg, bank: BankId) -> Reg {
+        let copy = self.add_placed(self.ty(reg), bank);
+        if let Some(def) = self.function[reg].def() {
+            let mut operands = Operands::from_slice(self.function.operands(def));
+            operands[0] = Operand::write(copy);
+            self.emit(self.function[def].opcode, &operands);
+        }
+        copy
+    }
+
+    fn transfer(&mut self, reg: Reg, to: BankId) -> Result<Reg, Refusal> {
+        let (ty, word) = (self.ty(reg), self.tables.target.word_bits);
+        let from = self.function[reg].bank.ok_or_else(|| Refusal::new("one of its inputs is in no bank"))?;
+        if self.tables[to].uniform && !self.tables[from].uniform && !self.function[reg].uniform {
+            let bank = &self.tables[to].name;
+            return Err(Refusal::new(format!(
+                "it needs %{} in `{bank}`, but that value may differ between lanes",
+                reg.0
+            )));
+        }
+        let transfer =
+            self.tables.transfers.iter().find(|transfer| (transfer.from, transfer.to) == (from, to));
+        let opcode = transfer.map_or(op::COPY, |transfer| transfer.opcode);
+        let result = self.add_placed(ty, to);
+        if transfer.is_none_or(|transfer| !transfer.by_word) || ty.bits() <= word {
+            self.build_into(opcode, result, &[reg]);
+            return Ok(result);
+        }
+
+        let first = self.function.reg_count() as u32;
+        let whole = Ty::scalar(ty.bits().next_multiple_of(word));
+        let padded = self.resize(reg, whole, op::G_ANYEXT);
+        let unmerge = self.unmerge(padded, word);
+        self.place_from(first, from);
+        let first = self.function.reg_count() as u32;
+        let move_word = |index| self.build(opcode, Ty::scalar(word), &[self.reg_at(unmerge, index)]);
+        let words: Regs = (0..(whole.bits() / word) as usize).map(move_word).collect();
+        let merged = self.build(op::G_MERGE_VALUES, whole, &words);
+        let value = self.resize(merged, ty, op::G_ANYEXT);
+        self.place_from(first, to);
+        Ok(value)
+    }
+
+    /// Puts every register from `first` on in `bank`.
+    fn place_from(&mut self, first: u32, bank: BankId) {
+        (first..self.function.reg_count() as u32).for_each(|reg| self.function[Reg(reg)].bank = Some(bank));
+    }
+
+    /// Gives the booleans of banks that hold them as 0 or 1 their real type.
+    fn widen_booleans(&mut self) {
+        for reg in (0..self.function.reg_count() as u32).map(Reg) {
+            let info = self.function[reg];
+            let held_as =
+                info.bank.filter(|_| info.ty.shape() == Ty::S1).and_then(|bank| self.tables[bank].booleans);
+            let Some(ty) = held_as else { continue };
+            let value = self.constant_value(reg);
+            self.function[reg].ty = ty;
+            // Even an undefined boolean must be 0 or 1.
+            if let Some(def) = info.def().filter(|_| self.is_rebuilt(reg)) {
+                self.function[def].opcode = op::G_CONSTANT;
+                let value = Operand::Int { value: value.unwrap_or(0) & 1, bits: ty.bits() };
+                self.function.set_operands(def, &[Operand::write(reg), value]);
+            }
+        }
+    }
+}

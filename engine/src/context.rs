@@ -1,0 +1,195 @@
+//! One function on its way through the passes: what passes and hooks work on.
+
+use crate::known_bits::KnownBits;
+use crate::matcher::Matches;
+use crate::{Engine, Failure, PassResult, Refusal, Stage};
+use rustc_hash::FxHashMap;
+use std::any::Any;
+use std::sync::Arc;
+use tinsel_mir::{BlockId, Cfg, Cycles, Function, InstId, Operand, Point, Reg, Source};
+use tinsel_tables::{Subtarget, Tables, Traits, Ty, op};
+
+/// The control flow of a function. No pass of the engine changes it.
+pub(crate) struct Flow {
+    pub cfg: Cfg,
+    pub cycles: Cycles,
+    /// Every block: reachable ones in reverse post-order, then the rest.
+    pub order: Vec<BlockId>,
+}
+
+/// A function being compiled, with all that passes and hooks need to read and change it.
+pub struct Context<'a> {
+    /// The description.
+    pub tables: &'a Tables,
+    /// The chip.
+    pub subtarget: &'a Subtarget,
+    /// The code.
+    pub function: &'a mut Function,
+    /// The IR that the function came from.
+    pub module: Option<&'a tinsel_ir::Module<'a>>,
+    /// Where new instructions go.
+    pub at: Point,
+    /// What new instructions inherit.
+    pub source: Source,
+    pub(crate) engine: &'a Engine<'a>,
+    pub(crate) flow: Arc<Flow>,
+    pub(crate) stage: Stage,
+    pub(crate) matches: Matches<'a>,
+    pub(crate) known: Vec<Option<KnownBits>>,
+    /// Constants are shared from the entry block until banks are chosen.
+    pub(crate) constants: FxHashMap<(Ty, i64), Reg>,
+    /// The instruction that takes a register apart into pieces of a size.
+    pub(crate) unmerged: FxHashMap<(Reg, u32), InstId>,
+    /// For each instruction, who built it.
+    pub(crate) by_rule: Vec<bool>,
+    /// How many instructions the function came with.
+    pub(crate) input_count: usize,
+    states: Vec<Box<dyn Any>>,
+}
+
+impl<'a> Context<'a> {
+    /// Starts on `function`, which must have passed the verifier and have a block.
+    pub fn new(engine: &'a Engine<'a>, subtarget: &'a Subtarget, function: &'a mut Function) -> Self {
+        let cfg = Cfg::new(function);
+        let cycles = Cycles::new(function, &cfg);
+        let unreachable = function.layout.iter().filter(|&&block| !cfg.is_reachable(block));
+        let order = cfg.order().iter().chain(unreachable).copied().collect();
+        Context {
+            tables: engine.tables(),
+            subtarget,
+            module: None,
+            at: Point::End(function.layout[0]),
+            source: Source::default(),
+            engine,
+            flow: Arc::new(Flow { cfg, cycles, order }),
+            stage: Stage::Combine,
+            matches: Matches::default(),
+            known: Vec::new(),
+            constants: FxHashMap::default(),
+            unmerged: FxHashMap::default(),
+            by_rule: Vec::new(),
+            input_count: function.inst_count(),
+            states: Vec::new(),
+            function,
+        }
+    }
+
+    /// What hooks keep about this function: one value of each type, which starts as its default.
+    pub fn state<T: Any + Default>(&mut self) -> &mut T {
+        let index = self.states.iter().position(|state| state.is::<T>()).unwrap_or_else(|| {
+            self.states.push(Box::<T>::default());
+            self.states.len() - 1
+        });
+        self.states[index].downcast_mut().expect("found by its type")
+    }
+
+    /// The IR function that this one came from.
+    pub fn ir_function(&self) -> Option<&'a tinsel_ir::Function<'a>> {
+        self.module?.function(&self.function.info.name)
+    }
+
+    /// The type of `reg`, as rules see it.
+    #[inline]
+    pub fn ty(&self, reg: Reg) -> Ty {
+        self.function[reg].ty.shape()
+    }
+
+    /// The traits of `inst`'s opcode.
+    #[inline]
+    pub fn traits(&self, inst: InstId) -> Traits {
+        self.tables[self.function[inst].opcode].traits
+    }
+
+    /// Operand `index` of a generic instruction, which the verifier has found to be a virtual register.
+    #[inline]
+    pub fn reg_at(&self, inst: InstId, index: usize) -> Reg {
+        self.function.operands(inst)[index].reg().expect("the signature has a register here")
+    }
+
+    /// The source of `inst`, if it is a `COPY` of one whole virtual register and nothing more.
+    #[inline]
+    pub fn copied(&self, inst: InstId) -> Option<Reg> {
+        if self.function[inst].opcode != op::COPY {
+            return None;
+        }
+        match self.function.operands(inst) {
+            [Operand::Reg { subreg: None, .. }, Operand::Reg { reg, subreg: None, .. }] => Some(*reg),
+            _ => None,
+        }
+    }
+
+    /// The value of `reg`, sign-extended, if it is a constant of at most 64 bits.
+    #[inline]
+    pub fn constant_value(&self, mut reg: Reg) -> Option<i64> {
+        let bits = self.function[reg].ty.bits();
+        // Longer chains of copies are left to the combiner, which keeps this constant in time.
+        for _ in 0..4 {
+            let def = self.function[reg].def()?;
+            if matches!(self.function[def].opcode, op::G_CONSTANT | op::G_FCONSTANT) {
+                let is_plain = bits <= 64 && self.function[reg].ty.bits() == bits;
+                return self.function.operands(def)[1].number().filter(|_| is_plain);
+            }
+            reg = self.copied(def)?;
+        }
+        None
+    }
+
+    /// Whether code in `block` may read the inputs of `def` in place of its result.
+    ///
+    /// Once lanes share registers that is wrong outside `def`'s loop: lanes leave in different rounds,
+    /// and a uniform input then holds only the last round's value.
+    #[inline]
+    pub(crate) fn sees_inputs_of(&self, def: InstId, block: BlockId) -> bool {
+        let (home, cycles) = (self.function[def].block(), &self.flow.cycles);
+        home == block
+            || self.stage < Stage::Banks
+            || cycles.innermost(home).is_none_or(|cycle| cycles.contains(cycle, block))
+    }
+
+    /// The first point in `block` after its phis and its prologue.
+    pub fn start_of(&self, block: BlockId) -> Point {
+        let is_leading = |&inst: &InstId| {
+            matches!(self.function[inst].opcode, op::G_PHI | op::PHI)
+                || self.traits(inst).contains(Traits::PROLOGUE)
+        };
+        self.function.insts(block).find(|inst| !is_leading(inst)).map_or(Point::End(block), Point::Before)
+    }
+
+    /// The last point in `block` before its terminators.
+    pub fn end_of(&self, block: BlockId) -> Point {
+        let terminators = self
+            .function
+            .insts_reversed(block)
+            .take_while(|&inst| self.traits(inst).contains(Traits::TERMINATOR));
+        terminators.last().map_or(Point::End(block), Point::Before)
+    }
+
+    /// The first point at which the results of `inst` can be read.
+    pub fn after(&self, inst: InstId) -> Point {
+        match self.function[inst].opcode {
+            op::G_PHI | op::PHI => self.start_of(self.function[inst].block()),
+            _ => self.function.after(inst),
+        }
+    }
+
+    /// Makes new instructions replace `inst`: they go in its place and inherit its source.
+    #[inline]
+    pub fn build_for(&mut self, inst: InstId) {
+        self.source = self.function[inst].source;
+        self.at =
+            if self.function[inst].opcode == op::G_PHI { self.after(inst) } else { Point::Before(inst) };
+    }
+
+    /// The failure of `stage` at `inst`.
+    #[cold]
+    pub fn fail<T>(&self, stage: Stage, inst: InstId, reason: Refusal) -> PassResult<T> {
+        Err(Box::new(Failure {
+            stage,
+            instruction: tinsel_mir::display_inst(self.function, self.tables, inst).to_string(),
+            line: self.function[inst].source.line,
+            function: self.function.info.name.clone(),
+            chip: self.tables[self.subtarget.chip()].name.clone(),
+            reason,
+        }))
+    }
+}

@@ -1,0 +1,67 @@
+//! Tables with their hooks bound.
+
+use crate::{BindError, Hook, HookFn, Refusal};
+use tinsel_tables::{HookId, HookSignature, Lazy, Matcher, Opcode, RuleSetId, Tables};
+
+/// A description that is ready to run. One serves any number of threads.
+#[derive(Debug)]
+pub struct Engine<'t> {
+    tables: &'t Tables,
+    hooks: Vec<HookFn>,
+    /// For each rule set, a row with an entry for each opcode.
+    matchers: Vec<Option<&'t Lazy<Matcher>>>,
+}
+
+impl<'t> Engine<'t> {
+    /// Binds each hook that `tables` declare to the last of `hooks` with its name.
+    pub fn new(tables: &'t Tables, hooks: &[Hook]) -> Result<Self, BindError> {
+        let bound = tables.hooks.iter().map(|declared| bind(declared, hooks));
+        Ok(Engine::with_bound(tables, bound.collect::<Result<_, _>>()?))
+    }
+
+    /// Like [`Engine::new`], but a hook that cannot be bound refuses when it is called.
+    pub fn with_available_hooks(tables: &'t Tables, hooks: &[Hook]) -> Self {
+        let absent: HookFn =
+            |_, _| Err(Refusal::new("it calls a hook whose Rust code is not in this program"));
+        Engine::with_bound(
+            tables,
+            tables.hooks.iter().map(|declared| bind(declared, hooks).unwrap_or(absent)).collect(),
+        )
+    }
+
+    fn with_bound(tables: &'t Tables, hooks: Vec<HookFn>) -> Self {
+        let row = tables.opcodes.len();
+        let mut matchers = vec![None; row * tables.rule_sets.len()];
+        for (index, set) in tables.rule_sets.iter().enumerate() {
+            for (opcode, matcher) in &set.matchers {
+                matchers[index * row + opcode.index()] = Some(matcher);
+            }
+        }
+        Engine { tables, hooks, matchers }
+    }
+
+    /// The tables.
+    pub fn tables(&self) -> &'t Tables {
+        self.tables
+    }
+
+    /// The rules of `set` for `opcode`.
+    #[inline]
+    pub fn matcher(&self, set: RuleSetId, opcode: Opcode) -> Option<&'t Matcher> {
+        self.matchers[set.index() * self.tables.opcodes.len() + opcode.index()].map(Lazy::get)
+    }
+
+    pub(crate) fn hook(&self, hook: HookId) -> HookFn {
+        self.hooks[hook.index()]
+    }
+}
+
+fn bind(declared: &HookSignature, hooks: &[Hook]) -> Result<HookFn, BindError> {
+    match hooks.iter().rfind(|hook| hook.name == declared.name) {
+        Some(hook) if hook.parameters == declared.parameters && hook.result == declared.result => {
+            Ok(hook.call)
+        }
+        Some(_) => Err(BindError::HookSignature(declared.name.clone())),
+        None => Err(BindError::MissingHook(declared.name.clone())),
+    }
+}

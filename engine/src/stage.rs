@@ -1,0 +1,124 @@
+//! The stages from generic MIR to selected MIR.
+
+use crate::sweep::Sweep;
+use crate::{Context, PassResult, Refusal};
+use tinsel_mir::{Properties, Reg};
+use tinsel_tables::{Element, OpcodeKind, Traits, op};
+
+/// A stage of instruction selection, in the order in which they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Simplifies generic instructions.
+    Combine,
+    /// Leaves only instructions that are legal.
+    Legalize,
+    /// Finds uniform values, and puts registers in banks.
+    Banks,
+    /// Replaces generic instructions with the target's.
+    Select,
+}
+
+impl Stage {
+    /// Every stage, in order.
+    pub const ALL: [Stage; 4] = [Stage::Combine, Stage::Legalize, Stage::Banks, Stage::Select];
+
+    /// Its name in `-run-pass` and the like.
+    pub fn name(self) -> &'static str {
+        ["combiner", "legalizer", "regbankselect", "instruction-select"][self as usize]
+    }
+
+    pub(crate) fn verb(self) -> &'static str {
+        ["combine", "legalize", "choose banks for", "select"][self as usize]
+    }
+
+    /// The stage that must come before it.
+    pub fn follows(self) -> Option<Stage> {
+        [None, None, Some(Stage::Legalize), Some(Stage::Banks)][self as usize]
+    }
+
+    /// What a function has after this stage.
+    pub fn gives(self) -> Properties {
+        [Properties::empty(), Properties::LEGALIZED, Properties::BANKS_SELECTED, Properties::SELECTED]
+            [self as usize]
+    }
+}
+
+/// Who built the instructions of selected code. `COPY`, `PHI` and `REG_SEQUENCE` do not count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Authorship {
+    /// Built by rules.
+    pub by_rules: usize,
+    /// Built by hooks and other Rust code.
+    pub by_rust: usize,
+}
+
+impl std::ops::AddAssign for Authorship {
+    fn add_assign(&mut self, more: Authorship) {
+        self.by_rules += more.by_rules;
+        self.by_rust += more.by_rust;
+    }
+}
+
+impl Context<'_> {
+    /// Runs `stage`. With `combining`, what the legalizer and bank selection build is combined too.
+    pub fn run(&mut self, stage: Stage, combining: bool) -> PassResult {
+        self.enter(stage);
+        self.refuse_bfloat_arithmetic()?;
+        match stage {
+            Stage::Combine => Sweep::new(self, true).run()?,
+            Stage::Legalize => Sweep::new(self, combining).run()?,
+            Stage::Banks => self.select_banks(combining)?,
+            Stage::Select => self.select()?,
+        }
+        // A live-in that nothing copies has neither a type nor a class to write.
+        let mut live_ins = std::mem::take(&mut self.function.info.live_ins);
+        live_ins
+            .iter_mut()
+            .for_each(|(_, copy)| *copy = copy.filter(|&reg| self.function[reg].def().is_some()));
+        self.function.info.live_ins = live_ins;
+        self.function.info.properties |= stage.gives();
+        Ok(())
+    }
+
+    /// Runs every stage.
+    pub fn run_all(&mut self) -> PassResult {
+        Stage::ALL.into_iter().try_for_each(|stage| self.run(stage, true))
+    }
+
+    /// Makes rules and hooks build as they do in `stage`.
+    pub fn enter(&mut self, stage: Stage) {
+        self.stage = stage;
+        self.known.clear();
+        self.constants.clear();
+        self.unmerged.clear();
+    }
+
+    /// Rules see `bf16` as `s16`, so they would take it for a half.
+    fn refuse_bfloat_arithmetic(&self) -> PassResult {
+        let is_bfloat = |reg: Reg| self.function[reg].ty.kind() == Element::BFloat;
+        if !(0..self.function.reg_count() as u32).map(Reg).any(is_bfloat) {
+            return Ok(());
+        }
+        let computes = |&inst: &_| {
+            self.traits(inst).contains(Traits::FLOAT)
+                && self.function.operands(inst).iter().any(|operand| operand.reg().is_some_and(is_bfloat))
+        };
+        let found = self.function.all_insts().find(computes);
+        found.map_or(Ok(()), |inst| {
+            self.fail(self.stage, inst, Refusal::new("arithmetic on bf16 is not supported"))
+        })
+    }
+
+    /// Who built the target instructions that the function did not come with.
+    pub fn authorship(&self) -> Authorship {
+        let mut counts = Authorship::default();
+        for inst in self.function.all_insts().filter(|inst| inst.index() >= self.input_count) {
+            let opcode = self.function[inst].opcode;
+            if self.tables[opcode].kind == OpcodeKind::Target || opcode == op::IMPLICIT_DEF {
+                let by_rule = self.by_rule.get(inst.index()) == Some(&true);
+                *(if by_rule { &mut counts.by_rules } else { &mut counts.by_rust }) += 1;
+            }
+        }
+        counts
+    }
+}

@@ -1,0 +1,312 @@
+//! The walk that the combiner, the legalizer and bank selection share.
+//!
+//! It goes once through the function, definitions before uses, and settles what a rewrite builds
+//! before it moves on. So a rule always sees inputs that are settled already, and no worklist or use
+//! list is needed. A rule whose result is an existing value leaves a `COPY`, which each user skips
+//! when its own turn comes.
+
+use crate::matcher::Match;
+use crate::reshape::is_merge;
+use crate::{Context, PassResult, Refusal, Stage};
+use tinsel_mir::{BlockId, InstId, Operand, Reg};
+use tinsel_tables::{Action, Divergence, OpcodeKind, Reshape, Rule, RuleSetId, op};
+
+/// How deep rewrites of rewrites may go before the rules are taken to loop.
+const MAX_DEPTH: usize = 200;
+
+/// What settling an instruction came to.
+enum Outcome<'a> {
+    Kept,
+    /// Replaced, by this rule if a rule did it.
+    Replaced(Option<&'a Rule>),
+}
+
+/// One walk through a function.
+pub(crate) struct Sweep<'a, 'c> {
+    cx: &'c mut Context<'a>,
+    /// Whether `combine` rules run.
+    combining: bool,
+    /// Instructions from this index on were built in this sweep.
+    first_new: usize,
+    settled: Vec<bool>,
+    finished_blocks: Vec<bool>,
+    /// Merges and constants that are not legal, but will probably die unread.
+    postponed: Vec<InstId>,
+    /// The rules whose results are being settled.
+    trail: Vec<Option<&'a Rule>>,
+    /// For each instruction, the `banks` action that maps it.
+    pub mappings: Vec<Option<&'a Action>>,
+}
+
+/// Entry `index` of a side table that grows with the function.
+#[inline]
+pub(crate) fn entry<T: Clone + Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    if table.len() <= index {
+        table.resize(2 * index + 1, T::default());
+    }
+    &mut table[index]
+}
+
+impl<'a, 'c> Sweep<'a, 'c> {
+    pub fn new(cx: &'c mut Context<'a>, combining: bool) -> Self {
+        Sweep {
+            combining,
+            first_new: cx.function.inst_count(),
+            settled: vec![false; 2 * cx.function.inst_count()],
+            finished_blocks: vec![false; cx.function.block_count()],
+            postponed: Vec::new(),
+            trail: Vec::new(),
+            mappings: Vec::new(),
+            cx,
+        }
+    }
+
+    pub fn run(&mut self) -> PassResult {
+        let flow = self.cx.flow.clone();
+        for &block in &flow.order {
+            self.sweep_block(block)?;
+        }
+        // From the last, so that lowering a user can still leave what it read unread.
+        while let Some(inst) = self.postponed.pop() {
+            if !self.cx.function[inst].is_erased() {
+                self.settle(inst, true)?;
+            }
+        }
+        for &block in &flow.order {
+            let mut next = self.cx.function[block].first();
+            while let Some(phi) = next.filter(|&inst| self.cx.function[inst].opcode == op::G_PHI) {
+                if !self.cx.function[phi].is_erased() {
+                    self.skip_copies(phi);
+                }
+                next = self.cx.function[phi].next();
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep_block(&mut self, block: BlockId) -> PassResult {
+        let mut next = self.cx.function[block].first();
+        while let Some(inst) = next {
+            let mut anchor = Some(inst);
+            if !*entry(&mut self.settled, inst.index()) {
+                self.settle(inst, false)?;
+                while let Some(gone) = anchor.filter(|&inst| self.cx.function[inst].is_erased()) {
+                    anchor = self.cx.function[gone].prev();
+                }
+            }
+            next = anchor.map_or(self.cx.function[block].first(), |anchor| self.cx.function[anchor].next());
+        }
+        self.finished_blocks[block.index()] = true;
+        Ok(())
+    }
+
+    /// Rewrites `inst`, and then what that builds, until no rule has more to do.
+    fn settle(&mut self, inst: InstId, is_overdue: bool) -> PassResult {
+        *entry(&mut self.settled, inst.index()) = true;
+        let is_new = inst.index() >= self.first_new;
+        if (is_new || self.cx.stage != Stage::Banks) && self.cx.is_dead(inst) {
+            self.cx.erase(inst);
+            return Ok(());
+        }
+        let has_changed = self.skip_copies(inst) || is_new;
+        let (first_inst, first_reg) = (self.cx.function.inst_count(), self.cx.function.reg_count());
+        let rule = match self.step(inst, has_changed, is_overdue) {
+            Ok(Outcome::Kept) => return Ok(()),
+            Ok(Outcome::Replaced(rule)) => rule,
+            Err(reason) => return self.cx.fail(self.cx.stage, inst, reason),
+        };
+        if self.trail.len() == MAX_DEPTH {
+            return self.cx.fail(self.cx.stage, inst, self.loop_of_rules());
+        }
+
+        self.trail.push(rule);
+        let built = (first_inst..self.cx.function.inst_count()).map(InstId::new);
+        if self.cx.stage == Stage::Banks {
+            built.clone().try_for_each(|new| self.infer_uniformity(new, first_reg))?;
+        }
+        let is_phi = self.cx.function[inst].opcode == op::G_PHI;
+        for new in built {
+            let new_inst = &self.cx.function[new];
+            // What a phi builds in a block that is still to come waits for its inputs to be settled.
+            let waits =
+                is_phi && new_inst.opcode != op::G_PHI && !self.finished_blocks[new_inst.block().index()];
+            if !new_inst.is_erased() && !waits {
+                self.settle(new, false)?;
+            }
+        }
+        self.trail.pop();
+        Ok(())
+    }
+
+    /// Applies the first rule that has something to do with `inst`.
+    #[inline]
+    fn step(&mut self, inst: InstId, has_changed: bool, is_overdue: bool) -> Result<Outcome<'a>, Refusal> {
+        let (stage, opcode) = (self.cx.stage, self.cx.function[inst].opcode);
+        if !self.cx.tables[opcode].is_generic() {
+            match (stage, self.cx.tables[opcode].kind) {
+                (Stage::Banks, OpcodeKind::Pseudo) => return self.choose_banks(inst, false),
+                (Stage::Banks, _) => self.cx.place_target_results(inst),
+                _ => {}
+            }
+            return Ok(Outcome::Kept);
+        }
+        if self.cancel_pieces(inst)? {
+            return Ok(Outcome::Replaced(None));
+        }
+        if self.combining
+            && (has_changed || stage == Stage::Combine)
+            && let Some(found) = self.cx.find(RuleSetId::COMBINE, inst)?
+        {
+            return self.act(found, inst);
+        }
+        if stage == Stage::Legalize || stage == Stage::Banks && inst.index() >= self.first_new {
+            let found = self.cx.find(RuleSetId::LEGALIZE, inst)?;
+            let found = found.ok_or_else(|| Refusal::new("no `legalize` rule covers it"))?;
+            if !matches!(found.rule.action, Action::Keep) {
+                if !is_overdue && (is_merge(opcode) || opcode == op::G_CONSTANT) {
+                    self.postponed.push(inst);
+                    return Ok(Outcome::Kept);
+                }
+                return self.act(found, inst);
+            }
+        }
+        if stage == Stage::Banks { self.choose_banks(inst, true) } else { Ok(Outcome::Kept) }
+    }
+
+    /// Removes an unmerge of what was merged, and a merge of what was unmerged.
+    #[inline]
+    fn cancel_pieces(&mut self, inst: InstId) -> Result<bool, Refusal> {
+        let cx = &mut *self.cx;
+        let opcode = cx.function[inst].opcode;
+        if opcode == op::G_UNMERGE_VALUES {
+            cx.build_for(inst);
+            if cx.is_made_of_parts(cx.reg_at(inst, cx.function[inst].result_count())) {
+                return cx.reshape(inst, Reshape::Regroup, None).map(|()| true);
+            }
+        } else if is_merge(opcode)
+            && let Some(whole) = cx.reunited(inst)
+        {
+            cx.build_for(inst);
+            let value = cx.cast(whole, cx.ty(cx.reg_at(inst, 0)));
+            cx.replace_result(inst, 0, value);
+            cx.erase(inst);
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    fn choose_banks(&mut self, inst: InstId, is_needed: bool) -> Result<Outcome<'a>, Refusal> {
+        match self.cx.find(RuleSetId::BANKS, inst)? {
+            Some(Match { rule: Rule { action: action @ Action::Map { results, .. }, .. }, .. }) => {
+                self.cx.place_results(inst, results);
+                *entry(&mut self.mappings, inst.index()) = Some(action);
+                Ok(Outcome::Kept)
+            }
+            Some(found) => self.act(found, inst),
+            None if is_needed => Err(Refusal::new("no `banks` rule covers it")),
+            None => Ok(Outcome::Kept),
+        }
+    }
+
+    fn act(&mut self, found: Match<'a>, inst: InstId) -> Result<Outcome<'a>, Refusal> {
+        Ok(self.cx.apply(found, inst)?.map_or(Outcome::Kept, |rule| Outcome::Replaced(Some(rule))))
+    }
+
+    /// Makes `inst` read the sources of plain copies. Tells whether any input is new to this sweep.
+    #[inline]
+    fn skip_copies(&mut self, inst: InstId) -> bool {
+        let mut has_changed = false;
+        for index in self.cx.function[inst].result_count()..self.cx.function.operands(inst).len() {
+            while let Operand::Reg { reg, subreg: None, .. } = self.cx.function.operands(inst)[index] {
+                let Some(def) = self.cx.function[reg].def().filter(|&def| def != inst) else { break };
+                has_changed |= def.index() >= self.first_new;
+                let Some(source) =
+                    self.cx.copied(def).filter(|&source| self.stands_for(source, reg, def, inst))
+                else {
+                    break;
+                };
+                self.cx.function.set_reg(inst, index, source);
+                if self.cx.function[reg].uses() == 0 {
+                    self.cx.function.erase(def);
+                }
+            }
+        }
+        has_changed
+    }
+
+    /// Whether `user` may read `source` in place of `copy`, which `def` makes from it.
+    fn stands_for(&self, source: Reg, copy: Reg, def: InstId, user: InstId) -> bool {
+        let (from, to) = (&self.cx.function[source], &self.cx.function[copy]);
+        source != copy
+            && from.ty.shape() == to.ty.shape()
+            && !to.ty.is_none()
+            && (to.bank.is_none() || to.bank == from.bank)
+            && (to.class.is_none() || to.class == from.class)
+            && (from.uniform == to.uniform
+                || from.uniform && self.cx.sees_inputs_of(def, self.cx.function[user].block()))
+    }
+
+    /// Works out whether the results of the new instruction `inst` are uniform, from register `first` on.
+    fn infer_uniformity(&mut self, inst: InstId, first: usize) -> PassResult {
+        let cx = &mut *self.cx;
+        let opcode = cx.function[inst].opcode;
+        let uniform = match cx.tables[opcode].divergence {
+            Divergence::Inherited if opcode != op::G_PHI => {
+                cx.function
+                    .inputs(inst)
+                    .iter()
+                    .all(|input| input.reg().is_none_or(|reg| cx.function[reg].uniform))
+                    && !cx.is_divergence_source(inst).or_else(|reason| cx.fail(cx.stage, inst, reason))?
+            }
+            divergence => divergence == Divergence::Never,
+        };
+        for index in 0..cx.function[inst].result_count() {
+            if let Some(result) = cx.function.operands(inst)[index].reg().filter(|reg| reg.index() >= first) {
+                cx.function[result].uniform = uniform;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn loop_of_rules(&self) -> Refusal {
+        let latest = self.trail[MAX_DEPTH / 2..].iter().flatten();
+        let mut names: Vec<String> = latest.map(|rule| self.cx.tables.describe(rule)).collect();
+        names.sort();
+        names.dedup();
+        Refusal::new(format!("these rules undo each other without end: {}", names.join(", ")))
+    }
+}
+
+impl<'a> Context<'a> {
+    /// Does what `found`, the latest match, says to do with `root`.
+    /// Gives the rule that replaced it, which for `lower` or a strategy is one of theirs.
+    pub fn apply(&mut self, found: Match<'a>, root: InstId) -> Result<Option<&'a Rule>, Refusal> {
+        let mut evaluate =
+            |argument: &Option<_>| argument.as_ref().map(|expr| self.evaluate(expr, found.frame));
+        match &found.rule.action {
+            Action::Keep | Action::Map { .. } => return Ok(None),
+            Action::Refuse(reason) => return Err(Refusal::new(reason.as_str())),
+            Action::Rewrite(rewrite) => self.rewrite(found, rewrite)?,
+            Action::Reshape(step, argument) => {
+                let argument = evaluate(argument);
+                self.unless_refused(())?;
+                self.reshape(root, *step, argument)?;
+            }
+            Action::Apply(set, argument) => {
+                self.matches.argument = evaluate(argument).unwrap_or(0);
+                let Some(inner) = self.find(*set, root)? else {
+                    let (by, name) = (self.tables.describe(found.rule), &self.tables[*set].name);
+                    return Err(Refusal::new(format!("{by} says `{name}`, and no such rule matches it")));
+                };
+                return self.apply(inner, root);
+            }
+        }
+        Ok(Some(found.rule))
+    }
+
+    /// Whether a `divergent` rule matches `inst`.
+    pub(crate) fn is_divergence_source(&mut self, inst: InstId) -> Result<bool, Refusal> {
+        Ok(self.find(RuleSetId::DIVERGENT, inst)?.is_some())
+    }
+}

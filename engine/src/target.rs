@@ -1,0 +1,33 @@
+//! What a driver needs from a target: its rules, and the Rust passes around them.
+
+use crate::{Context, Engine, PassResult, Stage};
+use tinsel_tables::FeatureId;
+
+/// A description with its hooks bound, and whatever Rust passes it has.
+pub trait Target: Sync {
+    /// The rules.
+    fn engine(&self) -> &Engine<'_>;
+
+    /// The features that a triple switches on, before `-mattr` has its say.
+    fn features_of(&self, _triple: &str) -> Vec<FeatureId> {
+        Vec::new()
+    }
+
+    /// Readies a function for the hooks, and runs whatever must precede `stage`.
+    fn before(&self, _stage: Stage, _cx: &mut Context<'_>) -> PassResult {
+        Ok(())
+    }
+
+    /// Runs `stage` on a function. See [`Context::run`].
+    fn run(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {
+        self.before(stage, cx)?;
+        cx.run(stage, combining)
+    }
+}
+
+/// Rules alone make a target.
+impl Target for Engine<'_> {
+    fn engine(&self) -> &Engine<'_> {
+        self
+    }
+}
