@@ -11,6 +11,7 @@ mod lazy;
 mod opcode;
 mod register;
 mod rule;
+pub mod semantics;
 mod ty;
 
 pub use builtin::*;
@@ -98,6 +99,8 @@ pub struct Tables {
     pub exports: Vec<(String, Export)>,
     /// The files that [`Origin`]s point into.
     pub files: Vec<String>,
+    /// What the instructions compute.
+    pub semantics: Lazy<semantics::Semantics>,
     /// Lookup by name, built on first use.
     #[serde(skip)]
     pub names: NameIndex,
