@@ -10,6 +10,7 @@ mod error;
 mod evaluate;
 mod hook;
 mod known_bits;
+pub mod lane_masks;
 mod matcher;
 mod reshape;
 mod rewrite;
@@ -17,6 +18,7 @@ mod select;
 mod stage;
 mod sweep;
 mod target;
+pub mod uniformity;
 
 pub use context::Context;
 pub use engine::Engine;

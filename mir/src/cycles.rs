@@ -35,6 +35,7 @@ pub struct Cycles {
     cycles: Vec<Cycle>,
     innermost: Vec<Option<CycleId>>,
     order: Vec<BlockId>,
+    places: Vec<u32>,
 }
 
 impl Cycles {
@@ -113,6 +114,24 @@ impl Cycles {
     #[inline]
     pub fn order(&self) -> &[BlockId] {
         &self.order
+    }
+
+    /// The place of a reachable block in [`Cycles::order`]. Unreachable blocks come after all others.
+    #[inline]
+    pub fn place(&self, block: BlockId) -> u32 {
+        self.places[block.index()]
+    }
+
+    /// The cycle that `block` is the header of.
+    #[inline]
+    pub fn headed_by(&self, block: BlockId) -> Option<CycleId> {
+        self.innermost(block).filter(|&cycle| self.header(cycle) == block)
+    }
+
+    /// The cycles that hold `from` and not `to`, from the innermost.
+    #[inline]
+    pub fn left_between(&self, from: BlockId, to: BlockId) -> impl Iterator<Item = CycleId> {
+        self.around(from).take_while(move |&cycle| !self.contains(cycle, to))
     }
 
     /// The blocks of `cycle` at any depth: its run in [`Cycles::order`].
@@ -206,11 +225,13 @@ impl Cycles {
     fn order_blocks(&mut self, cfg: &Cfg) {
         self.order.clear();
         self.order.extend_from_slice(cfg.order());
+        self.places.clear();
+        self.places.resize(self.innermost.len(), u32::MAX);
         let mut next_in = vec![0; self.cycles.len()];
         let mut next_outside = 0;
         for &block in cfg.order() {
             let innermost = self.innermost(block);
-            if let Some(id) = innermost.filter(|&cycle| self.header(cycle) == block) {
+            if let Some(id) = self.headed_by(block) {
                 let cycle = &mut self.cycles[id.index()];
                 let next = cycle.parent.map_or(&mut next_outside, |parent| &mut next_in[parent.index()]);
                 cycle.blocks_start = *next;
@@ -219,6 +240,7 @@ impl Cycles {
             }
             let next = innermost.map_or(&mut next_outside, |cycle| &mut next_in[cycle.index()]);
             self.order[*next as usize] = block;
+            self.places[block.index()] = *next;
             *next += 1;
         }
     }

@@ -9,6 +9,7 @@ mod memory;
 mod operand;
 mod read;
 mod syntax;
+mod verify;
 mod write;
 
 pub use cfg::Cfg;
@@ -18,4 +19,5 @@ pub use info::*;
 pub use memory::*;
 pub use operand::*;
 pub use read::{Document, MirFile, ReadError, ReadErrorKind};
+pub use verify::{Problem, VerifyError, verify, verify_with};
 pub use write::{WriteOptions, display_inst, write_function};

@@ -1,0 +1,111 @@
+//! What is known of a value from its register and its instruction alone.
+
+use super::Lists;
+use tinsel_mir::{Function, InstId, Operand, Reg, RegFlags};
+use tinsel_tables::{BankId, Opcode, PhysReg, Tables, Traits, Ty, op};
+
+pub(crate) fn is_phi(opcode: Opcode) -> bool {
+    matches!(opcode, op::G_PHI | op::PHI)
+}
+
+fn opcode_of(function: &Function, reg: Reg) -> Option<Opcode> {
+    function[reg].def().map(|def| function[def].opcode)
+}
+
+pub(crate) fn is_undefined(function: &Function, reg: Reg) -> bool {
+    matches!(opcode_of(function, reg), None | Some(op::G_IMPLICIT_DEF | op::IMPLICIT_DEF))
+}
+
+pub(crate) fn is_constant(function: &Function, reg: Reg) -> bool {
+    matches!(opcode_of(function, reg), Some(op::G_CONSTANT | op::G_FCONSTANT))
+}
+
+/// The phis at the start of `block`.
+pub(crate) fn phis(function: &Function, block: tinsel_mir::BlockId) -> impl Iterator<Item = InstId> {
+    function.insts(block).take_while(|&inst| is_phi(function[inst].opcode))
+}
+
+/// Each value of a phi: its index among the operands, its register and its predecessor.
+pub(crate) fn incoming(
+    function: &Function,
+    phi: InstId,
+) -> impl Iterator<Item = (usize, Reg, tinsel_mir::BlockId)> {
+    let pairs = function.inputs(phi).as_chunks().0.iter().enumerate();
+    pairs.filter_map(|(index, [value, from])| Some((1 + 2 * index, value.reg()?, from.block()?)))
+}
+
+fn is_uniform_bank(tables: &Tables, bank: Option<BankId>) -> bool {
+    bank.is_some_and(|bank| tables[bank].uniform)
+}
+
+/// Whether the class or bank that `reg` has already, if any, is one for uniform values.
+#[inline]
+pub(super) fn may_be_uniform(function: &Function, tables: &Tables, reg: Reg) -> bool {
+    let info = &function[reg];
+    match info.class {
+        // A boolean in a scalar class is a lane mask, unless its bank says otherwise.
+        Some(_) if info.ty.shape() == Ty::S1 => is_uniform_bank(tables, info.bank),
+        Some(class) => is_uniform_bank(tables, tables[class].bank),
+        None => info.bank.is_none() || is_uniform_bank(tables, info.bank),
+    }
+}
+
+/// Whether reading `register` makes the results of `inst` divergent.
+pub(super) fn is_divergent_register(
+    function: &Function,
+    tables: &Tables,
+    inst: InstId,
+    register: PhysReg,
+    flags: RegFlags,
+) -> bool {
+    let is_in_signature = || {
+        let uses = &tables.signature(function[inst].opcode).implicit_uses;
+        flags.contains(RegFlags::IMPLICIT) && uses.iter().any(|&known| tables.overlap(known, register))
+    };
+    tables.register_bits(register) > 1
+        && !flags.contains(RegFlags::DEF)
+        && !tables.is_reserved(register)
+        && !is_in_signature()
+        && !is_uniform_bank(tables, tables.bank_of(register))
+}
+
+/// Whether a `COPY` depends on the active lanes, or reads a whole register as a lane mask.
+pub(super) fn is_divergent_copy(function: &Function, tables: &Tables, copy: InstId) -> bool {
+    let &[to, from] = function.operands(copy) else { return true };
+    let is_whole = || match from {
+        Operand::Phys { reg, .. } => tables.register_bits(reg) > 1,
+        _ => from.reg().is_some_and(|reg| function[reg].ty.is_none()),
+    };
+    to.reg().is_some_and(|to| function[to].ty.shape() == Ty::S1 && function[to].bank.is_none()) && is_whole()
+}
+
+/// For each register: whether it is a [`Traits::WAVE_STATE`] result, or a phi or copy that carries one.
+pub(super) fn find_wave_state(function: &Function, tables: &Tables) -> Vec<bool> {
+    let mut is_state = vec![false; function.reg_count()];
+    let (mut pending, mut carriers) = (Vec::new(), Vec::new());
+    for reg in (0..function.reg_count() as u32).map(Reg) {
+        let Some(def) = function[reg].def() else { continue };
+        match function[def].opcode {
+            op::COPY | op::G_PHI | op::PHI => carriers.push((reg, def)),
+            opcode if tables[opcode].traits.contains(Traits::WAVE_STATE) => pending.push(reg),
+            _ => {}
+        }
+    }
+    if pending.is_empty() {
+        return is_state;
+    }
+    let mut carried_by = Lists::new(function.reg_count());
+    for (reg, def) in carriers {
+        function
+            .inputs(def)
+            .iter()
+            .filter_map(|input| input.reg())
+            .for_each(|input| carried_by.push(input.index(), reg));
+    }
+    while let Some(reg) = pending.pop() {
+        if !std::mem::replace(&mut is_state[reg.index()], true) {
+            pending.extend(carried_by.get(reg.index()));
+        }
+    }
+    is_state
+}
