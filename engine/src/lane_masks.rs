@@ -172,8 +172,10 @@ impl Lowering<'_> {
                 continue;
             }
             let write = |value, from| Write { at: self.end_of(from), value };
-            let edges: Vec<_> =
+            let mut edges: Vec<_> =
                 edges().map(|(index, value, from)| (index, write(value, from), waits(value, from))).collect();
+            // A phi may name a predecessor twice, with the same value.
+            edges.sort_by_key(|(_, write, _)| function.block_at(write.at));
             let mut writes: Vec<_> =
                 edges.iter().filter(|(.., waits)| *waits).map(|&(_, write, _)| write).collect();
             let mut variable = self.variable.take().unwrap_or_else(|| Variable::new(function, self.cfg));
@@ -181,14 +183,15 @@ impl Lowering<'_> {
             variable.start(self.function, &mut writes, source, |other| {
                 runs_before(cycles, other, block, goes_back)
             });
-            for (index, write, waits) in edges {
+            for equal in edges.chunk_by(|a, b| a.1.at == b.1.at) {
+                let (_, write, waits) = equal[0];
                 let from = self.function.block_at(write.at);
                 let mask = match variable.at_end(self.function, from) {
                     None => write.value,
                     Some(kept) if waits || is_undefined(self.function, write.value) => kept,
                     Some(kept) => variable.merge(self.function, kept, write),
                 };
-                self.function.set_reg(phi, index, mask);
+                equal.iter().for_each(|&(index, ..)| self.function.set_reg(phi, index, mask));
             }
             variable.finish(self.function);
             self.variable = Some(variable);
