@@ -214,7 +214,9 @@ impl Lowering<'_> {
 /// Whether the wave may run `other` while lanes wait to enter `block`: from outside its cycle, or if
 /// `goes_back`, for the next iteration.
 fn runs_before(cycles: &Cycles, other: BlockId, block: BlockId, goes_back: bool) -> bool {
-    let starts_over = cycles.headed_by(other).is_some_and(|cycle| cycles.contains(cycle, block));
+    // Lanes may wait at a side entry of an irreducible cycle while the wave passes its header.
+    let is_around = |cycle| cycles.contains(cycle, block) && cycles.is_reducible(cycle);
+    let starts_over = other == block || cycles.headed_by(other).is_some_and(is_around);
     let is_within = || cycles.headed_by(block).is_some_and(|cycle| cycles.contains(cycle, other));
     !starts_over && if goes_back { is_within() } else { cycles.place(other) < cycles.place(block) }
 }
