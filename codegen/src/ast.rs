@@ -151,7 +151,7 @@ pub enum StatementKind {
     Include(Name),
     Class(Word, Rc<Template>),
     Def(Option<Expr>, Rc<Template>),
-    Multiclass(Word, Rc<Multiclass>),
+    Multiclass(Word, Multiclass),
     Defm(Option<Expr>, Template),
     Let(Vec<Rc<Field>>, Vec<Statement>),
     Foreach(Binder, Expr, Vec<Statement>),
@@ -160,9 +160,9 @@ pub enum StatementKind {
     Function(Rc<Function>),
     Hook(Word, HookSignature),
     Export(Vec<Expr>),
-    Rule(Rc<Rule>),
+    Rule(Rule),
     /// `legalize` or `banks`, with opcodes and arms.
     Arms(Word, Vec<Expr>, Vec<Statement>),
     Pattern(Expr, Vec<Word>, Vec<Statement>),
-    Arm(Rc<Arm>),
+    Arm(Arm),
 }

@@ -25,6 +25,8 @@ pub struct Record {
     pub guards: Vec<Thunk>,
     /// A bank and a register may have one name, and then each points at the other.
     pub namesake: Option<RecordId>,
+    /// How it was made, for records that derive from it.
+    pub recipe: Option<Rc<crate::instantiate::Recipe>>,
 }
 
 pub struct Slot {
@@ -116,6 +118,8 @@ pub struct Description {
     pub open_conditions: Vec<Term>,
     /// Parts of names whose definitions failed. An unknown name that holds one is not reported again.
     pub broken: Vec<Name>,
+    /// Names without a value that were compared by their spelling, and where.
+    pub compared: FxHashMap<Name, Span>,
     /// How much has been expanded, and how deep expansion is now.
     pub work: usize,
     pub depth: usize,

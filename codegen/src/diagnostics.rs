@@ -31,14 +31,25 @@ pub(crate) struct Source {
     pub name: String,
     /// Its path as messages show it.
     pub path: String,
-    pub text: std::sync::Arc<str>,
-    /// The files that it includes.
-    pub includes: Vec<u16>,
+    pub text: String,
+    /// How many includes it is from the root.
+    pub distance: u32,
+    line_breaks: Vec<u32>,
 }
 
 impl Source {
     pub const PRELUDE: u16 = 0;
     pub const ROOT: u16 = 1;
+
+    pub fn new(name: String, path: String, text: &str, distance: u32) -> Source {
+        let line_breaks = text.match_indices('\n').map(|(at, _)| at as u32).collect();
+        Source { name, path, text: text.into(), distance, line_breaks }
+    }
+
+    /// The line that `span` starts on, from 1.
+    pub fn line(&self, span: Span) -> u32 {
+        self.line_breaks.partition_point(|&at| at < span.start) as u32 + 1
+    }
 }
 
 /// Proof that a mistake has been reported. Whoever gets one gives up quietly.

@@ -1,13 +1,22 @@
 //! Tinsel's rule compiler and its build-script API.
-//!
-//! The driver that is on its way hands later stages a `description::Description`, which also has
-//! `call(&mut self, function: &Term, arguments: Vec<Term>, span) -> Fallible<Term>`, and a
-//! `resolve::Resolved` with the `tables` and `id(RecordId) -> Option<Export>`.
 #![allow(dead_code)]
 
 mod ast;
 mod description;
 mod diagnostics;
+mod evaluate;
+mod expand;
+mod files;
 mod fold;
+mod instantiate;
+mod load;
+mod parse;
+mod scan;
 mod scope;
+mod syntax;
 mod term;
+
+/// "1 operand", "2 operands".
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

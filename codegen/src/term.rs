@@ -22,6 +22,7 @@ struct Node {
     span: Span,
     depth: u32,
     acts: bool,
+    writes: bool,
 }
 
 /// The forms of a [`Term`].
@@ -108,12 +109,13 @@ impl Term {
             Kind::Call(name, _) => &**name != "type" && crate::fold::builtin_named(name).is_none(),
             _ => false,
         };
-        let mut depth = 0;
+        let (mut depth, mut writes) = (0, matches!(kind, Kind::Block(..)));
         kind.each_child(&mut |child| {
             depth = depth.max(child.0.depth + 1);
             acts |= child.0.acts;
+            writes |= child.0.writes;
         });
-        Term(Rc::new(Node { kind, span, depth, acts }))
+        Term(Rc::new(Node { kind, span, depth, acts, writes }))
     }
 
     pub fn kind(&self) -> &Kind {
@@ -137,6 +139,11 @@ impl Term {
     /// Whether it holds an instruction, a block or a call of something unknown, so that order may matter.
     pub fn acts(&self) -> bool {
         self.0.acts
+    }
+
+    /// Whether it holds a block, and so perhaps an assignment.
+    pub fn writes(&self) -> bool {
+        self.0.writes
     }
 
     pub fn is_unset(&self) -> bool {
@@ -168,6 +175,17 @@ impl Term {
 }
 
 impl Kind {
+    /// Whether it is known what sort of thing this is. The elements of a list may still be unknown.
+    pub fn is_value(&self) -> bool {
+        use Kind::*;
+        matches!(self, Unset | Int(_) | Float(_) | Bool(_) | Str(_) | Type(_) | List(_) | Range(..) | Record(_) | Function(..))
+    }
+
+    /// Whether it is a name, or something that a name may stand for in a comparison.
+    pub fn is_spelled(&self) -> bool {
+        matches!(self, Kind::Name(_) | Kind::Str(_) | Kind::Record(_) | Kind::Function(..) | Kind::Type(_))
+    }
+
     /// Calls `visit` on each term directly inside.
     pub fn each_child(&self, visit: &mut dyn FnMut(&Term)) {
         match self {
