@@ -18,6 +18,8 @@ pub struct Record {
     pub span: Span,
     /// Every class that it derives from, bases first.
     pub classes: Vec<Name>,
+    /// Every `def` that it derives from.
+    pub bases: Vec<Name>,
     pub slots: Vec<Slot>,
     /// The slot of each field. Other slots are parameters that a subclass hides.
     pub fields: FxHashMap<Name, usize>,
@@ -92,6 +94,8 @@ pub struct Rule {
     pub result: Option<Term>,
     pub priority: i64,
     pub tolerance: u32,
+    /// How many records were defined before it.
+    pub order: usize,
 }
 
 /// What a [`Rule`] matches.
@@ -165,6 +169,26 @@ impl Description {
             }
             _ => self.error(term.span(), format!("expected {wanted}, found {}", self.describe(term))),
         }
+    }
+
+    /// Reports that nothing that can be called has this name.
+    pub fn unknown_function<T>(&self, name: &str, span: Span) -> Fallible<T> {
+        let builtins = tinsel_tables::Builtin::all().map(|builtin| builtin.declaration().name);
+        let builtins =
+            builtins.chain(["type", "imm", "reg", "symbol", "len", "join"]).map(|name| name as &str);
+        self.unknown(span, "function", name, self.globals.keys().map(|name| &**name).chain(builtins))
+    }
+
+    /// Refuses more than `most` of something.
+    pub fn check_size(&self, size: usize, most: usize, what: &str, span: Span) -> Fallible<()> {
+        if size > most { self.error(span, format!("there may be at most {most} {what}")) } else { Ok(()) }
+    }
+
+    /// The `const` that `term` names, where it was written before that was defined.
+    pub fn constant_named(&self, term: &Term) -> Option<&Term> {
+        let (Kind::Name(name) | Kind::Str(name)) = term.kind() else { return None };
+        let (Global::Value(Thunk::Done(value)), _) = self.globals.get(name)? else { return None };
+        Some(value).filter(|value| !matches!(value.kind(), Kind::Name(_) | Kind::Str(_) | Kind::Function(..)))
     }
 
     /// What `term` is, for a message.
@@ -289,6 +313,20 @@ impl Description {
     /// A `string` field.
     pub fn string(&self, record: &Record, name: &str) -> Fallible<String> {
         Ok(self.text(self.field(record, name)?)?.to_string())
+    }
+
+    /// A `list<string>` field.
+    pub fn strings(&self, record: &Record, name: &str) -> Fallible<Vec<String>> {
+        self.list(record, name)?.iter().map(|term| Ok(self.text(term)?.to_string())).collect()
+    }
+
+    /// A `type` field that need not be set.
+    pub fn optional_type(&self, record: &Record, name: &str) -> Fallible<Option<Ty>> {
+        record.field(name).filter(|term| !term.is_unset()).map(|term| self.known_type(term)).transpose()
+    }
+
+    pub fn known_type(&self, term: &Term) -> Fallible<Ty> {
+        self.as_type(term).map_or_else(|| self.expected("a type", term), Ok)
     }
 
     /// A `list` field.

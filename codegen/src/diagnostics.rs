@@ -144,6 +144,10 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
+    pub(crate) fn single(message: String) -> Diagnostics {
+        Diagnostics { errors: vec![Diagnostic::new(None, message)], sources: Vec::new() }
+    }
+
     /// The mistakes, by file and position.
     pub fn errors(&self) -> &[Diagnostic] {
         &self.errors

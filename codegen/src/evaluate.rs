@@ -38,7 +38,10 @@ impl Description {
     pub fn enter(&mut self, span: Span) -> Fallible<()> {
         self.spend(1, span)?;
         if self.depth == MAX_DEPTH {
-            return self.stop(span, format!("expansion is more than {MAX_DEPTH} levels deep here: does a recursion never end?"));
+            return self.stop(
+                span,
+                format!("expansion is more than {MAX_DEPTH} levels deep here: does a recursion never end?"),
+            );
         }
         self.depth += 1;
         Ok(())
@@ -138,7 +141,8 @@ impl Description {
             Form::If(condition, then, otherwise) => {
                 let condition = self.evaluate(condition, scope)?;
                 let second = |d: &mut Self| {
-                    Ok(d.evaluate_some(otherwise, scope)?.unwrap_or_else(|| Term::new(Kind::Block(Vec::new(), None), span)))
+                    Ok(d.evaluate_some(otherwise, scope)?
+                        .unwrap_or_else(|| Term::new(Kind::Block(Vec::new(), None), span)))
                 };
                 match self.truth(&condition)? {
                     Some(true) => return self.evaluate(then, scope),
@@ -182,7 +186,11 @@ impl Description {
             (Some(&Binding::Slot(id, index)), _) => self.force(id, index)?,
             (None, Some(id)) if let Some(&index) = self[id].fields.get(name) => self.force(id, index)?,
             (None, Some(id)) if &**name == "NAME" => Term::new(Kind::Str(self[id].name.clone()), span),
-            _ => return Ok(self.global(name, span)?.unwrap_or_else(|| Term::new(Kind::Name(name.clone()), span))),
+            _ => {
+                return Ok(self
+                    .global(name, span)?
+                    .unwrap_or_else(|| Term::new(Kind::Name(name.clone()), span)));
+            }
         };
         // It may have been bound before the definition that it names.
         match found.kind() {
@@ -232,13 +240,20 @@ impl Description {
             }
         };
         if parts.len() != binders.len() {
-            let message = format!("this names {}, but the list has {}", count(binders.len(), "value"), parts.len());
+            let message =
+                format!("this names {}, but the list has {}", count(binders.len(), "value"), parts.len());
             return self.error(span, message);
         }
         binders.iter().zip(parts).try_for_each(|(binder, part)| self.bind(binder, part, scope))
     }
 
-    fn block(&mut self, steps: &[Step], value: &Option<Expr>, span: Span, mut scope: Scope) -> Fallible<Term> {
+    fn block(
+        &mut self,
+        steps: &[Step],
+        value: &Option<Expr>,
+        span: Span,
+        mut scope: Scope,
+    ) -> Fallible<Term> {
         let (mut statements, mut matters) = (Vec::new(), false);
         for step in steps {
             statements.push(match step {
@@ -248,7 +263,9 @@ impl Description {
                     matters |= value.acts();
                     Statement::Let(value)
                 }
-                Step::Assign(target, value) => Statement::Assign(self.evaluate(target, &scope)?, self.evaluate(value, &scope)?),
+                Step::Assign(target, value) => {
+                    Statement::Assign(self.evaluate(target, &scope)?, self.evaluate(value, &scope)?)
+                }
                 Step::Do(value) => Statement::Do(self.evaluate(value, &scope)?),
             });
             matters |= !matches!(step, Step::Let(..));
@@ -268,7 +285,10 @@ impl Description {
             rest = others;
         }
         chain.push(self.evaluate(rest, scope)?);
-        if arguments.is_empty() && self.as_record(&chain[0], "Instruction").is_none() && !self.may_be_instruction(&chain) {
+        if arguments.is_empty()
+            && self.as_record(&chain[0], "Instruction").is_none()
+            && !self.may_be_instruction(&chain)
+        {
             let qualify = |rest: Term, first: Term| Term::new(Kind::Qualified(first, rest), span);
             return Ok(chain.into_iter().rev().reduce(qualify).expect("a chain has a head"));
         }
@@ -288,7 +308,8 @@ impl Description {
         match chain[0].kind() {
             Kind::If(_, then, _) => self.as_record(then, "Instruction").is_some(),
             Kind::Name(name) if !self.globals.contains_key(name) => {
-                name.starts_with(char::is_uppercase) && chain.get(1).is_some_and(|next| self.as_type(next).is_some())
+                name.starts_with(char::is_uppercase)
+                    && chain.get(1).is_some_and(|next| self.as_type(next).is_some())
             }
             _ => false,
         }
@@ -300,7 +321,9 @@ impl Description {
             let value = self.evaluate(piece, scope)?;
             text += &match (self.as_text(&value), &piece.form) {
                 (Some(spelling), _) => spelling,
-                (None, Form::Name(word)) if self.globals.contains_key(word) && scope.get(word).is_none() => word.clone(),
+                (None, Form::Name(word)) if self.globals.contains_key(word) && scope.get(word).is_none() => {
+                    word.clone()
+                }
                 (None, _) => self.text(&value)?,
             };
             self.spend(text.len() / 16, piece.span)?;
@@ -325,8 +348,12 @@ impl Description {
                 let name = self.join_pieces(name.to_string(), &pieces[1..], scope)?;
                 Term::new(Kind::Field(base.clone(), name), span)
             }
-            Kind::Variable(name) => Term::new(Kind::Variable(self.join_pieces(name.to_string(), &pieces[1..], scope)?), span),
-            Kind::Str(text) => Term::new(Kind::Str(self.join_pieces(text.to_string(), &pieces[1..], scope)?), span),
+            Kind::Variable(name) => {
+                Term::new(Kind::Variable(self.join_pieces(name.to_string(), &pieces[1..], scope)?), span)
+            }
+            Kind::Str(text) => {
+                Term::new(Kind::Str(self.join_pieces(text.to_string(), &pieces[1..], scope)?), span)
+            }
             _ => {
                 let name = match (self.as_text(&first), &pieces[0].form) {
                     (Some(text), _) => text,
@@ -354,7 +381,12 @@ impl Description {
         match slot(id).or_else(|| slot(self[id].namesake?)) {
             Some((id, index)) => self.force(id, index),
             None if &**name == "NAME" => Ok(Term::new(Kind::Str(self[id].name.clone()), span)),
-            None => self.unknown(field.span, &format!("field of {} called", self.describe(&base)), name, self[id].fields.keys()),
+            None => self.unknown(
+                field.span,
+                &format!("field of {} called", self.describe(&base)),
+                name,
+                self[id].fields.keys(),
+            ),
         }
     }
 
@@ -362,7 +394,10 @@ impl Description {
     fn callee(&mut self, callee: &Expr, scope: &Scope) -> Fallible<Term> {
         let Form::Name(name) = &callee.form else { return self.evaluate(callee, scope) };
         let is_running = |id: crate::description::RecordId| {
-            self[id].fields.get(name).is_some_and(|&index| matches!(self[id].slots[index].value, Thunk::Running(_)))
+            self[id]
+                .fields
+                .get(name)
+                .is_some_and(|&index| matches!(self[id].slots[index].value, Thunk::Running(_)))
         };
         if scope.get(name).is_some() || !scope.record.is_some_and(is_running) {
             let near = self.look_up(name, callee.span, scope)?;
@@ -397,14 +432,22 @@ impl Description {
             Kind::Function(function, around) => {
                 let (name, wanted) = (&function.name.name, function.parameters.len());
                 if arguments.len() != wanted {
-                    let message = format!("`{name}` takes {}, but is given {}", count(wanted, "argument"), arguments.len());
+                    let message = format!(
+                        "`{name}` takes {}, but is given {}",
+                        count(wanted, "argument"),
+                        arguments.len()
+                    );
                     return self.error(span, message);
                 }
                 let mut scope = around.clone();
                 if !self.globals.contains_key(name) {
                     scope.set(name.clone(), callee.clone());
                 }
-                function.parameters.iter().zip(arguments).for_each(|(name, value)| scope.set(name.clone(), value));
+                function
+                    .parameters
+                    .iter()
+                    .zip(arguments)
+                    .for_each(|(name, value)| scope.set(name.clone(), value));
                 self.evaluate(&function.body, &scope)
             }
             Kind::Name(name) | Kind::Str(name) => match self.global(name, callee.span())? {
@@ -415,7 +458,8 @@ impl Description {
             },
             Kind::If(condition, then, otherwise) => {
                 self.spend(1, span)?;
-                let (then, otherwise) = (self.apply(then, arguments.clone(), span)?, self.apply(otherwise, arguments, span)?);
+                let (then, otherwise) =
+                    (self.apply(then, arguments.clone(), span)?, self.apply(otherwise, arguments, span)?);
                 Ok(Term::new(Kind::If(condition.clone(), then, otherwise), span))
             }
             Kind::Record(_) | Kind::List(_) => {

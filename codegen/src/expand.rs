@@ -13,7 +13,7 @@ use crate::term::{Kind, Name, Term};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
-pub fn expand(loaded: &Loaded, description: &mut Description) {
+pub fn expand(loaded: &Loaded, description: &mut Description) -> Fallible<()> {
     let mut expander = Expander {
         d: description,
         loaded,
@@ -29,7 +29,9 @@ pub fn expand(loaded: &Loaded, description: &mut Description) {
         let _ = expander.statement(statement, &mut context);
     }
     expander.d.settle_records(0);
+    expander.d.spend(0, Span::default())?;
     expander.check_settings();
+    Ok(())
 }
 
 /// What the statements around one statement have set up.
@@ -46,6 +48,8 @@ struct Context {
     after: Vec<Rc<Setting>>,
     guards: Vec<Term>,
     block: Option<Block>,
+    /// For a rule: how many records were defined before it.
+    order: usize,
 }
 
 /// What the arms here belong to.
@@ -90,12 +94,18 @@ impl<'a> Expander<'a> {
             match &statement.kind {
                 StatementKind::Def(Some(name), _) | StatementKind::Defm(Some(name), _) => {
                     let Form::Paste(pieces) = &name.form else { continue };
-                    let spelling = |piece: &Expr| if let Form::Name(name) = &piece.form { Some(name.clone()) } else { None };
+                    let spelling = |piece: &Expr| {
+                        if let Form::Name(name) = &piece.form { Some(name.clone()) } else { None }
+                    };
                     pieces.iter().filter_map(spelling).for_each(|name| self.d.mark_broken(name));
                 }
-                StatementKind::Const(binder, _) => binder.names().into_iter().for_each(|name| self.d.mark_broken(name)),
+                StatementKind::Const(binder, _) => {
+                    binder.names().into_iter().for_each(|name| self.d.mark_broken(name))
+                }
                 StatementKind::Foreach(_, _, body) | StatementKind::Let(_, body) => self.give_up(body),
-                StatementKind::If(_, then, otherwise) => [then, otherwise].into_iter().for_each(|b| self.give_up(b)),
+                StatementKind::If(_, then, otherwise) => {
+                    [then, otherwise].into_iter().for_each(|b| self.give_up(b))
+                }
                 _ => {}
             }
         }
@@ -106,12 +116,17 @@ impl<'a> Expander<'a> {
         match (&statement.kind, &mut self.postponed) {
             (StatementKind::Pattern(name, outputs, _), Some(postponed)) => {
                 let block = Some(Block::Pattern(d.declare_pattern(name, outputs, scope)?));
-                postponed.push((statement, Context { block, ..context.clone() }));
+                postponed.push((statement, Context { block, order: d.records.len(), ..context.clone() }));
             }
-            (StatementKind::Rule(_) | StatementKind::Arms(..) | StatementKind::Export(_), Some(postponed)) => {
-                postponed.push((statement, context.clone()));
+            (
+                StatementKind::Rule(_) | StatementKind::Arms(..) | StatementKind::Export(_),
+                Some(postponed),
+            ) => {
+                postponed.push((statement, Context { order: d.records.len(), ..context.clone() }));
             }
-            (StatementKind::Include(_), _) => self.file(*self.loaded.included.get(&span).ok_or(Reported)?, context),
+            (StatementKind::Include(_), _) => {
+                self.file(*self.loaded.included.get(&span).ok_or(Reported)?, context)
+            }
             (StatementKind::Class(name, template), _) => d.declare_class(name, template, scope)?,
             (StatementKind::Def(name, template), _) => {
                 let own = name.as_ref().map(|name| self.full_name(name, context)).transpose()?;
@@ -181,14 +196,18 @@ impl<'a> Expander<'a> {
                 }
             }
             (StatementKind::Hook(name, signature), _) => {
+                d.check_rust_name(&name.name, name.span)?;
+                d.check_size(d.hooks.len() + 1, u16::MAX.into(), "hooks", span)?;
                 d.define(name, Global::Hook(d.hooks.len()))?;
                 d.hooks.push(signature.clone());
             }
             (StatementKind::Export(names), None) => {
                 for name in names {
                     let text = d.spell(name, scope)?;
-                    let value = d.look_up(&text, name.span, &Scope::default())?;
-                    d.exports.push((text, value));
+                    let value = d
+                        .check_rust_name(&text, name.span)
+                        .and_then(|()| d.look_up(&text, name.span, &Scope::default()));
+                    d.exports.extend(value.map(|value| (text, value)));
                 }
             }
             (StatementKind::Arms(keyword, opcodes, body), None) => {
@@ -205,7 +224,8 @@ impl<'a> Expander<'a> {
     }
 
     fn new_settings(&mut self, fields: &[Rc<ast::Field>], scope: &Scope) -> Vec<Rc<Setting>> {
-        let settings: Vec<_> = fields.iter().map(|field| Setting::new(field.clone(), scope.clone())).collect();
+        let settings: Vec<_> =
+            fields.iter().map(|field| Setting::new(field.clone(), scope.clone())).collect();
         self.settings.extend(settings.iter().cloned());
         settings
     }
@@ -217,7 +237,8 @@ impl<'a> Expander<'a> {
         for setting in self.settings.iter().filter(|setting| setting.offered.get()) {
             let Word { name, span } = &setting.field.name;
             if !taken.contains(span) {
-                let fields = self.d.records.iter().flat_map(|record| record.fields.keys()).map(|name| &**name);
+                let fields =
+                    self.d.records.iter().flat_map(|record| record.fields.keys()).map(|name| &**name);
                 let error = Diagnostic::new(*span, format!("no record or rule inside has a field `{name}`"));
                 self.d.reporter.report(error.suggest(name, fields.chain(["priority", "tolerance"])));
             }
@@ -262,7 +283,10 @@ impl<'a> Expander<'a> {
                 scope.set(parameter.name.name.clone(), self.d.coerce(value, ty, false)?);
             }
             let (prefix, after, guards) = (Some(prefix.clone()), after.clone(), guards.clone());
-            self.statements(&multiclass.body, Context { scope, is_local: true, prefix, after, guards, ..Context::default() });
+            self.statements(
+                &multiclass.body,
+                Context { scope, is_local: true, prefix, after, guards, ..Context::default() },
+            );
         }
         Ok(())
     }
@@ -285,12 +309,17 @@ impl<'a> Expander<'a> {
     }
 
     /// The conditions around and on a rule, unless one is known to be false.
-    fn conditions<'e>(&mut self, own: impl IntoIterator<Item = &'e Expr>, context: &Context) -> Fallible<Option<Vec<Term>>> {
+    fn conditions<'e>(
+        &mut self,
+        own: impl IntoIterator<Item = &'e Expr>,
+        context: &Context,
+    ) -> Fallible<Option<Vec<Term>>> {
         let mut conditions = context.guards.clone();
         for condition in own {
             conditions.push(self.d.evaluate(condition, &context.scope)?);
         }
-        Ok((!conditions.iter().any(|condition| matches!(condition.kind(), Kind::Bool(false)))).then_some(conditions))
+        Ok((!conditions.iter().any(|condition| matches!(condition.kind(), Kind::Bool(false))))
+            .then_some(conditions))
     }
 
     fn rule(&mut self, rule: &ast::Rule, span: Span, context: &Context) -> Fallible<()> {
@@ -299,21 +328,35 @@ impl<'a> Expander<'a> {
         let Some(conditions) = self.conditions(&rule.condition, context)? else { return Ok(()) };
         let name = rule.name.as_ref().map(|name| self.d.spell(name, scope)).transpose()?.unwrap_or_default();
         let strategy = self.d.evaluate_some(&rule.strategy, scope)?;
-        let (pattern, result) = (self.d.evaluate(&rule.pattern, scope), self.d.evaluate_some(&rule.result, scope));
+        let (pattern, result) =
+            (self.d.evaluate(&rule.pattern, scope), self.d.evaluate_some(&rule.result, scope));
         let head = Head::Rule { keyword: rule.keyword.name.clone(), strategy, pattern: pattern? };
-        self.d.rules.push(Rule { name, span, head, conditions, result: result?, priority, tolerance });
+        self.d.rules.push(Rule {
+            name,
+            span,
+            head,
+            conditions,
+            result: result?,
+            priority,
+            tolerance,
+            order: context.order,
+        });
         Ok(())
     }
 
     fn properties(&mut self, context: &Context) -> Fallible<(i64, u32)> {
-        Ok((self.property("priority", i32::MIN.into(), context)?, self.property("tolerance", 0, context)? as u32))
+        Ok((
+            self.property("priority", i32::MIN.into(), context)?,
+            self.property("tolerance", 0, context)? as u32,
+        ))
     }
 
     fn arm(&mut self, arm: &ast::Arm, span: Span, context: &Context) -> Fallible<()> {
         let (priority, tolerance) = self.properties(context)?;
         let Some(conditions) = self.conditions(&arm.conditions, context)? else { return Ok(()) };
         let (d, scope) = (&mut *self.d, &context.scope);
-        let (patterns, argument) = (d.evaluate_all(&arm.patterns, scope)?, d.evaluate_some(&arm.argument, scope)?);
+        let (patterns, argument) =
+            (d.evaluate_all(&arm.patterns, scope)?, d.evaluate_some(&arm.argument, scope)?);
         let result = Some(d.evaluate(&arm.action, scope)?);
         let head = match (&context.block, &patterns[..]) {
             (Some(Block::Opcodes(keyword, opcodes)), _) => {
@@ -325,7 +368,16 @@ impl<'a> Expander<'a> {
             }
             _ => return d.error(span, "an arm of an operand pattern is one pattern, `=>` and one result"),
         };
-        d.rules.push(Rule { name: Name::default(), span, head, conditions, result, priority, tolerance });
+        d.rules.push(Rule {
+            name: Name::default(),
+            span,
+            head,
+            conditions,
+            result,
+            priority,
+            tolerance,
+            order: context.order,
+        });
         Ok(())
     }
 }
@@ -340,6 +392,14 @@ impl Binder {
 }
 
 impl Description {
+    fn check_rust_name(&self, name: &str, span: Span) -> Fallible<()> {
+        if crate::emit::is_rust_name(name) {
+            Ok(())
+        } else {
+            self.error(span, format!("`{name}` cannot be a name in Rust"))
+        }
+    }
+
     fn declare_pattern(&mut self, name: &Expr, outputs: &[Word], scope: &Scope) -> Fallible<usize> {
         let name = Word { name: self.spell(name, scope)?, span: name.span };
         let outputs: Vec<_> = outputs.iter().map(|word| word.name.clone()).collect();
@@ -350,6 +410,8 @@ impl Description {
                 self.report(Diagnostic::new(name.span, message).related(*earlier, "first defined here"))
             }
             _ => {
+                self.check_size(self.patterns.len() + 1, u16::MAX.into(), "operand patterns", name.span)?;
+                self.check_size(outputs.len(), u8::MAX.into(), "outputs", name.span)?;
                 self.define(&name, Global::Pattern(self.patterns.len()))?;
                 self.patterns.push(Pattern { name: name.name, outputs });
                 Ok(self.patterns.len() - 1)
@@ -359,7 +421,10 @@ impl Description {
 
     /// Works out the constants that nothing has read yet, in the order of their places.
     fn settle_constants(&mut self) {
-        let waiting = self.globals.iter().filter(|(_, (global, _))| matches!(global, Global::Value(Thunk::Waiting(..))));
+        let waiting = self
+            .globals
+            .iter()
+            .filter(|(_, (global, _))| matches!(global, Global::Value(Thunk::Waiting(..))));
         let mut waiting: Vec<_> = waiting.map(|(name, (_, span))| (*span, name.clone())).collect();
         waiting.sort();
         for (span, name) in waiting {

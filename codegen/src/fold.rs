@@ -34,7 +34,9 @@ impl Description {
     pub fn truth(&self, condition: &Term) -> Fallible<Option<bool>> {
         match condition.kind() {
             Kind::Bool(value) => Ok(Some(*value)),
-            kind if kind.is_value() && self.as_record(condition, "Feature").is_none() => self.expected("a `bool`", condition),
+            kind if kind.is_value() && self.as_record(condition, "Feature").is_none() => {
+                self.expected("a `bool`", condition)
+            }
             _ => Ok(None),
         }
     }
@@ -46,7 +48,10 @@ impl Description {
             Kind::Range(first, last, inclusive) => {
                 let (first, last) = (self.int(first)?, self.int(last)?);
                 if last.saturating_sub(first) > MAX_RANGE {
-                    return self.error(list.span(), format!("a range of more than {MAX_RANGE} numbers cannot be a list"));
+                    return self.error(
+                        list.span(),
+                        format!("a range of more than {MAX_RANGE} numbers cannot be a list"),
+                    );
                 }
                 let numbers = (first..=last).filter(|&number| *inclusive || number != last);
                 numbers.map(|number| Term::new(Kind::Int(number), list.span())).collect()
@@ -81,7 +86,8 @@ impl Description {
 
     fn binary(&mut self, op: BinaryOp, left: Term, right: Term, span: Span) -> Fallible<Kind> {
         use BinaryOp::*;
-        let is_plain = |kind: &Kind| matches!(kind, Kind::Int(_) | Kind::Float(_) | Kind::Bool(_) | Kind::Str(_));
+        let is_plain =
+            |kind: &Kind| matches!(kind, Kind::Int(_) | Kind::Float(_) | Kind::Bool(_) | Kind::Str(_));
         Ok(match (left.kind(), op, right.kind()) {
             (_, Eq | Ne, _) => match self.equal(&left, &right)? {
                 Some(equal) => Kind::Bool(equal == (op == Eq)),
@@ -90,7 +96,9 @@ impl Description {
             (Kind::Int(_), Div | Rem, Kind::Int(0)) => return self.error(span, "this divides by zero"),
             (Kind::Int(a), Lt | Le | Gt | Ge, Kind::Int(b)) => Kind::Bool(op.apply(*a, *b) != 0),
             (Kind::Int(a), _, Kind::Int(b)) => Kind::Int(op.apply(*a, *b)),
-            (Kind::Bool(a), And | Or | Xor, Kind::Bool(b)) => Kind::Bool(op.apply((*a).into(), (*b).into()) != 0),
+            (Kind::Bool(a), And | Or | Xor, Kind::Bool(b)) => {
+                Kind::Bool(op.apply((*a).into(), (*b).into()) != 0)
+            }
             (Kind::Float(a), Add, Kind::Float(b)) => Kind::Float(a + b),
             (Kind::Float(a), Sub, Kind::Float(b)) => Kind::Float(a - b),
             (Kind::Float(a), Mul, Kind::Float(b)) => Kind::Float(a * b),
@@ -117,14 +125,17 @@ impl Description {
             (Kind::Type(a), Kind::Type(b)) => a == b,
             (Kind::Variable(a), Kind::Variable(b)) if a == b => true,
             (Kind::Record(_) | Kind::Bool(_), Kind::Record(_) | Kind::Bool(_))
-                if [left, right].iter().all(|term| is_feature(term) || matches!(term.kind(), Kind::Bool(_))) =>
+                if [left, right]
+                    .iter()
+                    .all(|term| is_feature(term) || matches!(term.kind(), Kind::Bool(_))) =>
             {
                 return Ok(None);
             }
             (Kind::Record(a), Kind::Record(b)) => a == b || self[*a].namesake == Some(*b),
             (Kind::List(a), Kind::List(b)) => {
                 self.spend(a.len(), left.span())?;
-                let each = a.iter().zip(b).map(|(a, b)| self.equal(a, b)).collect::<Fallible<Option<Vec<_>>>>()?;
+                let each =
+                    a.iter().zip(b).map(|(a, b)| self.equal(a, b)).collect::<Fallible<Option<Vec<_>>>>()?;
                 return Ok(each.map(|each| a.len() == b.len() && !each.contains(&false)));
             }
             (a, b) if a.is_spelled() && b.is_spelled() => {
@@ -152,7 +163,11 @@ impl Description {
             Kind::List(all) => {
                 self.spend(all.len(), set.span())?;
                 let each = all.iter().map(|each| self.equal(member, each)).collect::<Fallible<Vec<_>>>()?;
-                Ok(if each.contains(&Some(true)) { Some(true) } else { (!each.contains(&None)).then_some(false) })
+                Ok(if each.contains(&Some(true)) {
+                    Some(true)
+                } else {
+                    (!each.contains(&None)).then_some(false)
+                })
             }
             kind if kind.is_value() => self.expected("a list or a range", set),
             _ => Ok(None),
@@ -160,14 +175,21 @@ impl Description {
     }
 
     pub fn index(&mut self, base: Term, index: Term, span: Span) -> Fallible<Term> {
-        let pick = |d: &Self, all: &[Term], position: &Term| match usize::try_from(d.int(position)?).ok().and_then(|i| all.get(i)) {
+        let pick = |d: &Self, all: &[Term], position: &Term| match usize::try_from(d.int(position)?)
+            .ok()
+            .and_then(|i| all.get(i))
+        {
             Some(element) => Ok(element.clone()),
             None => d.error(span, format!("a list of {} has no element {}", all.len(), d.int(position)?)),
         };
         match (base.kind(), index.kind()) {
             (Kind::List(all), Kind::Int(_)) => pick(self, all, &index),
             (Kind::List(all), Kind::Range(..)) => {
-                let part = self.elements(&index)?.iter().map(|position| pick(self, all, position)).collect::<Fallible<_>>()?;
+                let part = self
+                    .elements(&index)?
+                    .iter()
+                    .map(|position| pick(self, all, position))
+                    .collect::<Fallible<_>>()?;
                 Ok(Term::new(Kind::List(part), span))
             }
             (Kind::Range(..), _) => {
@@ -201,12 +223,16 @@ impl Description {
         let declaration = builtin.declaration();
         let raw = |(argument, kind): (&Term, &ValueKind)| match (argument.kind(), kind) {
             (Kind::Int(value), ValueKind::Int) => Some(*value),
-            (Kind::Float(value), ValueKind::Int) if function == Pure::FloatBits => Some(value.to_bits() as i64),
+            (Kind::Float(value), ValueKind::Int) if function == Pure::FloatBits => {
+                Some(value.to_bits() as i64)
+            }
             (_, ValueKind::Type) => self.as_type(argument).map(Ty::raw),
             _ => None,
         };
         let known = arguments.iter().zip(declaration.parameters).map(raw).collect::<Option<Vec<_>>>();
-        let Some(known) = known.filter(|_| arguments.len() == declaration.parameters.len()) else { return Ok(None) };
+        let Some(known) = known.filter(|_| arguments.len() == declaration.parameters.len()) else {
+            return Ok(None);
+        };
         let limit = match function {
             Pure::Scalar => Some((Ty::MAX_BITS, "bits")),
             Pure::Vector => Some((Ty::MAX_LANES, "lanes")),

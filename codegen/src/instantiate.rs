@@ -63,7 +63,9 @@ impl Description {
             return self.defined_twice(name, earlier.span);
         }
         // Parents are defined first, so no class derives from itself.
-        let unknown = |parent: &&Parent| !self.classes.contains_key(&parent.name.name) && self.parent_def(parent).is_none();
+        let unknown = |parent: &&Parent| {
+            !self.classes.contains_key(&parent.name.name) && self.parent_def(parent).is_none()
+        };
         if let Some(parent) = template.parents.iter().find(unknown) {
             let failure = self.unknown(parent.name.span, "class", &parent.name.name, self.classes.keys());
             self.mark_broken(name.name.clone());
@@ -81,10 +83,25 @@ impl Description {
     }
 
     /// Adds a record, and keeps it only if `fill` succeeds.
-    fn new_record(&mut self, name: Name, span: Span, fill: impl FnOnce(&mut Self, RecordId) -> Fallible<()>) -> Fallible<RecordId> {
+    fn new_record(
+        &mut self,
+        name: Name,
+        span: Span,
+        fill: impl FnOnce(&mut Self, RecordId) -> Fallible<()>,
+    ) -> Fallible<RecordId> {
         let id = RecordId(self.records.len() as u32);
-        let (classes, slots, fields, guards) = Default::default();
-        self.records.push(Record { name, span, classes, slots, fields, guards, namesake: None, recipe: None });
+        let (classes, bases, slots, fields, guards) = Default::default();
+        self.records.push(Record {
+            name,
+            span,
+            classes,
+            bases,
+            slots,
+            fields,
+            guards,
+            namesake: None,
+            recipe: None,
+        });
         // Filling evaluates nothing, so no other record comes after this one.
         fill(self, id).inspect_err(|_| drop(self.records.pop()))?;
         Ok(id)
@@ -101,7 +118,8 @@ impl Description {
         let are_namesakes = |a: RecordId, b: RecordId| self[a].is_a("Bank") && self[b].is_a("Register");
         match self.globals.get(&name) {
             Some(&(Global::Record(other), _))
-                if self[other].namesake.is_none() && (are_namesakes(id, other) || are_namesakes(other, id)) =>
+                if self[other].namesake.is_none()
+                    && (are_namesakes(id, other) || are_namesakes(other, id)) =>
             {
                 self.records[id.0 as usize].namesake = Some(other);
                 self.records[other.0 as usize].namesake = Some(id);
@@ -162,7 +180,8 @@ impl Description {
         self.records[id.0 as usize].guards.extend(guard);
         for field in &template.fields {
             // In `n = n + 1`, the parameter must outlive the field that it started as.
-            let is_parameter = template.parameters.iter().any(|parameter| parameter.name.name == field.name.name);
+            let is_parameter =
+                template.parameters.iter().any(|parameter| parameter.name.name == field.name.name);
             self.set_field(field, scope, id, is_parameter);
         }
     }
@@ -176,18 +195,25 @@ impl Description {
         let record = &mut self.records[id.0 as usize];
         match (record.fields.get(name), &field.ty) {
             (Some(&index), _) if !keeps_old => record.slots[index].value = value,
-            (Some(&index), _) => record.add(Slot { name: name.clone(), ty: record.slots[index].ty.clone(), value }),
+            (Some(&index), _) => {
+                record.add(Slot { name: name.clone(), ty: record.slots[index].ty.clone(), value })
+            }
             (None, Some(ty)) => record.add(Slot { name: name.clone(), ty: ty.clone(), value }),
             (None, None) => {
                 let error = Diagnostic::new(*span, format!("there is no field `{name}` to set"));
-                let error = error.help("a new field needs a type in front").suggest(name, record.fields.keys());
+                let error =
+                    error.help("a new field needs a type in front").suggest(name, record.fields.keys());
                 self.reporter.report(error);
             }
         }
     }
 
     /// The expression for each of `parameters`, and whether `parent` gave it or it is the default.
-    pub fn match_arguments<'a>(&self, parameters: &'a [Rc<Field>], parent: &'a Parent) -> Fallible<Vec<(&'a Expr, bool)>> {
+    pub fn match_arguments<'a>(
+        &self,
+        parameters: &'a [Rc<Field>],
+        parent: &'a Parent,
+    ) -> Fallible<Vec<(&'a Expr, bool)>> {
         let class = &parent.name.name;
         let mut given = vec![None; parameters.len()];
         for (position, argument) in parent.arguments.iter().enumerate() {
@@ -195,7 +221,14 @@ impl Description {
             let index = match &argument.name {
                 Some(word) => match names.clone().position(|name| *name == word.name) {
                     Some(index) => index,
-                    None => return self.unknown(word.span, &format!("parameter of `{class}` called"), &word.name, names),
+                    None => {
+                        return self.unknown(
+                            word.span,
+                            &format!("parameter of `{class}` called"),
+                            &word.name,
+                            names,
+                        );
+                    }
                 },
                 None if position < parameters.len() => position,
                 None => {
@@ -204,12 +237,17 @@ impl Description {
                 }
             };
             if given[index].replace(&argument.value).is_some() {
-                return self.error(argument.value.span, format!("`{}` is given twice", parameters[index].name.name));
+                return self
+                    .error(argument.value.span, format!("`{}` is given twice", parameters[index].name.name));
             }
         }
-        let choose = |(parameter, given): (&'a Rc<Field>, Option<&'a Expr>)| match given.or(parameter.value.as_ref()) {
+        let choose = |(parameter, given): (&'a Rc<Field>, Option<&'a Expr>)| match given
+            .or(parameter.value.as_ref())
+        {
             Some(value) => Ok((value, given.is_some())),
-            None => self.error(parent.name.span, format!("`{class}` needs a value for `{}`", parameter.name.name)),
+            None => {
+                self.error(parent.name.span, format!("`{class}` needs a value for `{}`", parameter.name.name))
+            }
         };
         parameters.iter().zip(given).map(choose).collect()
     }
@@ -225,9 +263,13 @@ impl Description {
         let Word { name, span } = &parent.name;
         let Some((template, scope, _)) = self.classes.get(name) else {
             // A `def` may also be named by a variable.
-            let held = if let Some(Binding::Value(term)) = outside.get(name) { self.any_record(term) } else { None };
+            let held =
+                if let Some(Binding::Value(term)) = outside.get(name) { self.any_record(term) } else { None };
             return match held.and_then(|held| self[held].recipe.clone()).or_else(|| self.parent_def(parent)) {
-                Some(recipe) if parent.arguments.is_empty() => self.follow(&recipe, id),
+                Some(recipe) if parent.arguments.is_empty() => {
+                    self.records[id.0 as usize].bases.push(name.clone());
+                    self.follow(&recipe, id)
+                }
                 Some(_) => self.error(*span, format!("`{name}` is a record, so it takes no arguments")),
                 None => self.unknown(*span, "class", name, self.classes.keys()),
             };
@@ -241,7 +283,8 @@ impl Description {
         let first = self[id].slots.len();
         for (parameter, (value, is_given)) in template.parameters.iter().zip(arguments) {
             let value = Thunk::Waiting(value.clone(), if is_given { outside } else { &scope }.clone());
-            let (name, ty) = (parameter.name.name.clone(), parameter.ty.clone().expect("parameters have types"));
+            let (name, ty) =
+                (parameter.name.name.clone(), parameter.ty.clone().expect("parameters have types"));
             scope.bind(name.clone(), Binding::Slot(id, self[id].slots.len()));
             self.records[id.0 as usize].slots.push(Slot { name, ty, value });
         }
@@ -250,7 +293,9 @@ impl Description {
         }
         let record = &mut self.records[id.0 as usize];
         record.fields.reserve(template.parameters.len() + template.fields.len());
-        record.fields.extend(template.parameters.iter().map(|parameter| parameter.name.name.clone()).zip(first..));
+        record
+            .fields
+            .extend(template.parameters.iter().map(|parameter| parameter.name.name.clone()).zip(first..));
         record.classes.push(name.clone());
         self.apply_body(&template, &scope, id);
         Ok(())
@@ -282,7 +327,11 @@ impl Description {
             return Ok(term.clone());
         }
         let (name, ty) = (name.clone(), ty.clone());
-        self.force_thunk(&name, |d| &mut d.records[id.0 as usize].slots[index].value, |d, value| d.coerce(value, &ty, false))
+        self.force_thunk(
+            &name,
+            |d| &mut d.records[id.0 as usize].slots[index].value,
+            |d, value| d.coerce(value, &ty, false),
+        )
     }
 
     /// Works out and checks every field and guard of the records from number `first` on.
@@ -306,7 +355,8 @@ impl Description {
         match ty {
             FieldType::List(element) => self.check_field_type(element),
             FieldType::Record(class) if !self.classes.contains_key(&class.name) => {
-                let known = self.classes.keys().map(|name| &**name).chain(["bool", "int", "string", "type", "code"]);
+                let known =
+                    self.classes.keys().map(|name| &**name).chain(["bool", "int", "string", "type", "code"]);
                 self.unknown(class.span, "class or field type", &class.name, known)
             }
             _ => Ok(()),
@@ -323,11 +373,17 @@ impl Description {
             (FieldType::String, Kind::Name(_) | Kind::Record(_) | Kind::Type(_)) => {
                 return Ok(Term::new(Kind::Str(self.text(&term)?), span));
             }
-            (FieldType::List(element), Kind::List(all)) if all.is_empty() || matches!(**element, FieldType::Code) => {
+            (FieldType::List(element), Kind::List(all))
+                if all.is_empty() || matches!(**element, FieldType::Code) =>
+            {
                 return Ok(term);
             }
             (FieldType::List(element), Kind::List(_) | Kind::Range(..)) => {
-                let all: Vec<_> = self.elements(&term)?.into_iter().map(|each| self.coerce(each, element, is_final)).collect();
+                let all: Vec<_> = self
+                    .elements(&term)?
+                    .into_iter()
+                    .map(|each| self.coerce(each, element, is_final))
+                    .collect();
                 return Ok(Term::new(Kind::List(all.into_iter().collect::<Fallible<_>>()?), span));
             }
             (FieldType::Record(class), kind) => match (self.as_record(&term, &class.name), kind) {
@@ -339,7 +395,9 @@ impl Description {
                 (None, Kind::If(..)) => return Ok(term),
                 _ => return self.record(&term, &class.name).map(|_| term),
             },
-            (FieldType::Type, _) if let Some(ty) = self.as_type(&term) => return Ok(Term::new(Kind::Type(ty), span)),
+            (FieldType::Type, _) if let Some(ty) = self.as_type(&term) => {
+                return Ok(Term::new(Kind::Type(ty), span));
+            }
             (FieldType::Bool, _) if self.as_record(&term, "Feature").is_some() => return Ok(term),
             (FieldType::Int, Kind::Name(name)) if predicate_named(name).is_some() => return Ok(term),
             (_, Kind::Name(_)) if !is_final => return Ok(term),

@@ -1,20 +1,111 @@
 //! Tinsel's rule compiler and its build-script API.
-#![allow(dead_code)]
+//!
+//! [`compile`] turns a description into [`Tables`]. [`Build`] does that in a build script, and the macro in
+//! `tinsel-macros` does it while a crate compiles.
 
 mod ast;
+mod derive;
 mod description;
 mod diagnostics;
+mod emit;
 mod evaluate;
 mod expand;
+mod expression;
 mod files;
 mod fold;
+mod infer;
 mod instantiate;
+mod instructions;
 mod load;
+mod lowering;
+mod order;
 mod parse;
+mod pattern;
+mod registers;
+mod resolve;
+mod rewrite;
+mod rules;
 mod scan;
 mod scope;
+mod script;
+mod steps;
 mod syntax;
 mod term;
+mod trie;
+
+pub use diagnostics::{Diagnostic, Diagnostics};
+pub use files::{Disk, File, Files};
+pub use script::{Build, BuildError};
+
+use description::Description;
+use diagnostics::Fallible;
+use std::path::{Path, PathBuf};
+use tinsel_tables::Tables;
+
+/// A description without mistakes.
+#[derive(Debug)]
+pub struct Compiled {
+    /// Its tables.
+    pub tables: Tables,
+    /// The files on disk that it was read from.
+    pub files: Vec<PathBuf>,
+}
+
+impl Compiled {
+    /// The items that give a crate these tables: `tables()`, `Exports`, `Hooks` and `hooks()`.
+    pub fn to_rust(&self) -> proc_macro2::TokenStream {
+        emit::items(&self.tables)
+    }
+}
+
+/// Compiles the description whose root is the file `path`, or if there is none, the library's of that name.
+pub fn compile(path: impl AsRef<Path>, files: &dyn Files) -> Result<Compiled, Diagnostics> {
+    let path = path.as_ref();
+    let mut root = files.read(path);
+    if files::is_missing(&root) && path.is_relative() {
+        root = files.read_library(&files::normalize(path)).or(root);
+    }
+    let root =
+        root.map_err(|error| Diagnostics::single(format!("cannot read {}: {error}", path.display())))?;
+    compile_file(root, files)
+}
+
+/// Compiles `text` as if it were the file `path`.
+pub fn compile_text(path: impl AsRef<Path>, text: &str, files: &dyn Files) -> Result<Compiled, Diagnostics> {
+    let path = path.as_ref().to_owned();
+    compile_file(File { identity: path.clone(), path, text: text.into(), on_disk: false }, files)
+}
+
+/// Enough for the limits on nesting and recursion, also without optimization. Little of it is ever touched.
+const STACK_BYTES: usize = 256 << 20;
+
+fn compile_file(root: File, files: &dyn Files) -> Result<Compiled, Diagnostics> {
+    let run = || {
+        let mut description = Description::default();
+        match stages(root, files, &mut description) {
+            Ok(compiled) if description.reporter.is_clean() => Ok(compiled),
+            _ => Err(description.reporter.finish(description.sources)),
+        }
+    };
+    std::thread::scope(|scope| {
+        match std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(error) => {
+                Err(Diagnostics::single(format!("cannot start the rule compiler's thread: {error}")))
+            }
+        }
+    })
+}
+
+/// Each stage goes on past mistakes, so that one run reports them all.
+fn stages(root: File, files: &dyn Files, d: &mut Description) -> Fallible<Compiled> {
+    let loaded = load::load(root, files, d);
+    expand::expand(&loaded, d)?;
+    let mut resolved = resolve::resolve(d)?;
+    let rules = rules::lower(d, &mut resolved);
+    order::store(d, rules, &mut resolved.tables);
+    Ok(Compiled { tables: resolved.tables, files: loaded.paths })
+}
 
 /// "1 operand", "2 operands".
 fn count(number: usize, noun: &str) -> String {

@@ -25,7 +25,8 @@ pub struct Loaded {
 
 /// Files are read breadth first, so each is found by its shortest way from the root.
 pub fn load(root: File, files: &dyn Files, description: &mut Description) -> Loaded {
-    let mut loader = Loader { files, description, queue: Vec::new(), graph: DiGraph::new(), loaded: Loaded::default() };
+    let mut loader =
+        Loader { files, description, queue: Vec::new(), graph: DiGraph::new(), loaded: Loaded::default() };
     let text = include_str!("prelude.tin").into();
     let prelude = File { path: "<prelude>".into(), identity: PathBuf::new(), text, on_disk: false };
     loader.add(prelude, "<prelude>".into(), 0);
@@ -96,22 +97,30 @@ impl Loader<'_> {
             name = normalize(Path::new(Path::new(path).file_name().unwrap_or_default()));
         }
         if is_missing(&found) {
-            return self.description.error(span, format!("there is no file `{path}` beside this one or in the library"));
+            return self
+                .description
+                .error(span, format!("there is no file `{path}` beside this one or in the library"));
         }
-        let file = found.or_else(|error| self.description.error(span, format!("cannot read `{path}`: {error}")))?;
+        let file =
+            found.or_else(|error| self.description.error(span, format!("cannot read `{path}`: {error}")))?;
         let to = match self.queue.iter().position(|(_, identity)| *identity == file.identity) {
             Some(known) => known,
             None if distance > MAX_INCLUDE_DEPTH || self.queue.len() > MAX_FILES => {
-                let message = format!("a description may have {MAX_FILES} files, up to {MAX_INCLUDE_DEPTH} includes from the root");
+                let message = format!(
+                    "a description may have {MAX_FILES} files, up to {MAX_INCLUDE_DEPTH} includes from the root"
+                );
                 return self.description.error(span, message);
             }
             None => self.add(file, name, distance),
         };
         let (from, target) = (NodeIndex::new(from), NodeIndex::new(to));
-        if let Some((_, way)) = petgraph::algo::astar(&self.graph, target, |node| node == from, |_| 1, |_| 0) {
+        if let Some((_, way)) = petgraph::algo::astar(&self.graph, target, |node| node == from, |_| 1, |_| 0)
+        {
             let name = |node: &NodeIndex| self.description.sources[node.index()].name.as_str();
             let names: Vec<_> = way.iter().chain([&target]).map(name).collect();
-            return self.description.error(span, format!("these files include each other: {}", names.join(" -> ")));
+            return self
+                .description
+                .error(span, format!("these files include each other: {}", names.join(" -> ")));
         }
         self.graph.add_edge(from, target, ());
         Ok(to)

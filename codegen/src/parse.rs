@@ -26,7 +26,10 @@ pub fn parse(source: &str, file: u16, reporter: &Reporter, broken: &mut Vec<Name
     let text = match scan::clean(source) {
         Ok(text) => text,
         Err((range, message)) => {
-            reporter.report(Diagnostic::new(Span { file, start: range.start as u32, end: range.end as u32 }, message));
+            reporter.report(Diagnostic::new(
+                Span { file, start: range.start as u32, end: range.end as u32 },
+                message,
+            ));
             broken.push("".into());
             return Vec::new();
         }
@@ -154,13 +157,20 @@ impl<'a> File<'a> {
             Syntax::constant => StatementKind::Const(reader.binder(next(parts)), reader.value(next(parts))?),
             Syntax::function => StatementKind::Function(Rc::new(Function {
                 name: reader.word(&next(parts)),
-                parameters: reader.distinct(next(parts).into_inner())?.into_iter().map(|word| word.name).collect(),
+                parameters: reader
+                    .distinct(next(parts).into_inner())?
+                    .into_iter()
+                    .map(|word| word.name)
+                    .collect(),
                 body: reader.value(next(parts))?,
             })),
-            Syntax::export => StatementKind::Export(parts.map(|part| reader.pasted(part)).collect::<Fallible<_>>()?),
+            Syntax::export => {
+                StatementKind::Export(parts.map(|part| reader.pasted(part)).collect::<Fallible<_>>()?)
+            }
             Syntax::hook => hook(reader, parts)?,
             Syntax::arms => {
-                let (keyword, body) = (reader.word(&next(parts)), self.statements(Syntax::arm_statement, Some(span)));
+                let (keyword, body) =
+                    (reader.word(&next(parts)), self.statements(Syntax::arm_statement, Some(span)));
                 StatementKind::Arms(keyword, reader.values(parts)?, body)
             }
             Syntax::pattern => {
@@ -221,10 +231,12 @@ pub const VALUE_KINDS: [(&str, ValueKind); 5] = [
 ];
 
 fn hook(reader: Reader, parts: &mut Pairs<Syntax>) -> Fallible<StatementKind> {
-    let kind = |part: Pair| match VALUE_KINDS.iter().find(|(name, _)| *name == part.as_str()) {
-        Some((_, kind)) => Ok(*kind),
-        None => Err(reader.error(reader.span(&part), "a hook's types are `int`, `bool`, `type`, `Reg` and `Inst`")),
-    };
+    let kind =
+        |part: Pair| match VALUE_KINDS.iter().find(|(name, _)| *name == part.as_str()) {
+            Some((_, kind)) => Ok(*kind),
+            None => Err(reader
+                .error(reader.span(&part), "a hook's types are `int`, `bool`, `type`, `Reg` and `Inst`")),
+        };
     let name = reader.word(&next(parts));
     let result = kind(parts.next_back().expect("the grammar has a result type"))?;
     let parameters = parts.skip(1).step_by(2).map(kind).collect::<Fallible<_>>()?;
@@ -244,17 +256,23 @@ fn explain(entry: Syntax, text: &str) -> (usize, String) {
         attempts
     };
     let reached = attempts.as_ref().map_or(0, |attempts| attempts.max_position);
-    let tokens: Vec<_> = attempts.iter().flat_map(|all| all.expected_tokens()).map(|t| t.to_string()).collect();
+    let tokens: Vec<_> =
+        attempts.iter().flat_map(|all| all.expected_tokens()).map(|t| t.to_string()).collect();
     let wants = |token: &str| tokens.iter().any(|expected| expected == token);
     // A keyword with more letters behind it counts as read.
     let in_word = text[reached..].bytes().next().is_some_and(scan::is_letter);
-    let before = text[..reached].trim_end_matches(|c: char| in_word && c.is_ascii() && scan::is_letter(c as u8));
+    let before =
+        text[..reached].trim_end_matches(|c: char| in_word && c.is_ascii() && scan::is_letter(c as u8));
     let position = text.len() - text[before.len()..].trim_start_matches([' ', '\n']).len();
     let closers = [";", ",", ")", "]", "}", "=>", "=", "{", "\""].into_iter().filter(|token| wants(token));
     let mut expected: Vec<_> = closers.map(|token| format!("`{token}`")).collect();
-    expected.extend([">", "in", "->", "x", "(", ":"].iter().filter(|t| wants(t) && !wants("+")).map(|t| format!("`{t}`")));
+    expected.extend(
+        [">", "in", "->", "x", "(", ":"].iter().filter(|t| wants(t) && !wants("+")).map(|t| format!("`{t}`")),
+    );
     let expected = match expected.split_last() {
-        _ if position == 0 && entry == Syntax::statement => "a statement, such as `def` or `select`".to_owned(),
+        _ if position == 0 && entry == Syntax::statement => {
+            "a statement, such as `def` or `select`".to_owned()
+        }
         _ if wants("?") => "a value".to_owned(),
         None => "a name".to_owned(),
         Some((only, [])) => only.clone(),

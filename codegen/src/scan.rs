@@ -56,7 +56,8 @@ pub fn clean(source: &str) -> Result<String, (Range<usize>, String)> {
                 at = if next == b'/' {
                     source[start..].find('\n').map_or(text.len(), |length| start + length)
                 } else {
-                    comment_end(&text, start).ok_or((start..start + 2, "this comment never ends".to_owned()))?
+                    comment_end(&text, start)
+                        .ok_or((start..start + 2, "this comment never ends".to_owned()))?
                 };
                 text[start..at].fill(b' ');
             }
@@ -81,8 +82,18 @@ pub fn clean(source: &str) -> Result<String, (Range<usize>, String)> {
 }
 
 const DEFINERS: [&str; 7] = ["def", "defm", "class", "multiclass", "const", "fn", "pattern"];
-const OTHER_KEYWORDS: [&str; 10] =
-    ["select", "combine", "lower", "divergent", "legalize", "banks", "foreach", "include", "export", "extern"];
+const OTHER_KEYWORDS: [&str; 10] = [
+    "select",
+    "combine",
+    "lower",
+    "divergent",
+    "legalize",
+    "banks",
+    "foreach",
+    "include",
+    "export",
+    "extern",
+];
 
 /// The word or the character at the start of `text`.
 pub fn first_token(text: &str) -> &str {
@@ -125,12 +136,15 @@ pub fn statement_end(text: &str, start: usize, mistake: usize) -> usize {
 
 /// The names that `text`, which did not parse, seems to define. The empty name stands for any.
 pub fn names_defined(text: &str) -> Vec<&str> {
-    let words: Vec<_> = text.split(|c: char| !c.is_ascii() || !is_letter(c as u8)).filter(|w| !w.is_empty()).collect();
+    let words: Vec<_> =
+        text.split(|c: char| !c.is_ascii() || !is_letter(c as u8)).filter(|w| !w.is_empty()).collect();
     let defined = |pair: &[&'_ str]| DEFINERS.contains(&pair[0]);
     let mut names: Vec<_> = words.windows(2).filter(|pair| defined(pair)).map(|pair| pair[1]).collect();
     match words.as_slice() {
         ["include", ..] => names.push(""),
-        [first, second, ..] if !OTHER_KEYWORDS.contains(first) && text.starts_with(first) => names.push(second),
+        [first, second, ..] if !OTHER_KEYWORDS.contains(first) && text.starts_with(first) => {
+            names.push(second)
+        }
         _ => {}
     }
     names

@@ -69,7 +69,11 @@ impl Reader<'_> {
 
     pub fn span(self, pair: &Pair) -> Span {
         let span = pair.as_span();
-        Span { file: self.file, start: self.offset + span.start() as u32, end: self.offset + span.end() as u32 }
+        Span {
+            file: self.file,
+            start: self.offset + span.start() as u32,
+            end: self.offset + span.end() as u32,
+        }
     }
 
     pub fn word(self, pair: &Pair) -> Word {
@@ -93,7 +97,8 @@ impl Reader<'_> {
 
     pub fn string(pair: &Pair) -> Name {
         let quoted = pair.as_str();
-        let pieces: Vec<_> = quoted[1..quoted.len() - 1].split("\\\\").map(|p| p.replace("\\\"", "\"")).collect();
+        let pieces: Vec<_> =
+            quoted[1..quoted.len() - 1].split("\\\\").map(|p| p.replace("\\\"", "\"")).collect();
         pieces.join("\\").into()
     }
 
@@ -225,7 +230,9 @@ impl Reader<'_> {
             let right = self.operators(run, power + u8::from(power != QUALIFY_POWER), in_type_pattern)?;
             let span = left.span.to(right.span);
             let form = match (op, &left.form) {
-                (Infix::Paste, Form::Paste(pieces)) => Form::Paste(pieces.iter().cloned().chain([right]).collect()),
+                (Infix::Paste, Form::Paste(pieces)) => {
+                    Form::Paste(pieces.iter().cloned().chain([right]).collect())
+                }
                 (Infix::Paste, _) => Form::Paste(vec![left, right]),
                 _ => Form::Infix(op, left, right),
             };
@@ -237,8 +244,9 @@ impl Reader<'_> {
     /// A primary and what follows it without a space.
     fn operand(self, run: &mut Run) -> Fallible<Expr> {
         let mut base = self.primary(run.next().expect("the grammar has an operand here"))?;
-        let is_postfix =
-            |part: &Pair| matches!(part.as_rule(), Syntax::instance | Syntax::member | Syntax::call | Syntax::index);
+        let is_postfix = |part: &Pair| {
+            matches!(part.as_rule(), Syntax::instance | Syntax::member | Syntax::call | Syntax::index)
+        };
         while let Some(part) = run.next_if(is_postfix) {
             let own = self.span(&part);
             let span = base.span.to(own);

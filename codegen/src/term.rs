@@ -178,7 +178,19 @@ impl Kind {
     /// Whether it is known what sort of thing this is. The elements of a list may still be unknown.
     pub fn is_value(&self) -> bool {
         use Kind::*;
-        matches!(self, Unset | Int(_) | Float(_) | Bool(_) | Str(_) | Type(_) | List(_) | Range(..) | Record(_) | Function(..))
+        matches!(
+            self,
+            Unset
+                | Int(_)
+                | Float(_)
+                | Bool(_)
+                | Str(_)
+                | Type(_)
+                | List(_)
+                | Range(..)
+                | Record(_)
+                | Function(..)
+        )
     }
 
     /// Whether it is a name, or something that a name may stand for in a comparison.

@@ -1,0 +1,110 @@
+//! Puts the rules of each matcher in order of preference, and stores them with their trie.
+
+use crate::description::Description;
+use crate::rules::{Group, Groups, Owner, Variant};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use tinsel_tables::*;
+
+/// Numbers tests, so that sets of them compare quickly.
+#[derive(Default)]
+pub struct Numbering(FxHashMap<Test, u32>);
+
+impl Numbering {
+    fn number(&mut self, test: &Test) -> u32 {
+        let next = self.0.len() as u32;
+        self.0.get(test).copied().unwrap_or_else(|| *self.0.entry(test.clone()).or_insert(next))
+    }
+
+    /// What `tests` demand, sorted. It is the same however their calls are numbered.
+    pub fn set_of(&mut self, tests: &[Test]) -> Vec<u32> {
+        let mut set = Vec::with_capacity(tests.len());
+        for test in tests {
+            match *test {
+                Test::Pattern { pattern, at, .. } => {
+                    set.push(self.number(&Test::Pattern { pattern, at, call: 0 }))
+                }
+                Test::Is(Question::Constant(place), _) => {
+                    set.extend([self.number(test), self.number(&Test::IsConstant(place))])
+                }
+                _ => set.push(self.number(test)),
+            }
+        }
+        set.sort_unstable();
+        set
+    }
+}
+
+pub fn store(d: &Description, mut groups: Groups, tables: &mut Tables) {
+    for (index, pattern) in d.patterns.iter().enumerate() {
+        let group = groups.remove(&Owner::Pattern(PatternId(index as u16))).unwrap_or_default();
+        let outputs = pattern.outputs.iter().map(|name| name.to_string()).collect();
+        tables.patterns.push(OperandPattern {
+            name: pattern.name.to_string(),
+            outputs,
+            matcher: matcher(d, group, true).into(),
+        });
+    }
+    for (owner, group) in groups.into_iter().filter(|(_, group)| !group.variants.is_empty()) {
+        let Owner::Opcode(set, opcode) = owner else { continue };
+        let are_arms = matches!(set, RuleSetId::LEGALIZE | RuleSetId::BANKS);
+        tables.rule_sets[set.index()].matchers.push((opcode, matcher(d, group, are_arms).into()));
+    }
+}
+
+fn matcher(d: &Description, Group { mut variants, paths }: Group, are_arms: bool) -> Matcher {
+    if let Some(extra) = variants.get(usize::from(u16::MAX)) {
+        let _ = d.check_size(variants.len(), u16::MAX.into(), "variants of rules for one opcode", extra.span);
+        variants.clear();
+    }
+    variants.sort_by_key(|variant| {
+        (Reverse(variant.priority), Reverse(if are_arms { 0 } else { variant.gain }), variant.distance)
+    });
+    let order = if are_arms { (0..variants.len()).collect() } else { specific_first(&variants) };
+    let mut variants: Vec<_> = variants.into_iter().map(Some).collect();
+    let rules: Vec<_> = order.into_iter().filter_map(|index| Some(variants[index].take()?.rule)).collect();
+    let calls =
+        |rule: &Rule| rule.tests.iter().filter(|test| matches!(test, Test::Pattern { .. })).count() as u8;
+    let (trie, calls) = (crate::trie::build(&rules), rules.iter().map(calls).max().unwrap_or(0));
+    Matcher { rules, trie, slots: paths.len() as u8 + 1, calls }
+}
+
+/// The order of `variants`, but with each behind those of its priority whose tests include its own.
+fn specific_first(variants: &[Variant]) -> Vec<usize> {
+    let mut numbering = Numbering::default();
+    let sets: Vec<_> = variants.iter().map(|variant| numbering.set_of(&variant.rule.tests)).collect();
+    let mut holders = vec![Vec::new(); numbering.0.len()];
+    for (index, set) in sets.iter().enumerate() {
+        set.iter().for_each(|&test| holders[test as usize].push(index));
+    }
+    let all: Vec<_> = (0..variants.len()).collect();
+    let more_specific = |general: usize| {
+        let (own, sets) = (&sets[general], &sets);
+        // Whatever includes these tests includes the rarest of them.
+        let candidates = own
+            .iter()
+            .map(|&test| &holders[test as usize])
+            .min_by_key(|holders| holders.len())
+            .unwrap_or(&all);
+        candidates.iter().copied().filter(move |&other| {
+            variants[other].priority == variants[general].priority
+                && sets[other].len() > own.len()
+                && own.iter().all(|test| sets[other].binary_search(test).is_ok())
+        })
+    };
+    let (mut order, mut is_met) = (Vec::new(), vec![false; variants.len()]);
+    let mut stack = Vec::new();
+    for start in 0..variants.len() {
+        stack.extend((!std::mem::replace(&mut is_met[start], true)).then(|| (start, more_specific(start))));
+        while let Some((index, before)) = stack.last_mut() {
+            match before.find(|&other| !std::mem::replace(&mut is_met[other], true)) {
+                Some(other) => stack.push((other, more_specific(other))),
+                None => {
+                    order.push(*index);
+                    stack.pop();
+                }
+            }
+        }
+    }
+    order
+}
