@@ -103,7 +103,7 @@ impl Rules<'_> {
             match (outcome, owner) {
                 (Err(Stop::Reported), _) => return,
                 (Err(Stop::Impossible(span, message)), _) => {
-                    drop(impossible.get_or_insert(Diagnostic::new(span, message)))
+                    impossible.get_or_insert(Diagnostic::new(span, message));
                 }
                 (Ok(action), Some(owner)) => {
                     let tests = lowering.ordered_tests();

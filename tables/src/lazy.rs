@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwn
 use std::sync::OnceLock;
 
 /// A `T` that stays in its encoded form until [`Lazy::get`] asks for it.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Lazy<T> {
     encoded: &'static [u8],
     value: OnceLock<T>,
@@ -12,6 +12,12 @@ pub struct Lazy<T> {
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("tables hold only sequences of known length")
+}
+
+impl<T: Default> Default for Lazy<T> {
+    fn default() -> Self {
+        T::default().into()
+    }
 }
 
 impl<T> From<T> for Lazy<T> {
