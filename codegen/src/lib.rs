@@ -28,6 +28,7 @@ mod rules;
 mod scan;
 mod scope;
 mod script;
+mod semantics;
 mod steps;
 mod syntax;
 mod term;
@@ -102,6 +103,7 @@ fn stages(root: File, files: &dyn Files, d: &mut Description) -> Fallible<Compil
     let loaded = load::load(root, files, d);
     expand::expand(&loaded, d)?;
     let mut resolved = resolve::resolve(d)?;
+    resolved.tables.semantics = semantics::compile(d, &resolved.tables).into();
     let rules = rules::lower(d, &mut resolved);
     order::store(d, rules, &mut resolved.tables);
     Ok(Compiled { tables: resolved.tables, files: loaded.paths })
