@@ -64,7 +64,8 @@ impl Lowering<'_> {
             let (at, source) =
                 (function.after(early.get(&def).copied().unwrap_or(def)), function[def].source);
             let kept = if function[value].ty.shape() == Ty::S1 {
-                let variable = self.variable.get_or_insert_with(|| Variable::new(function, self.cfg));
+                let variable =
+                    self.variable.get_or_insert_with(|| Variable::new(function, self.cfg, self.cycles));
                 variable.start(function, &mut [Write { at, value }], source, |block| {
                     self.cycles.contains(cycle, block)
                 });
@@ -178,7 +179,8 @@ impl Lowering<'_> {
             edges.sort_by_key(|(_, write, _)| function.block_at(write.at));
             let mut writes: Vec<_> =
                 edges.iter().filter(|(.., waits)| *waits).map(|&(_, write, _)| write).collect();
-            let mut variable = self.variable.take().unwrap_or_else(|| Variable::new(function, self.cfg));
+            let mut variable =
+                self.variable.take().unwrap_or_else(|| Variable::new(function, self.cfg, self.cycles));
             let (source, cycles) = (function[phi].source, self.cycles);
             variable.start(self.function, &mut writes, source, |other| {
                 runs_before(cycles, other, block, goes_back)

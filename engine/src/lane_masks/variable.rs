@@ -4,7 +4,7 @@
 //! of the writes, and only where something reads them, so the cost does not grow with the code in between.
 
 use crate::uniformity::{Lists, is_constant};
-use tinsel_mir::{BlockId, Cfg, Function, Operand, Point, Reg, Source};
+use tinsel_mir::{BlockId, Cfg, Cycles, Function, Operand, Point, Reg, Source};
 use tinsel_tables::{Opcode, Ty, op};
 
 /// A write of the active lanes.
@@ -26,6 +26,8 @@ struct Site {
 /// The builder of one variable at a time.
 pub(super) struct Variable<'a> {
     cfg: &'a Cfg,
+    cycles: &'a Cycles,
+    /// Without the headers of enclosing loops, whose number would grow with the square of the depth.
     frontiers: Lists<BlockId>,
     /// In reverse post-order.
     sites: Vec<Site>,
@@ -37,10 +39,11 @@ pub(super) struct Variable<'a> {
 }
 
 impl<'a> Variable<'a> {
-    pub fn new(function: &Function, cfg: &'a Cfg) -> Variable<'a> {
+    pub fn new(function: &Function, cfg: &'a Cfg, cycles: &'a Cycles) -> Variable<'a> {
         let mut frontiers = Lists::new(function.block_count());
         for &join in cfg.order() {
-            for &pred in cfg.preds(join).iter().filter(|&&pred| cfg.is_reachable(pred)) {
+            // A block dominates the sources of its back edges, and all unreachable blocks.
+            for &pred in cfg.preds(join).iter().filter(|&&pred| !cfg.dominates(join, pred)) {
                 for block in std::iter::successors(Some(pred), |&block| cfg.idom(block)) {
                     if Some(block) == cfg.idom(join) || !frontiers.push_new(block.index(), join) {
                         break;
@@ -50,6 +53,7 @@ impl<'a> Variable<'a> {
         }
         Variable {
             cfg,
+            cycles,
             frontiers,
             sites: Vec::new(),
             is_phi_site: vec![false; function.block_count()],
@@ -74,7 +78,10 @@ impl<'a> Variable<'a> {
         let mut next = 0;
         while let Some(&Site { block, .. }) = self.sites.get(next) {
             next += 1;
-            for join in self.frontiers.get(block.index()) {
+            // A header is in its own cycle, so it takes the second one to climb the nest.
+            let around = self.cycles.around(block).take(2);
+            for join in self.frontiers.get(block.index()).chain(around.map(|cycle| self.cycles.header(cycle)))
+            {
                 let is_needed = is_live(join) && join != function.layout[0];
                 if is_needed && !std::mem::replace(&mut self.is_phi_site[join.index()], true) {
                     self.sites.push(site(join, true));

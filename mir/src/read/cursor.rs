@@ -68,7 +68,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes `word` and the blanks after it, unless it only starts a longer word.
-    #[inline]
+    #[inline(always)]
     pub fn eat_word(&mut self, word: &str) -> bool {
         let is_there = !is_name_byte(self.peek_ahead(word.len())) && self.eat_text(word);
         if is_there {
@@ -78,7 +78,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes `mark` and the blanks after it.
-    #[inline]
+    #[inline(always)]
     pub fn eat_mark(&mut self, mark: u8) -> bool {
         let is_there = self.eat(mark);
         if is_there {
@@ -88,14 +88,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes the mark that `quoted` shows between quotes, and the blanks on both sides.
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, quoted: &'static str) -> Read<()> {
         self.skip_blanks();
         if self.eat_mark(quoted.as_bytes()[1]) { Ok(()) } else { self.expected(quoted) }
     }
 
     /// Skips blanks and `/* */` comments within the line.
-    #[inline]
+    #[inline(always)]
     pub fn skip_blanks(&mut self) {
         while self.peek() == b' ' {
             self.at += 1;
@@ -196,7 +196,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes decimal digits.
-    #[inline]
+    #[inline(always)]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Read<T> {
         let (start, mut value) = (self.at, 0u64);
         while let digit @ ..=9 = self.peek().wrapping_sub(b'0') {

@@ -226,7 +226,7 @@ impl Reader<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn element_type(&mut self) -> Read<Ty> {
         let start = self.cursor.at;
         let (element, length) = match self.cursor.peek() {

@@ -43,6 +43,28 @@ pub fn verify_with(
     subtarget: &Subtarget,
     cfg: &Cfg,
 ) -> Result<(), VerifyError> {
+    run(function, tables, subtarget, cfg, true)
+}
+
+/// Checks only as much as LLVM does before it runs one pass on a handwritten test: not that definitions
+/// dominate uses, that successors match branches, or how atomics describe their memory.
+///
+/// What passes has the operands that passes index, but it need not mean anything, so never make a program of it.
+pub fn verify_loosely(
+    function: &Function,
+    tables: &Tables,
+    subtarget: &Subtarget,
+) -> Result<(), VerifyError> {
+    run(function, tables, subtarget, &Cfg::new(function), false)
+}
+
+fn run(
+    function: &Function,
+    tables: &Tables,
+    subtarget: &Subtarget,
+    cfg: &Cfg,
+    is_strict: bool,
+) -> Result<(), VerifyError> {
     let mut properties = function.info.properties;
     if properties.contains(Properties::FAILED) {
         properties -= Properties::BANKS_SELECTED | Properties::SELECTED;
@@ -53,6 +75,7 @@ pub fn verify_with(
         subtarget,
         cfg,
         properties,
+        is_strict,
         written: vec![false; function.reg_count()],
         marks: vec![Mark::default(); function.block_count()],
         stamp: 0,
@@ -90,6 +113,7 @@ struct Verifier<'a> {
     subtarget: &'a Subtarget,
     cfg: &'a Cfg,
     properties: Properties,
+    is_strict: bool,
     /// The registers whose definitions the walk has passed.
     written: Vec<bool>,
     marks: Vec<Mark>,
@@ -127,7 +151,8 @@ impl Verifier<'_> {
         for inst in self.function.insts(block) {
             self.inst(inst, &mut part).map_err(|problem| self.error(Some(block), Some(inst), problem))?;
         }
-        self.successors(block, next).map_err(|(inst, problem)| self.error(Some(block), inst, problem))
+        let edges = if self.is_strict { self.successors(block, next) } else { Ok(()) };
+        edges.map_err(|(inst, problem)| self.error(Some(block), inst, problem))
     }
 
     #[inline]
@@ -184,9 +209,8 @@ impl Verifier<'_> {
     #[inline]
     fn defined(&self, reg: Reg, flags: RegFlags, block: BlockId, at_end: bool) -> Checked {
         let info = &self.function[reg];
-        if self.properties.contains(Properties::NOT_SSA)
-            || flags.contains(RegFlags::UNDEF) && info.ty.is_none()
-        {
+        let may_be_undefined = info.ty.is_none() && (flags.contains(RegFlags::UNDEF) || !self.is_strict);
+        if may_be_undefined || self.properties.contains(Properties::NOT_SSA) {
             return self.placed(reg);
         }
         let home = self.function[info.def().ok_or(Problem::NeverDefined(reg))?].block();
@@ -199,7 +223,7 @@ impl Verifier<'_> {
             // Anything dominates dead code, but a pass that follows definitions must not go round in circles.
             is_passed || at_end || self.cfg.is_reachable(home)
         };
-        require(is_available, Problem::NotDominated(reg))
+        require(is_available || !self.is_strict, Problem::NotDominated(reg))
     }
 
     #[inline]

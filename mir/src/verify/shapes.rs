@@ -236,7 +236,7 @@ impl Verifier<'_> {
             _ if name.starts_with("G_VECREDUCE") => {
                 rule(!ty(0).is_vector(), "a reduction cannot make a vector")
             }
-            _ if name.starts_with("G_ATOMIC") => self.accesses(
+            _ if self.is_strict && name.starts_with("G_ATOMIC") => self.accesses(
                 inst,
                 &[(ty(self.function[inst].result_count()), MemFlags::LOAD | MemFlags::STORE)],
             ),

@@ -1,6 +1,8 @@
 //! Code that the verifier refuses, beside code that is just within the rules.
 
-use super::{check, file, read};
+use super::{TABLES, check, file, read};
+use tinsel_mir::verify_loosely;
+use tinsel_tables::{ChipId, Subtarget};
 
 const VALUES: &str = "%b:_(s1) = G_IMPLICIT_DEF | %w:_(s32) = G_IMPLICIT_DEF | %d:_(s64) = G_IMPLICIT_DEF \
                       | %v:_(<2 x s32>) = G_IMPLICIT_DEF | %p:_(p1) = G_IMPLICIT_DEF";
@@ -112,4 +114,16 @@ fn properties_demand_banks_and_classes() {
     ];
     let values = "%s:scalar32 = COPY $s0 | %v:vector32 = COPY $v0 | %m:scalar64 = COPY $s0_s1";
     check_cases("selected: true", values, &cases);
+}
+
+#[test]
+fn a_loose_check_minds_operands_and_not_flow() {
+    let subtarget = Subtarget::new(&TABLES, ChipId(0), &[]);
+    for (code, passes) in
+        [("%0:_(s1) = G_XOR %0, %0 | G_BRCOND %0, %bb.0", true), ("%0:_(s1) = G_XOR %0", false)]
+    {
+        let function = read(&file("", code)).unwrap().remove(0);
+        assert!(check(&function).is_err());
+        assert_eq!(verify_loosely(&function, &TABLES, &subtarget).is_ok(), passes);
+    }
 }
