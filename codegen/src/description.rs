@@ -129,6 +129,15 @@ pub struct Description {
     pub depth: usize,
 }
 
+/// Whether `name` could have been pasted from `part`. The empty part is in every name.
+fn is_part_of(part: &str, name: &str) -> bool {
+    let joins = |left: &str, right: &str| {
+        left.ends_with(char::is_alphabetic) && right.starts_with(char::is_alphabetic)
+    };
+    name.match_indices(part)
+        .any(|(at, _)| !joins(&name[..at], part) && !joins(part, &name[at + part.len()..]))
+}
+
 impl std::ops::Index<RecordId> for Description {
     type Output = Record;
 
@@ -154,7 +163,7 @@ impl Description {
         name: &str,
         known: impl IntoIterator<Item = S>,
     ) -> Fallible<T> {
-        if self.reporter.has_reported(span) || self.broken.iter().any(|part| name.contains(&**part)) {
+        if self.reporter.has_reported(span) || self.broken.iter().any(|part| is_part_of(part, name)) {
             return Err(Reported);
         }
         self.report(Diagnostic::new(span, format!("there is no {what} `{name}`")).suggest(name, known))

@@ -14,7 +14,7 @@ const MAX_WORK: usize = 8_000_000;
 
 impl Description {
     /// Past a limit, all expansion stops: going on would only meet it again.
-    fn stop<T>(&mut self, span: Span, message: String) -> Fallible<T> {
+    pub fn stop<T>(&mut self, span: Span, message: String) -> Fallible<T> {
         self.work = usize::MAX;
         self.mark_broken(Name::default());
         self.error(span, message)
@@ -419,14 +419,6 @@ impl Description {
         }
     }
 
-    /// Calls `function` once expansion is over.
-    pub fn call(&mut self, function: &Term, arguments: Vec<Term>, span: Span) -> Fallible<Term> {
-        let known = self.records.len();
-        let value = self.apply(function, arguments, span);
-        self.settle_records(known);
-        value
-    }
-
     fn apply(&mut self, callee: &Term, arguments: Vec<Term>, span: Span) -> Fallible<Term> {
         match callee.kind() {
             Kind::Function(function, around) => {
@@ -451,7 +443,7 @@ impl Description {
                 self.evaluate(&function.body, &scope)
             }
             Kind::Name(name) | Kind::Str(name) => match self.global(name, callee.span())? {
-                Some(defined) if matches!(defined.kind(), Kind::Function(..) | Kind::Record(_)) => {
+                Some(defined) if matches!(defined.kind(), Kind::Function(..)) || self.is_banks(&defined) => {
                     self.apply(&defined, arguments, span)
                 }
                 _ => self.call_builtin(name.clone(), arguments, span),

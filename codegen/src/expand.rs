@@ -28,7 +28,7 @@ pub fn expand(loaded: &Loaded, description: &mut Description) -> Fallible<()> {
     for (statement, mut context) in expander.postponed.take().unwrap_or_default() {
         let _ = expander.statement(statement, &mut context);
     }
-    expander.d.settle_records(0);
+    expander.d.settle_records();
     expander.d.spend(0, Span::default())?;
     expander.check_settings();
     Ok(())

@@ -9,6 +9,8 @@ use crate::term::{Kind, Name, Term};
 use std::cell::Cell;
 use std::rc::Rc;
 
+const MAX_RECORDS: usize = 200_000;
+
 /// A field that a `let` or the body of a `defm` sets on the records that have it.
 pub struct Setting {
     pub field: Rc<Field>,
@@ -89,6 +91,9 @@ impl Description {
         span: Span,
         fill: impl FnOnce(&mut Self, RecordId) -> Fallible<()>,
     ) -> Fallible<RecordId> {
+        if self.records.len() == MAX_RECORDS {
+            return self.stop(span, format!("the description expands to more than {MAX_RECORDS} records"));
+        }
         let id = RecordId(self.records.len() as u32);
         let (classes, bases, slots, fields, guards) = Default::default();
         self.records.push(Record {
@@ -334,9 +339,9 @@ impl Description {
         )
     }
 
-    /// Works out and checks every field and guard of the records from number `first` on.
-    pub fn settle_records(&mut self, first: usize) {
-        let mut at = first;
+    /// Works out and checks every field and guard of every record.
+    pub fn settle_records(&mut self) {
+        let mut at = 0;
         while at < self.records.len() {
             for index in 0..self.records[at].slots.len() {
                 let ty = self.records[at].slots[index].ty.clone();

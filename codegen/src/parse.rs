@@ -264,11 +264,11 @@ fn explain(entry: Syntax, text: &str) -> (usize, String) {
     let before =
         text[..reached].trim_end_matches(|c: char| in_word && c.is_ascii() && scan::is_letter(c as u8));
     let position = text.len() - text[before.len()..].trim_start_matches([' ', '\n']).len();
-    let closers = [";", ",", ")", "]", "}", "=>", "=", "{", "\""].into_iter().filter(|token| wants(token));
+    let closers =
+        [";", ",", ")", "]", "}", ">", "=>", "=", "in", "{", "\""].into_iter().filter(|token| wants(token));
     let mut expected: Vec<_> = closers.map(|token| format!("`{token}`")).collect();
-    expected.extend(
-        [">", "in", "->", "x", "(", ":"].iter().filter(|t| wants(t) && !wants("+")).map(|t| format!("`{t}`")),
-    );
+    expected
+        .extend(["->", "x", "(", ":"].iter().filter(|t| wants(t) && !wants("+")).map(|t| format!("`{t}`")));
     let expected = match expected.split_last() {
         _ if position == 0 && entry == Syntax::statement => {
             "a statement, such as `def` or `select`".to_owned()

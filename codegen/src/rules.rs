@@ -336,7 +336,10 @@ impl Lowering<'_> {
             }
             (Some((step @ (Reshape::Split | Reshape::Regroup), ..)), _) => Action::Reshape(step, None),
             (Some((_, _, kind)), _) => {
-                return needs(self, if kind == Some(ValueKind::Type) { "a type" } else { "a number of bits" });
+                return needs(
+                    self,
+                    if kind == Some(ValueKind::Type) { "a type" } else { "a number of bits" },
+                );
             }
             (None, Some(message)) if &*word == "refuse" => {
                 return Ok(Action::Refuse(d.text(message)?.to_string()));

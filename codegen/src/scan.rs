@@ -95,10 +95,12 @@ const OTHER_KEYWORDS: [&str; 10] = [
     "extern",
 ];
 
-/// The word or the character at the start of `text`.
+/// The word or the sign at the start of `text`.
 pub fn first_token(text: &str) -> &str {
-    let letters = text.bytes().take_while(|&byte| is_letter(byte)).count();
-    &text[..text.ceil_char_boundary(letters.max(1))]
+    let sign = usize::from(text.starts_with('$'));
+    let letters = text.bytes().skip(sign).take_while(|&byte| is_letter(byte)).count();
+    let least = if text.starts_with("=>") { 2 } else { 1 };
+    &text[..text.ceil_char_boundary(least.max(sign + letters))]
 }
 
 /// Where the statement ends that starts at `start` and has a mistake at `mistake`.

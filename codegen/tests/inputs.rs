@@ -1,0 +1,161 @@
+//! Files as people save them, input past the limits, libraries and the build-script API.
+
+mod common;
+
+use common::{compile, files};
+use std::path::Path;
+use tinsel_codegen::{Build, Disk};
+
+#[test]
+fn the_same_description_gives_the_same_code_from_any_folder() {
+    let code = |root: &Path, library: &Path| {
+        tinsel_codegen::compile(root, &Disk::new().library(library)).unwrap().to_rust().to_string()
+    };
+    let library = Path::new("../rules").canonicalize().unwrap();
+    assert!(
+        code(Path::new("amdgpu/amdgpu.tin"), Path::new("../rules"))
+            == code(&library.join("amdgpu/amdgpu.tin"), &library)
+    );
+}
+
+#[test]
+fn line_ends_tabs_marks_and_comments_change_nothing() {
+    let clean = std::fs::read_to_string("tests/pass/results.tin").unwrap();
+    let bytes = |text: &str| {
+        tinsel_codegen::compile_text("tests/pass/x.tin", text, &files()).unwrap().tables.to_bytes()
+    };
+    let saved = clean
+        .replace("; ", "; /* größe /* \" */ */ ")
+        .replace(" =>", "\t=>")
+        .replace('\n', " // 注释 \"\r\n");
+    assert!(bytes(&format!("\u{feff}{saved}")) == bytes(&clean));
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let nested = |open: &str, close: &str| format!("const X = {}1{};", open.repeat(5000), close.repeat(5000));
+    let doubling =
+        |line: &str| format!("combine (G_FREEZE const:$x) => {{ let x = $x; {} x }};", line.repeat(60));
+    let tree = (0..6).fold("_".to_owned(), |tree, _| format!("(G_ADD {tree}, {tree})"));
+    let cases = [
+        (nested("(", ")"), "nested more than 200 deep"),
+        (nested("[", "]"), "nested more than 200 deep"),
+        (nested("if ", " { 1 }"), "nested more than 200 deep"),
+        (nested("A<", ">"), "nested more than 200 deep"),
+        (nested("<2 x ", ">"), "nested more than 200 deep"),
+        (nested("- ", ""), "more than 1000 operands and operators"),
+        (nested("1 + ", ""), "more than 1000 operands and operators"),
+        (
+            nested("if Fast { 1 } else ", "").replace("else 1;", "else { 1 };"),
+            "more than 1000 operands and operators",
+        ),
+        ("let cost = 1 in ".repeat(5000) + "def A;", "nested more than 200 deep"),
+        ("/* /* */".into(), "never ends"),
+        ("fn f(x) = f(x) + f(x); const X = f(1);".into(), "recursion"),
+        ("multiclass M { defm : M; defm : M; } defm : M;".into(), "recursion"),
+        ("class A { code next = A<>; } def : A;".into(), "records"),
+        ("const X = [n for n in 0..1 << 40];".into(), "cannot be a list"),
+        (
+            "fn f(l, n) = if n == 0 { l } else { f(l + l, n - 1) }; const X = f([1], 60);".into(),
+            "expands to more than",
+        ),
+        (
+            "fn f(s, n) = if n == 0 { s } else { f(s # s, n - 1) }; const X = f(\"a\", 60);".into(),
+            "expands to more than",
+        ),
+        (doubling("let x = x + x;"), "values in one rule"),
+        (doubling("let x = [x, x];"), "values in one rule"),
+        (format!("combine {tree} => 0;"), "variants of one rule"),
+        (
+            format!("combine (G_FREEZE $x) => {{ let x = $x; {} x }};", "let x = (G_FREEZE x);".repeat(300)),
+            "new registers",
+        ),
+    ];
+    for (text, wanted) in cases {
+        let mistakes = compile(&text).map(drop).unwrap_err();
+        let messages: Vec<_> = mistakes.errors().iter().map(|error| error.message()).collect();
+        assert!(
+            matches!(&messages[..], [only] if only.contains(wanted)),
+            "{}: {messages:?}",
+            &text[..text.len().min(60)]
+        );
+    }
+}
+
+#[test]
+fn input_at_the_limit_of_nesting_compiles() {
+    let text = format!("const X = {}7{}; export X;", "({ ".repeat(99), " })".repeat(99));
+    assert_eq!(compile(&text).unwrap().tables.export("X"), Some(tinsel_tables::Export::Int(7)));
+}
+
+#[test]
+fn damaged_descriptions_give_messages_and_no_panic() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut refused = 0;
+    for name in ["patterns", "results", "operand_patterns", "arms", "records"] {
+        let text = std::fs::read_to_string(format!("tests/pass/{name}.tin")).unwrap();
+        let words: Vec<_> = text.split_once('\n').unwrap().1.split_inclusive([' ', '(', ',', ':']).collect();
+        for _ in 0..12 {
+            let mut damaged = words.clone();
+            (0..6).for_each(|_| damaged[rng.usize(..words.len())] = words[rng.usize(..words.len())]);
+            if let Err(mistakes) = compile(&damaged.concat()) {
+                assert!(mistakes.render(false).starts_with("error: "));
+                refused += 1;
+            }
+        }
+    }
+    assert!(refused > 30);
+}
+
+#[test]
+fn includes_may_not_go_on_for_ever() {
+    let folder = tempfile::tempdir().unwrap();
+    for n in 0..70 {
+        std::fs::write(folder.path().join(format!("{n}.tin")), format!("include \"{}.tin\";", n + 1))
+            .unwrap();
+    }
+    let mistakes = tinsel_codegen::compile(folder.path().join("0.tin"), &files()).unwrap_err();
+    assert!(mistakes.to_string().contains("up to 64 includes from the root"), "{mistakes}");
+}
+
+#[test]
+fn a_library_may_lie_in_memory() {
+    let library = |path: &str| match path {
+        "lib/a.tin" => Some("include \"../lib/./b.tin\"; include \"lib/b.tin\";"),
+        "lib/b.tin" => Some("const ANSWER = 42; export ANSWER;"),
+        _ => None,
+    };
+    let text = "include \"include/toy.tin\"; include \"lib/a.tin\";";
+    let compiled = tinsel_codegen::compile_text("tests/root.tin", text, &files().embedded(library)).unwrap();
+    assert_eq!(compiled.tables.export("ANSWER"), Some(tinsel_tables::Export::Int(42)));
+    assert!(
+        ["root.tin", "include/toy.tin", "lib/b.tin"]
+            .iter()
+            .all(|name| compiled.tables.files.contains(&name.to_string()))
+    );
+    assert!(
+        compiled.files.iter().all(|path| path.is_file())
+            && compiled.files.iter().any(|path| path.ends_with("toy.tin"))
+    );
+}
+
+#[test]
+fn a_build_writes_code_or_leaves_the_old_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = folder.path().join("toy.rs");
+    Build::new("tests/pass/records.tin").library("../rules").write(&output).unwrap();
+    let code = std::fs::read_to_string(&output).unwrap();
+    assert!(code.contains("pub r#vreg_64 : :: tinsel_engine :: tables :: ClassId"));
+    let error = Build::new("tests/fail/rules.tin").library("../rules").write(&output).unwrap_err();
+    assert!(error.to_string().contains("did you mean `G_ADD`?"));
+    assert!(std::fs::read_to_string(&output).unwrap() == code);
+}
+
+#[test]
+fn the_first_example_in_the_manual_compiles() {
+    let manual = std::fs::read_to_string("../docs/language.md").unwrap();
+    let tables = tinsel_codegen::compile_text("toy.tin", manual.split("```").nth(1).unwrap(), &files())
+        .unwrap()
+        .tables;
+    assert!(tables.opcode_named("ADDI").is_some());
+}
