@@ -99,6 +99,12 @@ impl Deriver<'_> {
                 self.input(name, inner, &mut qualifiers)?;
                 inner.clone()
             }
+            Kind::Call(function, arguments)
+                if let [value, _] = &arguments[..]
+                    && self.keeps_value(function, value) =>
+            {
+                self.operand(value)?
+            }
             Kind::Result { of, index, count } => {
                 Term::new(Kind::Result { of: self.operand(of)?, index: *index, count: *count }, span)
             }
@@ -107,6 +113,17 @@ impl Deriver<'_> {
         Ok(qualifiers
             .into_iter()
             .fold(core, |rest, qualifier| Term::new(Kind::Qualified(qualifier, rest), span)))
+    }
+
+    /// Whether `function` only gives the immediate `value` a size.
+    fn keeps_value(&self, function: &str, value: &Term) -> bool {
+        let Kind::Variable(name) = value.kind() else { return false };
+        self.info.inputs().iter().filter(|input| input.name == *name).any(|input| {
+            matches!(
+                (function, input.kind),
+                ("sext", OperandKind::Immediate { .. }) | ("zext", OperandKind::Immediate { min: 0.., .. })
+            )
+        })
     }
 
     /// Adds what the operand `name` demands, where it first stands.

@@ -415,6 +415,7 @@ impl Description {
     fn is_banks(&self, term: &Term) -> bool {
         match term.kind() {
             Kind::List(all) => all.first().is_some_and(|first| self.is_banks(first)),
+            Kind::If(_, then, _) => self.is_banks(then),
             _ => self.as_record(term, "Bank").is_some(),
         }
     }
@@ -453,6 +454,14 @@ impl Description {
                 let (then, otherwise) =
                     (self.apply(then, arguments.clone(), span)?, self.apply(otherwise, arguments, span)?);
                 Ok(Term::new(Kind::If(condition.clone(), then, otherwise), span))
+            }
+            // A bank may be called `scalar`, say, without hiding that function.
+            Kind::Record(id)
+                if arguments
+                    .first()
+                    .is_some_and(|first| !self.is_banks(first) && !matches!(first.kind(), Kind::Name(_))) =>
+            {
+                self.call_builtin(self[*id].name.clone(), arguments, span)
             }
             Kind::Record(_) | Kind::List(_) => {
                 let mut banks = Vec::new();

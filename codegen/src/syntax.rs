@@ -342,7 +342,7 @@ impl Reader<'_> {
             }
             let first = self.value(next(parts))?;
             let assigned = optional(parts, Syntax::value).map(|part| self.value(part)).transpose()?;
-            let (is_closed, is_last) = (parts.next().is_some(), all.len() == 0);
+            let (is_closed, is_last) = (parts.next().is_some(), all.is_empty());
             let last = assigned.as_ref().unwrap_or(&first);
             if !is_closed && !is_last && !matches!(last.form, Form::If(..) | Form::Block(..)) {
                 return Err(self.error(last.span, "expected `;` after this"));
