@@ -1,0 +1,148 @@
+//! llc takes every target instruction as its record describes it.
+
+use crate::instances::{Instance, instance, target_opcodes};
+use crate::{CHIPS, TABLES, document, subtarget};
+use std::process::Command;
+use tinsel_tables::{Opcode, Subtarget, Traits};
+
+/// What llc says against `mir`, which is nothing if it accepts it.
+fn complaints(chip: &str, mir: &str, flags: &[&str]) -> String {
+    let file = tempfile::Builder::new().suffix(".mir").tempfile().unwrap();
+    std::fs::write(&file, mir).unwrap();
+    let mut llc = Command::new("llc-22");
+    llc.env("LLVM_DISABLE_SYMBOLIZATION", "1");
+    llc.args([
+        "-mtriple=amdgcn-amd-amdhsa",
+        "-mcpu",
+        chip,
+        "-mattr=-real-true16",
+        "-verify-machineinstrs",
+        "-o",
+        "-",
+    ]);
+    let output = llc.args(flags).arg(file.path()).output().expect("llc-22 is on PATH");
+    let said = String::from_utf8_lossy(&output.stderr);
+    let is_news = |line: &&str| {
+        ["***", "- instruction", "- operand", "Expected", "error:", "ERROR", "operands"]
+            .iter()
+            .any(|word| line.contains(word))
+    };
+    if output.status.success() {
+        String::new()
+    } else {
+        said.lines().filter(is_news).take(8).fold("failed".into(), |all, line| all + "\n  " + line)
+    }
+}
+
+/// With each immediate at the least that is usual, and with sources as registers or as constants.
+fn plain_instance(chip: &Subtarget, opcode: Opcode, constants: bool) -> Instance {
+    let name = &TABLES[opcode].name;
+    // An image's shape must have as many coordinates as the address has words, less the level.
+    let words = (1..=4)
+        .find(|n| name.contains(&format!("_V{n}_gfx11")) || name.contains(&format!("_V{n}_nsa")))
+        .unwrap_or(1);
+    let dim = words - 1 - i64::from(name.contains("_MIP_") || name.contains("_L_"));
+    // GFX9 has room for only one scalar register here.
+    let is_constant =
+        |operand: &str| constants && operand == "src0" || name == "V_WRITELANE_B32" && operand == "src1";
+    instance(chip, opcode, "", |operand, range| match range {
+        None => (is_constant(operand) && !name.contains("DIV_SCALE")).then_some(1),
+        Some(_) if operand == "dim" => Some(if dim == 3 { 7 } else { dim }),
+        Some(_) if operand == "dmask" => Some(1),
+        Some((min, max)) => Some(0.clamp(min, max)),
+    })
+}
+
+fn function(chip: &Subtarget, opcode: Opcode, constants: bool) -> String {
+    let (Instance { inputs, results, mut text }, traits) =
+        (plain_instance(chip, opcode, constants), TABLES[opcode].traits);
+    if TABLES[opcode].name.contains("DIV_SCALE") {
+        text = text.replace("%src0,", "%src1,");
+    }
+    let kinds = [(Traits::MAY_LOAD, "load "), (Traits::MAY_STORE, "store ")];
+    let access: String =
+        kinds.iter().filter(|(kind, _)| traits.contains(*kind)).map(|(_, word)| *word).collect();
+    if !access.is_empty() && !traits.contains(Traits::VARIADIC_INPUTS) {
+        text += &format!(" :: ({access}(s32))");
+    }
+    let inputs: String = inputs
+        .iter()
+        .map(|(name, class)| format!("{name}:{class} = IMPLICIT_DEF\nS_NOP 0, implicit {name}\n"))
+        .collect();
+    let uses: String = results.iter().map(|name| format!(", implicit {name}")).collect();
+    let (before, after) = match &*TABLES[opcode].name {
+        "ADJCALLSTACKUP" => ("", "ADJCALLSTACKDOWN 0, 0, implicit-def $scc\n"),
+        "ADJCALLSTACKDOWN" => ("ADJCALLSTACKUP 0, 0, implicit-def $scc\n", ""),
+        _ => ("", ""),
+    };
+    let successors = if traits.contains(Traits::BARRIER) && !traits.contains(Traits::BRANCH) {
+        ""
+    } else {
+        "successors: %bb.1\n"
+    };
+    let state = "$scc = IMPLICIT_DEF\n$vcc = IMPLICIT_DEF\n$m0 = IMPLICIT_DEF\n";
+    let body = format!("{successors}{state}{inputs}{before}{text}\n{after}bb.1:\nS_ENDPGM 0{uses}");
+    document(&format!("f_{}", TABLES[opcode].name), &body)
+        .replace("body:", "tracksRegLiveness: true\nframeInfo: { adjustsStack: true }\nbody:")
+}
+
+/// Halves `functions` until it has found each that llc refuses.
+fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
+    match (complaints(chip, &functions.concat(), flags), functions) {
+        (said, _) if said.is_empty() => said,
+        (said, [only]) => format!("{chip} {}: {said}\n", only.lines().nth(1).unwrap()),
+        _ => functions.chunks(functions.len().div_ceil(2)).map(|half| refused(chip, half, flags)).collect(),
+    }
+}
+
+fn check(flags: &[&str], constants: bool, takes: impl Fn(Opcode) -> bool) {
+    let on_chip = |name: &str| {
+        let chip = subtarget(name);
+        let functions: Vec<_> = target_opcodes(&chip)
+            .filter(|&opcode| takes(opcode))
+            .map(|opcode| function(&chip, opcode, constants))
+            .collect();
+        assert!(functions.len() > 500);
+        refused(name, &functions, flags)
+    };
+    let wrong = CHIPS.map(on_chip).concat();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[test]
+#[ignore = "needs llc-22"]
+fn the_verifier_accepts_each() {
+    check(&["-run-pass=none"], false, |_| true);
+}
+
+#[test]
+#[ignore = "needs llc-22"]
+fn the_verifier_accepts_each_with_a_constant() {
+    check(&["-run-pass=none"], true, |_| true);
+}
+
+/// The verifier does not ask whether a chip has an instruction, but encoding does.
+#[test]
+#[ignore = "needs llc-22"]
+fn each_is_encoded() {
+    let needs_context = |opcode: Opcode| {
+        TABLES[opcode].traits.intersects(Traits::TERMINATOR | Traits::PROLOGUE | Traits::VARIADIC_INPUTS)
+    };
+    check(&["-O0", "-start-before=finalize-isel", "-filetype=obj"], false, |opcode| !needs_context(opcode));
+}
+
+#[test]
+#[ignore = "needs llc-22"]
+fn llc_knows_each_class_and_subregister() {
+    let classes =
+        TABLES.classes.iter().zip(0..).map(|(class, n)| format!("%{n}:{} = IMPLICIT_DEF\n", class.name));
+    let parts = TABLES.subregs.iter().map(|part| format!("KILL %subreg.{}\n", part.name));
+    let registers = TABLES.registers.iter().map(|register| format!("KILL undef ${}\n", register.name));
+    let functions = classes
+        .chain(parts)
+        .chain(registers)
+        .enumerate()
+        .map(|(n, line)| document(&format!("f{n} # {}", line.trim()), &line));
+    let wrong = refused("gfx1100", &functions.collect::<Vec<_>>(), &["-run-pass=none"]);
+    assert!(wrong.is_empty(), "{wrong}");
+}
