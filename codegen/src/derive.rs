@@ -35,7 +35,7 @@ pub fn derive(d: &Description, r: &Resolved, info: &InstructionInfo) -> Fallible
         conditions: deriver.conditions,
         result: Some(Term::new(Kind::Instruction(built), span)),
         priority: 0,
-        tolerance: 0,
+        tolerance: Default::default(),
         order: info.record.0 as usize,
     }))
 }

@@ -93,7 +93,7 @@ pub struct Rule {
     pub conditions: Vec<Term>,
     pub result: Option<Term>,
     pub priority: i64,
-    pub tolerance: u32,
+    pub tolerance: tinsel_tables::Tolerance,
     /// How many records were defined before it.
     pub order: usize,
 }

@@ -69,6 +69,7 @@ fn rust_type(kind: ValueKind) -> TokenStream {
         ValueKind::Bool => quote!(::core::primitive::bool),
         ValueKind::Type => quote!(::tinsel_engine::tables::Ty),
         ValueKind::Reg => quote!(::tinsel_engine::mir::Reg),
+        ValueKind::Text => quote!(&::core::primitive::str),
         ValueKind::Inst => quote!(::tinsel_engine::mir::InstId),
     }
 }
@@ -90,14 +91,19 @@ fn hooks(all: &[HookSignature]) -> TokenStream {
     });
     let entries = all.iter().map(|HookSignature { name, parameters, result }| {
         let (function, result) = (identifier(name), value_kind(*result));
-        let (kinds, indices) = (parameters.iter().copied().map(value_kind), (0..parameters.len()).map(Literal::usize_unsuffixed));
+        let kinds = parameters.iter().copied().map(value_kind);
+        let values = parameters.iter().enumerate().map(|(index, kind)| match kind {
+            ValueKind::Text => quote!(&tables.strings[arguments[#index] as usize]),
+            _ => quote!(::tinsel_engine::HookValue::from_raw(arguments[#index])),
+        });
         quote! {
             ::tinsel_engine::Hook {
                 name: #name,
                 parameters: &[#(#kinds),*],
                 result: #result,
                 call: |cx, arguments| {
-                    H::#function(cx, #(::tinsel_engine::HookValue::from_raw(arguments[#indices])),*).map(::tinsel_engine::HookValue::into_raw)
+                    let tables = cx.tables;
+                    H::#function(cx, #(#values),*).map(::tinsel_engine::HookValue::into_raw)
                 },
             }
         }

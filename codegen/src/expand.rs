@@ -240,7 +240,9 @@ impl<'a> Expander<'a> {
                 let fields =
                     self.d.records.iter().flat_map(|record| record.fields.keys()).map(|name| &**name);
                 let error = Diagnostic::new(*span, format!("no record or rule inside has a field `{name}`"));
-                self.d.reporter.report(error.suggest(name, fields.chain(["priority", "tolerance"])));
+                self.d.reporter.report(
+                    error.suggest(name, fields.chain(["priority", "tolerance", "absolute_tolerance"])),
+                );
             }
         }
     }
@@ -344,10 +346,13 @@ impl<'a> Expander<'a> {
         Ok(())
     }
 
-    fn properties(&mut self, context: &Context) -> Fallible<(i64, u32)> {
+    fn properties(&mut self, context: &Context) -> Fallible<(i64, tinsel_tables::Tolerance)> {
         Ok((
             self.property("priority", i32::MIN.into(), context)?,
-            self.property("tolerance", 0, context)? as u32,
+            tinsel_tables::Tolerance {
+                relative: self.property("tolerance", 0, context)? as u32,
+                absolute: self.property("absolute_tolerance", 0, context)? as u32,
+            },
         ))
     }
 

@@ -86,6 +86,7 @@ fn describe(kind: ValueKind) -> &'static str {
         ValueKind::Bool => "a `bool`",
         ValueKind::Type => "a type",
         ValueKind::Reg => "a register",
+        ValueKind::Text => "a string",
         ValueKind::Inst => "an instruction",
     }
 }
@@ -139,6 +140,14 @@ impl Lowering<'_> {
             Kind::Bool(value) => (Expr::Literal((*value).into()), Bool),
             Kind::Float(_) => {
                 return self.error(span, "a float has no size here: write `float_bits(1.0, 32)`");
+            }
+            Kind::Str(text) if wanted == Some(Text) => {
+                let strings = &mut self.r.tables.strings;
+                let index = strings.iter().position(|known| **known == **text).unwrap_or_else(|| {
+                    strings.push(text.to_string());
+                    strings.len() - 1
+                });
+                (Expr::Literal(index as i64), Text)
             }
             Kind::Variable(name) => self.variable(name, term, wanted)?,
             Kind::Not(operand) => match self.infer(operand, wanted)? {

@@ -222,7 +222,8 @@ fn arm(reader: Reader, parts: &mut Pairs<Syntax>) -> Fallible<Arm> {
 }
 
 /// How the language spells each kind of value.
-pub const VALUE_KINDS: [(&str, ValueKind); 5] = [
+pub const VALUE_KINDS: [(&str, ValueKind); 6] = [
+    ("string", ValueKind::Text),
     ("int", ValueKind::Int),
     ("bool", ValueKind::Bool),
     ("type", ValueKind::Type),
@@ -231,14 +232,19 @@ pub const VALUE_KINDS: [(&str, ValueKind); 5] = [
 ];
 
 fn hook(reader: Reader, parts: &mut Pairs<Syntax>) -> Fallible<StatementKind> {
-    let kind =
-        |part: Pair| match VALUE_KINDS.iter().find(|(name, _)| *name == part.as_str()) {
-            Some((_, kind)) => Ok(*kind),
-            None => Err(reader
-                .error(reader.span(&part), "a hook's types are `int`, `bool`, `type`, `Reg` and `Inst`")),
-        };
+    let kind = |part: Pair| match VALUE_KINDS.iter().find(|(name, _)| *name == part.as_str()) {
+        Some((_, kind)) => Ok(*kind),
+        None => Err(reader.error(
+            reader.span(&part),
+            "a hook's types are `int`, `bool`, `type`, `string`, `Reg` and `Inst`",
+        )),
+    };
     let name = reader.word(&next(parts));
-    let result = kind(parts.next_back().expect("the grammar has a result type"))?;
+    let last = parts.next_back().expect("the grammar has a result type");
+    let (span, result) = (reader.span(&last), kind(last)?);
+    if result == ValueKind::Text {
+        return Err(reader.error(span, "a hook can take a string, but not give one"));
+    }
     let parameters = parts.skip(1).step_by(2).map(kind).collect::<Fallible<_>>()?;
     let signature = HookSignature { name: name.name.to_string(), parameters, result };
     Ok(StatementKind::Hook(name, signature))

@@ -19,6 +19,8 @@ pub enum ValueKind {
     Bool,
     /// `type`: [`Ty::raw`](crate::Ty::raw).
     Type,
+    /// `string`: an index into [`Tables::strings`]. Only hooks take one.
+    Text,
     /// `Reg`: a virtual register.
     Reg,
     /// `Inst`: an instruction.

@@ -95,6 +95,8 @@ pub struct Tables {
     pub patterns: Vec<OperandPattern>,
     /// The Rust functions that rules call.
     pub hooks: Vec<HookSignature>,
+    /// The strings that rules pass to them.
+    pub strings: Vec<String>,
     /// The records that Rust may name.
     pub exports: Vec<(String, Export)>,
     /// The files that [`Origin`]s point into.

@@ -157,6 +157,15 @@ pub struct Origin {
     pub line: u32,
 }
 
+/// The error that a rule on floats may make.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Tolerance {
+    /// In units in the last place of the result.
+    pub relative: u32,
+    /// In units in the last place of 1.0. A rule that has this promises it for inputs within ±π.
+    pub absolute: u32,
+}
+
 /// A rule.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rule {
@@ -166,8 +175,8 @@ pub struct Rule {
     pub origin: Origin,
     /// Whether it was derived from an instruction's semantics.
     pub derived: bool,
-    /// How far its result may be from the exact one, in units in the last place.
-    pub tolerance: u32,
+    /// How far its result may be from the exact one.
+    pub tolerance: Tolerance,
     /// What must hold, in an order in which each test uses only slots that earlier ones filled.
     pub tests: Vec<Test>,
     /// What to do then.
