@@ -1,1 +1,43 @@
-//! Tinsel.
+//! Tinsel: a rule-based instruction selector generator, and an AMDGPU selector built with it.
+//!
+//! This crate is the front door. [`compile`] selects instructions for MIR, [`check`] compiles a rule
+//! file, and [`Description::verify`] tests its rules against instruction semantics. The `tinsel` command is a thin
+//! shell over these three.
+//!
+//! ```
+//! let mir = "
+//! ---
+//! name: add
+//! tracksRegLiveness: true
+//! body: |
+//!   bb.0:
+//!     liveins: $vgpr0, $vgpr1
+//!     %0:_(s32) = COPY $vgpr0
+//!     %1:_(s32) = COPY $vgpr1
+//!     %2:_(s32) = G_ADD %0, %1
+//!     $vgpr0 = COPY %2
+//! ";
+//! let options = tinsel::Options { cpu: Some("gfx1100".into()), ..Default::default() };
+//! let output = tinsel::compile(mir, &options)?;
+//! assert!(output.mir().contains("V_ADD_U32_e64"));
+//! # Ok::<(), tinsel::Error>(())
+//! ```
+//!
+//! To generate a selector for a target of your own, depend on `tinsel-engine` and on either
+//! `tinsel-macros` or `tinsel-codegen`. [`compile_with`] drives such a target as it does AMDGPU.
+
+mod compile;
+mod error;
+mod machine;
+mod options;
+mod rules;
+mod statistics;
+
+pub use compile::{Output, compile, compile_with};
+pub use error::Error;
+pub use options::{OnFailure, Options, Passes};
+pub use rules::{Description, check};
+pub use statistics::Statistics;
+pub use tinsel_codegen::Diagnostics;
+pub use tinsel_engine::{self as engine, Stage};
+pub use tinsel_verify::{Effort, Finding, Report, Verdict};

@@ -6,7 +6,7 @@
 
 use crate::builder::{Operands, Regs};
 use crate::sweep::{Sweep, entry};
-use crate::{Context, PassResult, Refusal, Stage};
+use crate::{Context, PassResult, Refusal, Stage, lane_masks, uniformity};
 use tinsel_mir::{BlockId, InstId, Operand, Reg};
 use tinsel_tables::{Action, BankId, OperandKind, Traits, Ty, op};
 
@@ -31,6 +31,9 @@ impl Context<'_> {
                 next = self.function[inst].next();
             }
         }
+        let is_source = |_: &_, inst: InstId| is_source[inst.index()];
+        let found = uniformity::analyze(self.function, self.tables, &flow.cfg, &flow.cycles, is_source);
+        lane_masks::lower(self.function, self.tables, &flow.cfg, &flow.cycles, &found);
         Ok(())
     }
 

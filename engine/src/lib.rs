@@ -27,5 +27,5 @@ pub use hook::{BindError, Exported, Hook, HookFn, HookValue, export};
 pub use known_bits::KnownBits;
 pub use matcher::Match;
 pub use stage::{Authorship, Stage};
-pub use target::Target;
+pub use target::{Setting, Target};
 pub use {tinsel_ir as ir, tinsel_mir as mir, tinsel_tables as tables};

@@ -37,9 +37,7 @@ impl Context<'_> {
             return Ok(());
         }
         match self.tables[self.function[inst].opcode].kind {
-            OpcodeKind::Target => self.constrain_operands(inst),
-            OpcodeKind::Pseudo if self.function[inst].opcode == op::COPY => self.check_copy(inst),
-            OpcodeKind::Pseudo => Ok(()),
+            OpcodeKind::Target | OpcodeKind::Pseudo => self.constrain(inst),
             OpcodeKind::Generic | OpcodeKind::Intrinsic => {
                 let Some(found) = self.find(RuleSetId::SELECT, inst)? else {
                     return self.select_structure(inst);
@@ -53,6 +51,16 @@ impl Context<'_> {
                 }
                 self.apply(found, inst).map(drop)
             }
+        }
+    }
+
+    /// Gives the registers of a selected instruction the classes that it needs, with copies if need be.
+    #[inline]
+    pub fn constrain(&mut self, inst: InstId) -> Result<(), Refusal> {
+        match self.function[inst].opcode {
+            _ if self.function[inst].is_erased() => Ok(()),
+            op::COPY => self.check_copy(inst),
+            _ => self.constrain_operands(inst),
         }
     }
 

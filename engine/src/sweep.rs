@@ -9,7 +9,7 @@ use crate::matcher::Match;
 use crate::reshape::is_merge;
 use crate::{Context, PassResult, Refusal, Stage};
 use tinsel_mir::{BlockId, InstId, Operand, Reg};
-use tinsel_tables::{Action, Divergence, OpcodeKind, Reshape, Rule, RuleSetId, op};
+use tinsel_tables::{Action, Divergence, Expr, OpcodeKind, Reshape, Rule, RuleSetId, op};
 
 /// How deep rewrites of rewrites may go before the rules are taken to loop.
 const MAX_DEPTH: usize = 200;
@@ -282,19 +282,17 @@ impl<'a> Context<'a> {
     /// Does what `found`, the latest match, says to do with `root`.
     /// Gives the rule that replaced it, which for `lower` or a strategy is one of theirs.
     pub fn apply(&mut self, found: Match<'a>, root: InstId) -> Result<Option<&'a Rule>, Refusal> {
-        let mut evaluate =
-            |argument: &Option<_>| argument.as_ref().map(|expr| self.evaluate(expr, found.frame));
         match &found.rule.action {
             Action::Keep | Action::Map { .. } => return Ok(None),
             Action::Refuse(reason) => return Err(Refusal::new(reason.as_str())),
             Action::Rewrite(rewrite) => self.rewrite(found, rewrite)?,
             Action::Reshape(step, argument) => {
-                let argument = evaluate(argument);
+                let argument = self.argument_of(found, argument);
                 self.unless_refused(())?;
                 self.reshape(root, *step, argument)?;
             }
             Action::Apply(set, argument) => {
-                self.matches.argument = evaluate(argument).unwrap_or(0);
+                self.matches.argument = self.argument_of(found, argument).unwrap_or(0);
                 let Some(inner) = self.find(*set, root)? else {
                     let (by, name) = (self.tables.describe(found.rule), &self.tables[*set].name);
                     return Err(Refusal::new(format!("{by} says `{name}`, and no such rule matches it")));
@@ -303,6 +301,11 @@ impl<'a> Context<'a> {
             }
         }
         Ok(Some(found.rule))
+    }
+
+    /// The value of `argument`, which is part of the action of `found`, the latest match.
+    pub fn argument_of(&mut self, found: Match<'a>, argument: &Option<Expr>) -> Option<i64> {
+        argument.as_ref().map(|expr| self.evaluate(expr, found.frame))
     }
 
     /// Whether a `divergent` rule matches `inst`.

@@ -1,7 +1,17 @@
 //! What a driver needs from a target: its rules, and the Rust passes around them.
 
 use crate::{Context, Engine, PassResult, Stage};
-use tinsel_tables::FeatureId;
+use tinsel_mir::Yaml;
+use tinsel_tables::{FeatureId, PhysReg};
+
+/// One way in which a function may be set up: what its state says, and what registers then hold.
+#[derive(Clone, Debug, Default)]
+pub struct Setting {
+    /// The function's `machineFunctionInfo`.
+    pub info: Yaml,
+    /// The registers that do not start as the description's execution model says.
+    pub registers: Vec<(PhysReg, i64)>,
+}
 
 /// A description with its hooks bound, and whatever Rust passes it has.
 pub trait Target: Sync {

@@ -1,1 +1,69 @@
-//! Tinsel's AMDGPU target.
+//! The AMDGPU target: the tables of `rules/amdgpu`, their hooks, and the one pass that is no rule.
+
+mod control_flow;
+mod hooks;
+mod inputs;
+mod lds;
+
+/// What the rule compiler makes of the description.
+pub mod rules {
+    tinsel_macros::target!("amdgpu/amdgpu.tin");
+}
+
+pub use hooks::hooks;
+
+use tinsel_engine::mir::Yaml;
+use tinsel_engine::tables::{FeatureId, Tables};
+use tinsel_engine::{BindError, Context, Engine, Hook, PassResult, Setting, Stage, Target};
+
+/// The AMDGPU description, or one that extends it, with its Rust code bound.
+pub struct Amdgpu<'t> {
+    engine: Engine<'t>,
+    exports: rules::Exports,
+}
+
+impl Amdgpu<'static> {
+    /// The description that is built in.
+    pub fn builtin() -> Self {
+        Amdgpu::new(rules::tables(), &[]).expect("the tables and the hooks come from one description")
+    }
+}
+
+impl<'t> Amdgpu<'t> {
+    /// Binds `tables`, which include the AMDGPU description, to its hooks and to `more`.
+    pub fn new(tables: &'t Tables, more: &[Hook]) -> Result<Self, BindError> {
+        Ok(Amdgpu {
+            engine: Engine::new(tables, &[&hooks(), more].concat())?,
+            exports: rules::Exports::bind(tables)?,
+        })
+    }
+}
+
+/// The ways in which a function may be set up that rules tell apart, with `tables` that include AMDGPU's:
+/// with all denormals, and with 32-bit ones flushed.
+pub fn settings(tables: &Tables) -> Vec<Setting> {
+    let flushing = rules::Exports::bind(tables).ok().map(|exports| {
+        let mut mode = Yaml::default();
+        mode.set("fp32-input-denormals", false);
+        mode.set("fp32-output-denormals", false);
+        Setting {
+            info: Yaml::Map(vec![("mode".into(), mode)]),
+            registers: vec![(exports.mode, exports.FLUSHING_MODE)],
+        }
+    });
+    [Setting::default()].into_iter().chain(flushing).collect()
+}
+
+impl Target for Amdgpu<'_> {
+    fn engine(&self) -> &Engine<'_> {
+        &self.engine
+    }
+
+    fn features_of(&self, triple: &str) -> Vec<FeatureId> {
+        triple.split('-').any(|part| part == "amdhsa").then_some(self.exports.HSA).into_iter().collect()
+    }
+
+    fn before(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
+        if stage == Stage::Legalize { control_flow::lower(cx, &self.exports) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> Result<(), tinsel_codegen::BuildError> {
+    tinsel_codegen::Build::new("rules/toy.tin").library(tinsel_rules::DIR).write("toy.rs")
+}

@@ -1,0 +1,158 @@
+//! The command line. `compile` takes llc's flags as llc does: with one dash or two.
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// A rule-based instruction selector for AMDGPU, and the generator behind it.
+#[derive(Parser)]
+#[command(name = "tinsel", version)]
+pub enum Command {
+    /// Select instructions for MIR. Takes llc's flags, with one dash or two.
+    Compile(Box<Compile>),
+    /// Compile a rule file, and report every mistake in it.
+    Check {
+        /// The root of the description.
+        file: PathBuf,
+    },
+    /// Run both sides of each rule on edge and random values.
+    Verify(Verify),
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// The root of the description.
+    pub file: PathBuf,
+    /// Test only the rules that have this in their name or place, such as `maths.tin:`.
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    pub only: String,
+    /// How many matching functions to try for each form of a rule.
+    #[arg(long, value_name = "N", default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..))]
+    pub instances: u16,
+    /// Decides every random choice.
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Language {
+    Mir,
+    Ir,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum FileType {
+    Asm,
+    Obj,
+    Hsaco,
+    Null,
+}
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub struct Compile {
+    /// The file to compile, or `-` for standard input.
+    #[arg(default_value = "-")]
+    pub input: PathBuf,
+    /// Where to write, or `-` for standard output.
+    #[arg(short, default_value = "-")]
+    pub output: PathBuf,
+    /// The input's language, if its name does not end in `.mir` or `.ll`.
+    #[arg(short = 'x')]
+    pub language: Option<Language>,
+    /// `asm` writes MIR when a stage is named to stop at. `null` writes nothing.
+    #[arg(long, default_value = "asm")]
+    pub filetype: FileType,
+
+    /// The target triple, in place of the module's.
+    #[arg(long)]
+    pub mtriple: Option<String>,
+    /// The architecture, in place of the triple's.
+    #[arg(long)]
+    pub march: Option<String>,
+    /// The chip, for functions that name none.
+    #[arg(long)]
+    pub mcpu: Option<String>,
+    /// Features to switch, such as `+wavefrontsize64,-xnack`.
+    #[arg(long, allow_hyphen_values = true)]
+    pub mattr: Vec<String>,
+    /// `-O0` runs no `combine` rules. The other levels are alike.
+    #[arg(short = 'O', default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
+    pub level: u8,
+    /// A description to use in place of the built-in one. It must include that one.
+    #[arg(long, value_name = "FILE")]
+    pub rules: Option<PathBuf>,
+    /// How many threads to use. The default is one for each core.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub jobs: Option<u16>,
+
+    /// Run only these passes: combiner, legalizer, regbankselect, instruction-select, or none.
+    #[arg(long, value_name = "PASS", value_delimiter = ',', conflicts_with_all = ["start", "stop"])]
+    pub run_pass: Vec<String>,
+    /// Start with this pass.
+    #[arg(long, value_name = "PASS", group = "start")]
+    pub start_before: Option<String>,
+    /// Start after this pass, which may also be irtranslator.
+    #[arg(long, value_name = "PASS", group = "start")]
+    pub start_after: Option<String>,
+    /// Write MIR before this pass.
+    #[arg(long, value_name = "PASS", group = "stop")]
+    pub stop_before: Option<String>,
+    /// Write MIR after this pass.
+    #[arg(long, value_name = "PASS", group = "stop")]
+    pub stop_after: Option<String>,
+
+    /// Accepted for llc's sake: there is no other selector.
+    #[arg(long)]
+    pub global_isel: Option<bool>,
+    /// With 0 or 2, mark a function that fails as `failedISel` and go on. 2 also warns.
+    #[arg(long, value_name = "0|1|2", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=2))]
+    pub global_isel_abort: u8,
+    /// Say why each marked function failed.
+    #[arg(long, value_name = "PATTERN")]
+    pub pass_remarks_missed: Option<String>,
+    /// Run the verifier after each pass.
+    #[arg(long)]
+    pub verify_machineinstrs: Option<bool>,
+    /// Leave out fields that have their default value.
+    #[arg(long)]
+    pub simplify_mir: Option<bool>,
+    /// Show encodings in assembly. MIR has none.
+    #[arg(long)]
+    pub show_mc_encoding: Option<bool>,
+    /// Print each function after each pass.
+    #[arg(long)]
+    pub print_after_all: Option<bool>,
+    /// Print the time of each pass.
+    #[arg(long)]
+    pub time_passes: Option<bool>,
+    /// Print how many instructions went in and came out, and the share that rules built.
+    #[arg(long)]
+    pub stats: Option<bool>,
+}
+
+/// Reads the command line, or ends the process with help or a usage error.
+pub fn parse() -> Command {
+    let command = Command::command().mut_subcommand("compile", |compile| compile.mut_args(as_llc_switch));
+    let compile = command.find_subcommand("compile").into_iter().flat_map(|compile| compile.get_arguments());
+    let long_names: Vec<&str> = compile.filter_map(Arg::get_long).chain(["help"]).collect();
+    let with_two_dashes = |word: OsString| {
+        let name = word.to_str().and_then(|word| word.strip_prefix('-')?.split('=').next());
+        let prefix = if name.is_some_and(|name| long_names.contains(&name)) { "-" } else { "" };
+        [prefix.into(), word].into_iter().collect::<OsString>()
+    };
+    let words: Vec<OsString> = std::env::args_os().map(with_two_dashes).collect();
+    Command::from_arg_matches(&command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
+}
+
+/// Lets a switch stand alone, or take `=0` or `=1`.
+fn as_llc_switch(arg: Arg) -> Arg {
+    if arg.get_value_parser().type_id() != std::any::TypeId::of::<bool>()
+        || !matches!(arg.get_action(), ArgAction::Set)
+    {
+        return arg;
+    }
+    let optional = arg.num_args(0..=1).require_equals(true).default_missing_value("1");
+    optional.value_name("0|1").value_parser(BoolishValueParser::new()).hide_possible_values(true)
+}

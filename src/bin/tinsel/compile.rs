@@ -1,0 +1,122 @@
+//! `tinsel compile`.
+
+use crate::arguments::{Compile, FileType, Language};
+use crate::{Stop, print, report, rules};
+use std::path::Path;
+use std::{fs, io};
+use tinsel::{Error, OnFailure, Options, Output, Passes, Stage};
+use tinsel_amdgpu::Amdgpu;
+
+const STANDARD_STREAM: &str = "-";
+
+pub fn run(arguments: Compile) -> Result<(), Stop> {
+    let options = options(&arguments)?;
+    let (name, input) = read(&arguments)?;
+    let located = |error: &Error| match error.place(&input) {
+        Some((line, column)) => format!("{name}:{line}:{column}: {error}"),
+        None => format!("{name}: {error}"),
+    };
+
+    let description = arguments.rules.as_deref().map(rules::load).transpose()?;
+    let target = match &description {
+        Some(description) => {
+            Amdgpu::new(description.tables(), &[]).map_err(|error| Stop::Failed(error.to_string()))?
+        }
+        None => Amdgpu::builtin(),
+    };
+    let output =
+        tinsel::compile_with(&target, &input, &options).map_err(|error| Stop::Failed(located(&error)))?;
+
+    report(output.trace());
+    if arguments.global_isel_abort == 2 || arguments.pass_remarks_missed.is_some() {
+        let kind = if arguments.pass_remarks_missed.is_some() { "remark" } else { "warning" };
+        output.failures.iter().for_each(|failure| report(format_args!("{kind}: {}\n", located(failure))));
+    }
+    if arguments.stats == Some(true) {
+        report(output.statistics.counts());
+    }
+    if arguments.time_passes == Some(true) {
+        report(output.statistics.times());
+    }
+    match arguments.output.as_path() {
+        _ if arguments.filetype == FileType::Null => Ok(()),
+        path if path == Path::new(STANDARD_STREAM) => print(|out| output.write_to(out)),
+        path => save(&output, path).map_err(|error| Stop::Failed(format!("{}: {error}", path.display()))),
+    }
+}
+
+fn options(arguments: &Compile) -> Result<Options, Stop> {
+    if arguments.global_isel == Some(false) {
+        return Err(Stop::Usage("-global-isel=0 asks for SelectionDAG, which Tinsel does not have".into()));
+    }
+    let stops =
+        !arguments.run_pass.is_empty() || arguments.stop_before.is_some() || arguments.stop_after.is_some();
+    if !stops || matches!(arguments.filetype, FileType::Obj | FileType::Hsaco) {
+        let advice = "pass -stop-after=instruction-select to write MIR, and let llc finish it";
+        return Err(Stop::Usage(format!("Tinsel writes no assembly or objects: {advice}")));
+    }
+    let rest_of_triple = arguments.mtriple.as_deref().and_then(|triple| Some(&triple[triple.find('-')?..]));
+    let with_march = |march: &String| format!("{march}{}", rest_of_triple.unwrap_or(""));
+    Ok(Options {
+        triple: arguments.march.as_ref().map(with_march).or(arguments.mtriple.clone()),
+        cpu: arguments.mcpu.clone(),
+        features: arguments.mattr.join(","),
+        passes: passes(arguments).map_err(|error| Stop::Usage(error.to_string()))?,
+        optimize: arguments.level > 0,
+        on_failure: if arguments.global_isel_abort == 1 { OnFailure::Stop } else { OnFailure::Mark },
+        verify_each: arguments.verify_machineinstrs == Some(true),
+        simplify: arguments.simplify_mir == Some(true),
+        trace: arguments.print_after_all == Some(true),
+        jobs: arguments.jobs.map_or(0, usize::from),
+    })
+}
+
+fn passes(arguments: &Compile) -> Result<Passes, Error> {
+    if !arguments.run_pass.is_empty() {
+        let mut stages = Vec::new();
+        for name in arguments.run_pass.iter().filter(|&name| name != "none") {
+            stages.extend(&Stage::ALL[Passes::positions_of(name)?]);
+        }
+        // llc has two passes for our one that chooses banks.
+        stages.dedup();
+        return Ok(Passes::only(&stages));
+    }
+    let edge = |before: &Option<String>, after: &Option<String>| match (before, after) {
+        (Some(name), _) => Passes::positions_of(name).map(|positions| Some(positions.start)),
+        (_, Some(name)) => Passes::positions_of(name).map(|positions| Some(positions.end)),
+        _ => Ok(None),
+    };
+    let start = edge(&arguments.start_before, &arguments.start_after)?.unwrap_or(0);
+    let end = edge(&arguments.stop_before, &arguments.stop_after)?.unwrap_or(Stage::ALL.len());
+    if end < start { Err(Error::StopBeforeStart) } else { Ok(Passes::between(start..end)) }
+}
+
+/// The input's name for messages, and its text.
+fn read(arguments: &Compile) -> Result<(String, String), Stop> {
+    let path = &arguments.input;
+    let is_standard = path == Path::new(STANDARD_STREAM);
+    let name = if is_standard { "<stdin>".into() } else { path.display().to_string() };
+    let is_named_as_ir = path.extension().is_some_and(|extension| extension == "ll" || extension == "bc");
+    if arguments.language.map_or(is_named_as_ir, |language| language == Language::Ir) {
+        let advice = "make it with `llc -global-isel -stop-after=irtranslator`";
+        return Err(Stop::Failed(format!("{name}: this is LLVM IR, and Tinsel compiles MIR: {advice}")));
+    }
+    match if is_standard { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) } {
+        Ok(text) => Ok((name, text)),
+        Err(error) => Err(Stop::Failed(format!("{name}: {error}"))),
+    }
+}
+
+/// Writes the whole file or leaves it as it was.
+fn save(output: &Output, path: &Path) -> io::Result<()> {
+    // Through a link, the file that it names is replaced. A device or a pipe cannot be.
+    let path = fs::canonicalize(path).unwrap_or(path.into());
+    if path.exists() && !path.is_file() {
+        return output.write_to(&mut fs::File::create(path)?);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    output.write_to(&mut file)?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! The `tinsel` command.
+
+mod arguments;
+mod compile;
+mod rules;
+
+use arguments::Command;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// How a run ends when it does not succeed.
+enum Stop {
+    /// Bad input or a failed check, with the message that follows `error: `.
+    Failed(String),
+    /// The same, and the messages are already printed.
+    Reported,
+    /// Bad usage.
+    Usage(String),
+}
+
+fn main() -> ExitCode {
+    let outcome = match arguments::parse() {
+        Command::Compile(arguments) => compile::run(*arguments),
+        Command::Check { file } => rules::check(&file),
+        Command::Verify(arguments) => rules::verify(&arguments),
+    };
+    let (status, message) = match outcome {
+        Ok(()) => (0, None),
+        Err(Stop::Reported) => (1, None),
+        Err(Stop::Failed(message)) => (1, Some(message)),
+        Err(Stop::Usage(message)) => (2, Some(message)),
+    };
+    if let Some(message) = message {
+        report(format_args!("error: {message}\n"));
+    }
+    ExitCode::from(status)
+}
+
+/// Writes to standard error. If that fails, there is nowhere left to say so.
+fn report(text: impl std::fmt::Display) {
+    let _ = write!(io::stderr().lock(), "{text}");
+}
+
+/// Writes to standard output. A reader that has seen enough is no failure.
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Stop> {
+    let mut out = io::stdout().lock();
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Stop::Failed(format!("standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,34 @@
+//! `tinsel check` and `tinsel verify`.
+
+use crate::arguments::Verify;
+use crate::{Stop, print, report};
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use tinsel::{Description, Effort};
+
+pub fn load(file: &Path) -> Result<Description, Stop> {
+    tinsel::check(file).map_err(|mistakes| {
+        let coloured =
+            io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        report(format_args!("{}\n", mistakes.render(coloured)));
+        Stop::Reported
+    })
+}
+
+pub fn check(file: &Path) -> Result<(), Stop> {
+    let description = load(file)?;
+    print(|out| writeln!(out, "{description}"))
+}
+
+pub fn verify(arguments: &Verify) -> Result<(), Stop> {
+    let effort = Effort { instances: arguments.instances.into(), seed: arguments.seed, ..Effort::default() };
+    let found = load(&arguments.file)?.verify(effort, &arguments.only);
+    if found.findings.is_empty() && !arguments.only.is_empty() {
+        return Err(Stop::Failed(format!(
+            "no rule that builds anything has `{}` in its name or place",
+            arguments.only
+        )));
+    }
+    print(|out| write!(out, "{found}"))?;
+    if found.wrong().next().is_some() { Err(Stop::Reported) } else { Ok(()) }
+}

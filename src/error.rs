@@ -1,0 +1,64 @@
+//! Why a compilation stops.
+
+use crate::Stage;
+use tinsel_engine::Failure;
+use tinsel_engine::mir;
+
+/// Why a compilation stopped. [`Error::place`] says where in the input.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input is not well-formed MIR.
+    #[error("{}", .0.kind())]
+    Malformed(#[from] mir::ReadError),
+    /// The code breaks a rule of machine IR: in the input, or else after a stage.
+    #[error("{}{error}", after.map_or(String::new(), |stage| format!("after {}: ", stage.name())))]
+    #[allow(missing_docs)]
+    Invalid { error: mir::VerifyError, after: Option<Stage> },
+    /// An instruction cannot be compiled.
+    #[error(transparent)]
+    Unsupported(#[from] Box<Failure>),
+    /// A stage needs an earlier one that has not run.
+    #[error("function `{function}` must go through {} before {}", missing.name(), stage.name())]
+    #[allow(missing_docs)]
+    NotReady { function: String, stage: Stage, missing: Stage },
+    /// The triple is for another target.
+    #[error("`{triple}` is not a triple for {target}")]
+    #[allow(missing_docs)]
+    OtherTarget { triple: String, target: String },
+    /// Nothing says which chip a function is for.
+    #[error("no chip is named for function `{function}`: pass -mcpu with one of {known}")]
+    #[allow(missing_docs)]
+    NoChip { function: String, known: String },
+    /// The description has no such chip.
+    #[error("unknown chip `{name}`; the chips are {known}")]
+    #[allow(missing_docs)]
+    UnknownChip { name: String, known: String },
+    /// The description has no such feature.
+    #[error("unknown feature `{name}`{}", suggestion.as_ref().map_or(String::new(), |near| format!("; did you mean `{near}`?")))]
+    #[allow(missing_docs)]
+    UnknownFeature { name: String, suggestion: Option<String> },
+    /// There is no such pass.
+    #[error("unknown pass `{0}`; the passes are {names}", names = Stage::ALL.map(Stage::name).join(", "))]
+    UnknownPass(String),
+    /// The pass to stop at comes before the one to start at.
+    #[error("the pass to stop at comes before the one to start at")]
+    StopBeforeStart,
+    /// The threads could not be started.
+    #[error("cannot start threads: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+}
+
+impl Error {
+    /// The line and column of the input that the error is about, both from 1.
+    pub fn place(&self, input: &str) -> Option<(u32, u32)> {
+        let line = match self {
+            Error::Malformed(error) => return Some((error.position().line, error.position().column)),
+            Error::Invalid { error, .. } => error.line,
+            Error::Unsupported(failure) => failure.line,
+            _ => return None,
+        };
+        let text = input.lines().nth(line.checked_sub(1)? as usize)?;
+        Some((line, (text.len() - text.trim_start().len()) as u32 + 1))
+    }
+}

@@ -1,0 +1,86 @@
+//! Settles which chip, with which features, each function is compiled for.
+
+use crate::{Error, Options};
+use std::collections::HashMap;
+use tinsel_engine::Target;
+use tinsel_engine::ir::Module;
+use tinsel_engine::tables::{ChipId, FeatureId, Subtarget, Tables};
+
+/// The subtargets of one module. Functions with the same attributes share one.
+pub(crate) struct Machines<'a> {
+    tables: &'a Tables,
+    module: Option<&'a Module<'a>>,
+    default_chip: Option<ChipId>,
+    from_triple: Vec<(FeatureId, bool)>,
+    from_options: Vec<(FeatureId, bool)>,
+    by_attributes: HashMap<(Option<&'a str>, &'a str), usize>,
+    pub subtargets: Vec<Subtarget>,
+}
+
+impl<'a> Machines<'a> {
+    pub fn new(
+        target: &'a dyn Target,
+        module: Option<&'a Module<'a>>,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let tables = target.engine().tables();
+        let triple =
+            options.triple.as_deref().or(module.and_then(|module| module.triple.as_deref())).unwrap_or("");
+        let is_ours = |architecture: &String| triple.starts_with(architecture.as_str());
+        if !triple.is_empty() && !tables.target.architectures.iter().any(is_ours) {
+            return Err(Error::OtherTarget { triple: triple.into(), target: tables.target.name.clone() });
+        }
+        let named = options.cpu.as_deref().map(|name| chip_named(tables, name)).transpose()?;
+        let only = (tables.chips.len() == 1).then_some(ChipId(0));
+        Ok(Machines {
+            tables,
+            module,
+            default_chip: named.or(only),
+            from_triple: target.features_of(triple).into_iter().map(|feature| (feature, true)).collect(),
+            from_options: switches(tables, &options.features)?,
+            by_attributes: HashMap::new(),
+            subtargets: Vec::new(),
+        })
+    }
+
+    /// The position in `subtargets` of the one for `function`.
+    pub fn choose(&mut self, function: &str) -> Result<usize, Error> {
+        let attribute =
+            |key| self.module?.function(function)?.attributes.get(key).filter(|value| !value.is_empty());
+        let (cpu, features) = (attribute("target-cpu"), attribute("target-features").unwrap_or(""));
+        if let Some(&known) = self.by_attributes.get(&(cpu, features)) {
+            return Ok(known);
+        }
+        let chip = cpu.map(|name| chip_named(self.tables, name)).transpose()?.or(self.default_chip);
+        let chip =
+            chip.ok_or_else(|| Error::NoChip { function: function.into(), known: chip_names(self.tables) })?;
+        let all = [&self.from_triple[..], &switches(self.tables, features)?, &self.from_options].concat();
+        self.by_attributes.insert((cpu, features), self.subtargets.len());
+        self.subtargets.push(Subtarget::new(self.tables, chip, &all));
+        Ok(self.subtargets.len() - 1)
+    }
+}
+
+fn chip_names(tables: &Tables) -> String {
+    tables.chips.iter().map(|chip| chip.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+fn chip_named(tables: &Tables, name: &str) -> Result<ChipId, Error> {
+    tables.chip_named(name).ok_or_else(|| Error::UnknownChip { name: name.into(), known: chip_names(tables) })
+}
+
+/// Reads a list such as `+a,-b,`.
+fn switches(tables: &Tables, list: &str) -> Result<Vec<(FeatureId, bool)>, Error> {
+    let switch = |written: &str| {
+        let name = written.strip_prefix(['+', '-']).unwrap_or(written);
+        let feature = tables.feature_flagged(name).ok_or_else(|| {
+            let flags = tables.features.iter().map(|feature| &feature.flag);
+            let nearest = flags.min_by_key(|flag| strsim::levenshtein(flag, name));
+            let suggestion =
+                nearest.filter(|flag| 3 * strsim::levenshtein(flag, name) <= name.len()).cloned();
+            Error::UnknownFeature { name: name.into(), suggestion }
+        })?;
+        Ok((feature, !written.starts_with('-')))
+    };
+    list.split(',').map(str::trim).filter(|written| !written.is_empty()).map(switch).collect()
+}

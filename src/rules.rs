@@ -1,0 +1,61 @@
+//! Descriptions that are loaded at run time.
+
+use crate::{Diagnostics, Effort, Report};
+use std::fmt;
+use std::path::Path;
+use tinsel_codegen::Disk;
+use tinsel_engine::Engine;
+use tinsel_engine::tables::{Lazy, Matcher, Rule, Tables};
+
+/// A rule file without mistakes, compiled to tables. `Display` sums it up in a line.
+#[derive(Debug)]
+pub struct Description {
+    tables: Tables,
+}
+
+/// Compiles the description whose root is `path`, or gives every mistake in it.
+/// Its includes may name the built-in descriptions, as in `include "amdgpu/amdgpu.tin";`.
+///
+/// ```
+/// let description = tinsel::check("amdgpu/amdgpu.tin")?;
+/// assert!(description.tables().chip_named("gfx942").is_some());
+/// # Ok::<(), tinsel::Diagnostics>(())
+/// ```
+pub fn check(path: impl AsRef<Path>) -> Result<Description, Diagnostics> {
+    let mut files = Disk::new();
+    // A copy of the library that the root lies in comes first, so that edits to any file of it count.
+    let folders = path.as_ref().ancestors().skip(1).take(2);
+    if let Some(library) = folders.into_iter().find(|folder| folder.join("generic/generic.tin").is_file()) {
+        files = files.library(library);
+    }
+    tinsel_codegen::compile(path, &files.embedded(tinsel_rules::file))
+        .map(|compiled| Description { tables: compiled.tables })
+}
+
+impl Description {
+    /// Its tables, which an [`Engine`] or a target can bind.
+    pub fn tables(&self) -> &Tables {
+        &self.tables
+    }
+
+    /// Runs both sides of each rule that has `only` in its name or place.
+    /// AMDGPU's hooks are at hand. A rule that calls any other is reported as unchecked.
+    pub fn verify(&self, effort: Effort, only: &str) -> Report {
+        let engine = Engine::with_available_hooks(&self.tables, &tinsel_amdgpu::hooks());
+        tinsel_verify::verify(&engine, &tinsel_amdgpu::settings(&self.tables), effort, |rule| {
+            rule.contains(only)
+        })
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Tables { target, chips, opcodes, rule_sets, patterns, .. } = &self.tables;
+        let of_sets = rule_sets.iter().flat_map(|set| set.matchers.iter().map(|(_, matcher)| matcher));
+        let matchers = of_sets.chain(patterns.iter().map(|pattern| &pattern.matcher));
+        let rules: Vec<&Rule> = matchers.flat_map(|matcher: &Lazy<Matcher>| &matcher.get().rules).collect();
+        let written: std::collections::HashSet<_> = rules.iter().map(|rule| rule.origin).collect();
+        write!(f, "{}: {} chips, {} instructions, ", target.name, chips.len(), opcodes.len())?;
+        write!(f, "{} rules in {} forms", written.len(), rules.len())
+    }
+}

@@ -1,0 +1,72 @@
+//! The Rust side of the description's `extern fn`s.
+
+use crate::{inputs, lds, rules};
+use tinsel_engine::ir::{Module, Symbol};
+use tinsel_engine::mir::{InstId, Operand, Reg};
+use tinsel_engine::tables::Ty;
+use tinsel_engine::{Context, Hook, Refusal};
+
+/// The hooks that the AMDGPU description declares.
+pub fn hooks() -> Vec<Hook> {
+    rules::hooks::<Hooks>()
+}
+
+struct Hooks;
+
+impl rules::Hooks for Hooks {
+    fn function_info(cx: &mut Context<'_>, path: &str, otherwise: i64) -> Result<i64, Refusal> {
+        Ok(inputs::number(cx, path.split('.'))?.unwrap_or(otherwise))
+    }
+
+    fn input(cx: &mut Context<'_>, name: &str, ty: Ty) -> Result<Reg, Refusal> {
+        let register = inputs::register(cx, name, ty)?;
+        Ok(cx.live_in(register, ty))
+    }
+
+    fn has_input(cx: &mut Context<'_>, name: &str) -> Result<bool, Refusal> {
+        Ok(inputs::field(cx, [inputs::ARGUMENTS, name]).is_some())
+    }
+
+    fn input_mask(cx: &mut Context<'_>, name: &str) -> Result<i64, Refusal> {
+        Ok(inputs::number(cx, [inputs::ARGUMENTS, name, "mask"])?.filter(|&mask| mask != 0).unwrap_or(-1))
+    }
+
+    fn largest_work_group(cx: &mut Context<'_>, most: i64) -> Result<i64, Refusal> {
+        Ok(inputs::largest_work_group(cx).filter(|size| (1..=most).contains(size)).unwrap_or(most))
+    }
+
+    fn work_group_extent(cx: &mut Context<'_>, dimension: i64, most: i64) -> Result<i64, Refusal> {
+        let required =
+            inputs::required_extent(cx, dimension as usize).filter(|size| (1..=most).contains(size));
+        required.map_or_else(|| Self::largest_work_group(cx, most), Ok)
+    }
+
+    fn lds_address(cx: &mut Context<'_>, global: InstId, capacity: i64) -> Result<i64, Refusal> {
+        let (name, offset) = global_of(cx, global)?;
+        let name = name.to_owned();
+        Ok(lds::address(cx, &name, capacity)?.wrapping_add(offset))
+    }
+
+    fn is_local_symbol(cx: &mut Context<'_>, global: InstId) -> Result<bool, Refusal> {
+        let (name, _) = global_of(cx, global)?;
+        Ok(symbol(cx.module, name)?.dso_local)
+    }
+
+    fn symbol_offset(cx: &mut Context<'_>, global: InstId) -> Result<i64, Refusal> {
+        Ok(global_of(cx, global)?.1)
+    }
+}
+
+/// The name and offset that a `G_GLOBAL_VALUE` has.
+pub(crate) fn global_of<'c>(cx: &'c Context<'_>, inst: InstId) -> Result<(&'c str, i64), Refusal> {
+    match cx.function.inputs(inst) {
+        [Operand::Global { name, offset, .. }] => Ok((cx.function.text(*name), *offset)),
+        _ => Err(Refusal::new("it names no global")),
+    }
+}
+
+fn symbol<'m>(module: Option<&'m Module<'m>>, name: &str) -> Result<&'m Symbol<'m>, Refusal> {
+    module
+        .and_then(|module| module.symbol(name))
+        .ok_or_else(|| Refusal::new(format!("the module has no `@{name}`")))
+}

@@ -1,0 +1,207 @@
+//! Runs an instance before and after its rewrite, and tells whether the second refines the first.
+
+use crate::instance::Instance;
+use crate::values::{Range, random_value};
+use fastrand::Rng;
+use std::collections::HashSet;
+use tinsel_engine::mir::{BlockId, Function, Reg};
+use tinsel_engine::tables::{Opcode, PhysReg, Pure, Rule, Tables, Traits, Ty, op};
+use tinsel_sim::{Effect, Fault, Interpreter, Place, Value, Wave};
+
+/// Enough lanes to tell one's own value from a neighbour's, with one to spare for being inactive.
+const LANES: u32 = 3;
+
+/// What one run showed.
+pub enum Outcome {
+    Agrees,
+    /// The original has no meaning for these values, so anything may replace it.
+    Meaningless,
+    /// This instruction has no semantics to run.
+    Opaque(Opcode),
+    /// The two differ, as the text says.
+    Differs(String),
+}
+
+/// An instance, its rewritten form, and what to run them with.
+pub struct Comparison<'a, 't> {
+    pub tables: &'t Tables,
+    pub rule: &'a Rule,
+    pub before: &'a Instance,
+    pub after: &'a Function,
+    pub range: Range,
+    /// Registers that do not start as the description says.
+    pub registers: &'a [(PhysReg, i64)],
+}
+
+fn show(values: &[Value]) -> String {
+    values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(", ")
+}
+
+impl<'t> Comparison<'_, 't> {
+    /// Runs both on one set of random inputs.
+    pub fn run(&self, interpreter: &mut Interpreter<'t>, rng: &mut Rng) -> Outcome {
+        let start = self.random_wave(rng);
+        let (mut old, mut new) = (start.clone(), start.clone());
+        let old_jump = match self.execute(interpreter, &self.before.function, &mut old) {
+            Ok(jump) => jump,
+            Err(_) => return Outcome::Meaningless,
+        };
+        let new_jump = self.execute(interpreter, self.after, &mut new);
+        let opaque = |effect: &Effect| if let Effect::Opaque(opcode) = effect { Some(*opcode) } else { None };
+        if let Some(opcode) = old.log.iter().chain(&new.log).find_map(opaque) {
+            return Outcome::Opaque(opcode);
+        }
+        let difference = match new_jump {
+            Err(fault) => Some(format!("the result stops: {fault}")),
+            Ok(jump) if jump != old_jump => Some("they branch differently".into()),
+            Ok(_) => self
+                .result_difference(&old, &new, start.active())
+                .or_else(|| self.effect_difference(&old, &new)),
+        };
+        let is_poison = |&reg: &Reg| old.get(reg).iter().all(Value::has_poison);
+        match difference {
+            Some(difference) => Outcome::Differs(format!("{}{difference}", self.describe(&start))),
+            None if !self.before.outputs.is_empty() && self.before.outputs.iter().all(is_poison) => {
+                Outcome::Meaningless
+            }
+            None => Outcome::Agrees,
+        }
+    }
+
+    fn random_wave(&self, rng: &mut Rng) -> Wave<'t> {
+        let mut wave = Wave::new(self.tables, LANES, rng.u64(..));
+        wave.set_active(rng.u64(1..1 << LANES));
+        for &(register, value) in self.registers {
+            wave.set_physical(register, &[Value::signed(self.tables.register_bits(register), value)]);
+        }
+        // One lane without a meaning spoils a run, so in half the runs all are alike.
+        let lanes_differ = rng.bool();
+        let mut previous: Option<Value> = None;
+        for input in &self.before.inputs {
+            let held_in = self.before.function[input.reg].ty.bits();
+            let count = if lanes_differ && !input.uniform { LANES } else { 1 };
+            let mut draw = |_| {
+                let again =
+                    previous.clone().filter(|value| value.width() == input.ty.bits() && rng.u8(..8) == 0);
+                let value = again.unwrap_or_else(|| random_value(self.tables, input.ty, self.range, rng));
+                previous.insert(value).slice(0, held_in)
+            };
+            wave.set(input.reg, &(0..count).map(&mut draw).collect::<Vec<_>>());
+        }
+        wave
+    }
+
+    /// Runs the entry block, and gives the block that it jumps to.
+    fn execute(
+        &self,
+        interpreter: &mut Interpreter<'t>,
+        function: &Function,
+        wave: &mut Wave,
+    ) -> Result<Option<BlockId>, Fault> {
+        for inst in function.insts(function.layout[0]).filter(|inst| !self.before.scaffolding.contains(inst))
+        {
+            if let Some(target) = interpreter.step(function, inst, wave)? {
+                return Ok(Some(target));
+            }
+        }
+        Ok(None)
+    }
+
+    fn result_difference(&self, old: &Wave, new: &Wave, active: u64) -> Option<String> {
+        let opcode = self.before.function[self.before.root].opcode;
+        let lanes = if opcode == op::G_LANE_MERGE { u64::MAX } else { active };
+        let is_float = self.tables[opcode].traits.contains(Traits::FLOAT);
+        self.before.outputs.iter().find_map(|&reg| {
+            let (expected, found, ty) = (old.get(reg), new.get(reg), self.before.function[reg].ty);
+            let agrees = |lane: usize| {
+                found.get(lane).is_some_and(|found| {
+                    found.refines(&expected[lane]) || is_float && self.is_close(found, &expected[lane], ty)
+                })
+            };
+            let lane = (0..expected.len()).find(|&lane| lanes >> lane & 1 == 1 && !agrees(lane))?;
+            Some(format!(
+                "%{} differs in lane {lane}\n  expected {}\n  found    {}",
+                reg.0,
+                show(expected),
+                show(found)
+            ))
+        })
+    }
+
+    /// Whether each float in `found` is as near as the rule promises. Any NaN is as good as another.
+    fn is_close(&self, found: &Value, expected: &Value, ty: Ty) -> bool {
+        let bits = ty.element_bits();
+        let Some(precision) =
+            [(16, 10), (32, 23), (64, 52)].iter().find(|format| format.0 == bits).map(|format| format.1)
+        else {
+            return false;
+        };
+        let as_double = |raw: u128| f64::from_bits(Pure::DoubleBits.apply(&[raw as i64, bits.into()]) as u64);
+        // Neighbouring floats are neighbouring numbers here, across zero too.
+        let ordinal = |raw: u128| {
+            if raw >> (bits - 1) == 1 { (1 << (bits - 1)) - 1 - raw as i128 } else { raw as i128 }
+        };
+        (0..ty.lanes()).all(|lane| {
+            let (found, expected) = (found.word(lane * bits, bits), expected.word(lane * bits, bits));
+            let Some((a, b)) = found.known().zip(expected.known()) else { return found.refines(expected) };
+            let tolerance = self.rule.tolerance;
+            match (as_double(a), as_double(b)) {
+                (x, y) if x.is_nan() || y.is_nan() => x.is_nan() && y.is_nan(),
+                (x, y) if (x - y).abs() < f64::from(tolerance.absolute) * 0.5f64.powi(precision) => true,
+                _ => ordinal(a).abs_diff(ordinal(b)) <= tolerance.relative.into(),
+            }
+        })
+    }
+
+    fn effect_difference(&self, old: &Wave, new: &Wave) -> Option<String> {
+        if let Some(place) = new.memory.difference(&old.memory) {
+            return Some(format!("memory differs at {:#x} in address space {}", place.address, place.space));
+        }
+        if let Some(place) = self.words_read(new).difference(&self.words_read(old)).min() {
+            return Some(format!(
+                "the result also reads {:#x} in address space {}",
+                place.address, place.space
+            ));
+        }
+        let events = |wave: &Wave| {
+            wave.log
+                .iter()
+                .filter(|effect| matches!(effect, Effect::Event { .. }))
+                .cloned()
+                .collect::<Vec<_>>()
+        };
+        if events(old) != events(new) {
+            return Some(format!("expected the events {:?}, and found {:?}", events(old), events(new)));
+        }
+        let model = &self.tables.semantics.get().model;
+        let mut state = model.initial.iter().map(|entry| entry.0).chain(model.active_lanes);
+        let changed =
+            state.find(|&register| !new.physical(register)[0].refines(&old.physical(register)[0]))?;
+        Some(format!("they leave different values in ${}", self.tables.register_name(changed)))
+    }
+
+    /// The aligned words that a run has read from. The rest of such a word is always safe to read.
+    fn words_read(&self, wave: &Wave) -> HashSet<Place> {
+        let within_word = u64::from(self.tables.target.word_bits / 8).max(1) - 1;
+        let words = |effect: &Effect| match *effect {
+            Effect::Load { place, bytes, .. } => (0..bytes)
+                .map(|byte| Place { address: place.address.wrapping_add(byte) & !within_word, ..place })
+                .collect(),
+            _ => Vec::new(),
+        };
+        wave.log.iter().flat_map(words).collect()
+    }
+
+    fn describe(&self, start: &Wave) -> String {
+        let inputs = self
+            .before
+            .inputs
+            .iter()
+            .map(|input| format!("  %{} = {}\n", input.reg.0, show(start.get(input.reg))));
+        format!(
+            "with the lanes {:#05b} active, and in each lane\n{}",
+            start.active(),
+            inputs.collect::<String>()
+        )
+    }
+}

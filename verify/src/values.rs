@@ -1,0 +1,105 @@
+//! The values that rules are tried on: the edges of integers and floats, and random ones.
+
+use fastrand::Rng;
+use tinsel_engine::tables::{Pure, Tables, Ty, sign_extend};
+use tinsel_sim::Value;
+
+/// An integer of `bits` bits, sign-extended. Most are where arithmetic changes its behaviour.
+pub fn edge_number(bits: u32, rng: &mut Rng) -> i64 {
+    let bits = bits.clamp(1, 64);
+    let power = 1i64 << rng.u32(..bits);
+    let value = match rng.u8(..14) {
+        0 => rng.i64(-2..=2),
+        1 | 2 => rng.i64(0..=i64::from(bits)),
+        3 => 4 * rng.i64(-16..1024),
+        4 => power,
+        5 => power.wrapping_sub(1),
+        6 => power.wrapping_neg(),
+        7 => power.wrapping_add(rng.i64(-2..=2)),
+        8 => (1i64 << (bits - 1)).wrapping_add(rng.i64(-2..=1)),
+        9 => rng.i64(..) >> rng.u32(..64),
+        10 => (rng.u64(..) >> rng.u32(..64)) as i64 & !0xff,
+        11 => edge_float(bits, rng),
+        _ => rng.i64(..),
+    };
+    sign_extend(value, bits)
+}
+
+/// The bits of `value` as a float of `bits` bits.
+pub fn float_bits(value: f64, bits: u32) -> i64 {
+    Pure::FloatBits.apply(&[value.to_bits() as i64, bits.into()])
+}
+
+/// The bits of a float: zeros, denormals, halfway cases, extremes, infinities, NaNs and ordinary numbers.
+pub fn edge_float(bits: u32, rng: &mut Rng) -> i64 {
+    let fraction_bits = match bits {
+        16 => 10,
+        32 => 23,
+        64 => 52,
+        _ => return rng.i64(..),
+    };
+    let top = (1i64 << (bits - 1 - fraction_bits)) - 1;
+    let exponent = match rng.u8(..10) {
+        0 => 0,
+        1 => top,
+        2 => [1, 2, top - 1, top - 2][rng.usize(..4)],
+        3 | 4 => rng.i64(0..=top),
+        5 => (top / 2 + rng.i64(0..66)).min(top),
+        6 => return float_bits(f64::from(rng.i32(-9..=9)) / 2.0, bits),
+        _ => top / 2 + rng.i64(-8..8),
+    };
+    let all = (1i64 << fraction_bits) - 1;
+    let fraction = match rng.u8(..6) {
+        0 | 1 => [0, 0, 1, all][rng.usize(..4)],
+        2 => rng.i64(0..=all) & -1 << rng.u32(..fraction_bits),
+        _ => rng.i64(0..=all),
+    };
+    i64::from(rng.bool()) << (bits - 1) | exponent << fraction_bits | fraction
+}
+
+/// Which values a rule's inputs take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Range {
+    /// Any bits.
+    Any,
+    /// Any bits, and mostly the edges of floats.
+    Floats,
+    /// Floats within ±π and not tiny: all that an approximation promises to handle.
+    Moderate,
+    /// Small halves, on which arithmetic is exact, so that it does not matter where it rounds.
+    Exact,
+}
+
+/// A value of type `ty`.
+pub fn random_value(tables: &Tables, ty: Ty, range: Range, rng: &mut Rng) -> Value {
+    let (bits, mut value) = (ty.element_bits(), Value::default());
+    for _ in 0..ty.lanes() {
+        let number = match range {
+            _ if ty.address_space().is_some() => address(tables, bits, rng),
+            Range::Floats if rng.u8(..4) > 0 => edge_float(bits, rng),
+            Range::Any | Range::Floats => edge_number(bits, rng),
+            Range::Moderate => {
+                float_bits((0.1 + 3.0 * rng.f64()) * if rng.u8(..4) == 0 { -1.0 } else { 1.0 }, bits)
+            }
+            Range::Exact => float_bits(f64::from(rng.i32(-9..=9)) / 2.0, bits),
+        };
+        let mut lane = Value::signed(bits, number);
+        for at in (64..bits).step_by(64) {
+            if rng.u8(..4) > 0 {
+                lane = lane.with(at, &Value::signed((bits - at).min(64), edge_number(64, rng)));
+            }
+        }
+        value.append(&lane);
+    }
+    value
+}
+
+/// An address: mostly an aligned one, and often at an edge of the windows that the machine starts with.
+fn address(tables: &Tables, bits: u32, rng: &mut Rng) -> i64 {
+    let window = rng.choice(&tables.semantics.get().model.initial).map_or(0, |entry| entry.1);
+    let address = match rng.u8(..4) {
+        0 => window.wrapping_add(rng.i64(-4096..4096)),
+        _ => edge_number(bits, rng),
+    };
+    address & -1 << [0, 2, 4, 6, 6][rng.usize(..5)]
+}
