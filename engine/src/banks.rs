@@ -33,6 +33,15 @@ impl Context<'_> {
         }
         let is_source = |_: &_, inst: InstId| is_source[inst.index()];
         let found = uniformity::analyze(self.function, self.tables, &flow.cfg, &flow.cycles, is_source);
+        let splits_wave = |&block: &BlockId| {
+            let mut last = self.function.insts_reversed(block).take(2);
+            last.find(|&inst| self.function[inst].opcode == op::G_BRCOND)
+                .filter(|_| found.has_divergent_branch(block))
+        };
+        if let Some(branch) = flow.order.iter().find_map(splits_wave) {
+            let reason = "lanes may go different ways here, so control flow must be structurized first";
+            return self.fail(self.stage, branch, Refusal::new(reason));
+        }
         lane_masks::lower(self.function, self.tables, &flow.cfg, &flow.cycles, &found);
         Ok(())
     }

@@ -31,6 +31,9 @@ pub struct Context<'a> {
     pub at: Point,
     /// What new instructions inherit.
     pub source: Source,
+    /// The operands that need a uniform register and have none, each by its instruction and index.
+    /// The selector lists them, for a target's pass to put each such instruction in a loop.
+    pub waterfalls: Vec<(InstId, usize)>,
     pub(crate) engine: &'a Engine<'a>,
     pub(crate) flow: Arc<Flow>,
     pub(crate) stage: Stage,
@@ -60,6 +63,7 @@ impl<'a> Context<'a> {
             module: None,
             at: Point::End(function.layout[0]),
             source: Source::default(),
+            waterfalls: Vec::new(),
             engine,
             flow: Arc::new(Flow { cfg, cycles, order }),
             stage: Stage::Combine,

@@ -159,6 +159,9 @@ impl Context<'_> {
                 Some(common) => self.function[reg].class = Some(common),
                 // What the input has selected itself may use any freedom that the instruction has.
                 None if inst.index() < self.input_count && self.function[reg].ty.is_none() => {}
+                None if tables[bank].uniform && self.traits(inst).contains(Traits::WATERFALL) => {
+                    self.waterfalls.push((inst, index));
+                }
                 None if tables[present].bits == tables[allowed].bits => {
                     self.copy_operand(inst, index, bank, allowed)?
                 }

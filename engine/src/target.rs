@@ -1,6 +1,6 @@
 //! What a driver needs from a target: its rules, and the Rust passes around them.
 
-use crate::{Context, Engine, PassResult, Stage};
+use crate::{Context, Engine, PassResult, Refusal, Stage};
 use tinsel_mir::Yaml;
 use tinsel_tables::{FeatureId, PhysReg};
 
@@ -23,15 +23,23 @@ pub trait Target: Sync {
         Vec::new()
     }
 
-    /// Readies a function for the hooks, and runs whatever must precede `stage`.
+    /// Runs whatever must precede `stage`.
     fn before(&self, _stage: Stage, _cx: &mut Context<'_>) -> PassResult {
         Ok(())
+    }
+
+    /// Runs whatever must follow `stage`. After the selector, that includes [`Context::waterfalls`].
+    fn after(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
+        let no_loops =
+            || Refusal::new("an operand that must be uniform is not, and the target builds no loop for that");
+        cx.waterfalls.first().map_or(Ok(()), |&(inst, _)| cx.fail(stage, inst, no_loops()))
     }
 
     /// Runs `stage` on a function. See [`Context::run`].
     fn run(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {
         self.before(stage, cx)?;
-        cx.run(stage, combining)
+        cx.run(stage, combining)?;
+        self.after(stage, cx)
     }
 }
 

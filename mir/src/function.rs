@@ -253,6 +253,25 @@ impl Function {
         block
     }
 
+    /// Moves what follows `at` in its block to a new block, which comes next in the layout and
+    /// takes over the successors. The caller mends their phis, and gives the old block its new successors.
+    pub fn split_block(&mut self, at: Point) -> BlockId {
+        let (old, new) = (self.block_at(at), self.add_block());
+        let position = self.layout.iter().rposition(|&block| block == old).map_or(0, |position| position + 1);
+        self.layout[position..].rotate_right(1);
+        self[new].successors = std::mem::take(&mut self[old].successors);
+        if let Point::Before(first) = at {
+            (self[new].first, self[new].last) = (Some(first), self[old].last);
+            let before = self[first].prev.take();
+            self.link(old, before, None);
+            let mut next = Some(first);
+            while let Some(inst) = next {
+                (self[inst].block, next) = (new, self[inst].next);
+            }
+        }
+        new
+    }
+
     /// Adds a virtual register.
     #[inline]
     pub fn add_reg(&mut self, ty: Ty) -> Reg {

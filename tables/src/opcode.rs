@@ -100,6 +100,8 @@ bitflags! {
         const DEBUG = 1 << 13;
         /// It runs before anything else in its block but phis, as what restores an execution mask does.
         const PROLOGUE = 1 << 14;
+        /// Where it needs a uniform register, it may be given any. The target then runs it once for each value.
+        const WATERFALL = 1 << 15;
     }
 }
 

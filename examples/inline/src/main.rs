@@ -28,8 +28,8 @@ mod toy {
         def MUL : Alu<[R:$a, R:$b], (G_MUL $a, $b)>;
         def MAD : Alu<[R:$a, R:$b, R:$c], (G_ADD (G_MUL $a, $b), $c)> if MultiplyAdd;
 
-        def LI   : Instruction<[R:$dst], [AnyImmediate:$k]> { semantics = $k; }
-        def ADDI : Instruction<[R:$dst], [R:$a, Immediate<-128, 127>:$k]> { semantics = $a + $k; }
+        def LI   : Instruction<[R:$dst], [AnyImmediate:$k]> { semantics = zext($k, 32); }
+        def ADDI : Instruction<[R:$dst], [R:$a, Immediate<-128, 127>:$k]> { semantics = $a + zext($k, 32); }
 
         legalize G_ADD, G_MUL {
             s32          => legal;

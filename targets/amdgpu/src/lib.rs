@@ -1,9 +1,10 @@
-//! The AMDGPU target: the tables of `rules/amdgpu`, their hooks, and the one pass that is no rule.
+//! The AMDGPU target: the tables of `rules/amdgpu`, their hooks, and the two passes that change control flow.
 
 mod control_flow;
 mod hooks;
 mod inputs;
 mod lds;
+mod waterfall;
 
 /// What the rule compiler makes of the description.
 pub mod rules {
@@ -65,5 +66,10 @@ impl Target for Amdgpu<'_> {
 
     fn before(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
         if stage == Stage::Legalize { control_flow::lower(cx, &self.exports) } else { Ok(()) }
+    }
+
+    fn after(&self, _: Stage, cx: &mut Context<'_>) -> PassResult {
+        waterfall::build_loops(cx, &self.exports);
+        Ok(())
     }
 }
