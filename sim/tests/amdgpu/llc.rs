@@ -3,7 +3,14 @@
 use crate::instances::{Instance, instance, target_opcodes};
 use crate::{CHIPS, TABLES, document, subtarget};
 use std::process::Command;
-use tinsel_tables::{Opcode, Subtarget, Traits};
+use tinsel_tables::{Opcode, OpcodeKind, Subtarget, Traits};
+
+/// Some instructions become loops, and the widest need a stack.
+const FIELDS: &str = "tracksRegLiveness: true
+noPhis: false
+frameInfo: { adjustsStack: true }
+machineFunctionInfo: { stackPtrOffsetReg: '$sgpr32', frameOffsetReg: '$sgpr33' }
+body:";
 
 /// What llc says against `mir`, which is nothing if it accepts it.
 fn complaints(chip: &str, mir: &str, flags: &[&str]) -> String {
@@ -65,10 +72,8 @@ fn function(chip: &Subtarget, opcode: Opcode, constants: bool) -> String {
     if !access.is_empty() && !traits.contains(Traits::VARIADIC_INPUTS) {
         text += &format!(" :: ({access}(s32))");
     }
-    let inputs: String = inputs
-        .iter()
-        .map(|(name, class)| format!("{name}:{class} = IMPLICIT_DEF\nS_NOP 0, implicit {name}\n"))
-        .collect();
+    let inputs: String =
+        inputs.iter().map(|(name, class)| format!("S_NOP 0, implicit-def {name}:{class}\n")).collect();
     let uses: String = results.iter().map(|name| format!(", implicit {name}")).collect();
     let (before, after) = match &*TABLES[opcode].name {
         "ADJCALLSTACKUP" => ("", "ADJCALLSTACKDOWN 0, 0, implicit-def $scc\n"),
@@ -80,19 +85,22 @@ fn function(chip: &Subtarget, opcode: Opcode, constants: bool) -> String {
     } else {
         "successors: %bb.1\n"
     };
-    let state = "$scc = IMPLICIT_DEF\n$vcc = IMPLICIT_DEF\n$m0 = IMPLICIT_DEF\n";
+    let state = "S_NOP 0, implicit-def $scc, implicit-def $vcc, implicit-def $m0\n";
     let body = format!("{successors}{state}{inputs}{before}{text}\n{after}bb.1:\nS_ENDPGM 0{uses}");
-    document(&format!("f_{}", TABLES[opcode].name), &body)
-        .replace("body:", "tracksRegLiveness: true\nframeInfo: { adjustsStack: true }\nbody:")
+    document(&format!("f_{}", TABLES[opcode].name), &body).replace("body:", FIELDS)
 }
 
-/// Halves `functions` until it has found each that llc refuses.
+/// Halves `functions` until it has found the first few that llc refuses.
 fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
-    match (complaints(chip, &functions.concat(), flags), functions) {
-        (said, _) if said.is_empty() => said,
-        (said, [only]) => format!("{chip} {}: {said}\n", only.lines().nth(1).unwrap()),
-        _ => functions.chunks(functions.len().div_ceil(2)).map(|half| refused(chip, half, flags)).collect(),
+    let (mut waiting, mut found) = (vec![functions], Vec::new());
+    while let Some(some) = waiting.pop().filter(|_| found.len() < 8) {
+        match (complaints(chip, &some.concat(), flags), some) {
+            (said, _) if said.is_empty() => {}
+            (said, [only]) => found.push(format!("{chip} {}: {said}\n", only.lines().nth(1).unwrap())),
+            _ => waiting.extend(some.chunks(some.len().div_ceil(2)).rev()),
+        }
     }
+    found.concat()
 }
 
 fn check(flags: &[&str], constants: bool, takes: impl Fn(Opcode) -> bool) {
@@ -128,7 +136,7 @@ fn each_is_encoded() {
     let needs_context = |opcode: Opcode| {
         TABLES[opcode].traits.intersects(Traits::TERMINATOR | Traits::PROLOGUE | Traits::VARIADIC_INPUTS)
     };
-    check(&["-O0", "-start-before=finalize-isel", "-filetype=obj"], false, |opcode| !needs_context(opcode));
+    check(&["-start-before=finalize-isel", "-filetype=obj"], false, |opcode| !needs_context(opcode));
 }
 
 #[test]
@@ -144,5 +152,23 @@ fn llc_knows_each_class_and_subregister() {
         .enumerate()
         .map(|(n, line)| document(&format!("f{n} # {}", line.trim()), &line));
     let wrong = refused("gfx1100", &functions.collect::<Vec<_>>(), &["-run-pass=none"]);
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[test]
+#[ignore = "needs llc-22"]
+fn each_intrinsic_has_the_traits_that_llc_gives_it() {
+    let carried = |info: &tinsel_tables::OpcodeInfo| {
+        let convergent = if info.traits.contains(Traits::CONVERGENT) { "_CONVERGENT" } else { "" };
+        let acts = info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE | Traits::SIDE_EFFECTS);
+        let effects = if acts { "_W_SIDE_EFFECTS" } else { "" };
+        document(
+            &info.name.replace('.', "_"),
+            &format!("G_INTRINSIC{convergent}{effects} intrinsic(@{})", info.name),
+        )
+    };
+    let functions: Vec<_> =
+        TABLES.opcodes.iter().filter(|info| info.kind == OpcodeKind::Intrinsic).map(carried).collect();
+    let wrong = refused("gfx1100", &functions, &["-run-pass=none"]);
     assert!(wrong.is_empty(), "{wrong}");
 }
