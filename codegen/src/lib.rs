@@ -21,6 +21,7 @@ mod load;
 mod lowering;
 mod operands;
 mod order;
+pub mod outline;
 mod parse;
 mod pattern;
 mod registers;
@@ -90,9 +91,13 @@ fn compile_file(root: File, files: &dyn Files) -> Result<Compiled, Diagnostics> 
             _ => Err(description.reporter.finish(description.sources)),
         }
     };
+    on_large_stack(run)?
+}
+
+fn on_large_stack<T: Send>(run: impl FnOnce() -> T + Send) -> Result<T, Diagnostics> {
     std::thread::scope(|scope| {
         match std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run) {
-            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Ok(thread) => Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
             Err(error) => {
                 Err(Diagnostics::single(format!("cannot start the rule compiler's thread: {error}")))
             }

@@ -23,6 +23,19 @@ pub type Pair<'a> = pest::iterators::Pair<'a, Syntax>;
 
 /// The statements of `source`. Names whose definitions were lost are added to `broken`.
 pub fn parse(source: &str, file: u16, reporter: &Reporter, broken: &mut Vec<Name>) -> Vec<Statement> {
+    parse_watched(source, file, reporter, broken, &mut |_, _| {})
+}
+
+/// Is shown each statement that the grammar matches, with its bytes, those of the statements inside included.
+pub type Watcher<'a> = &'a mut dyn FnMut(Pair, std::ops::Range<usize>);
+
+pub fn parse_watched(
+    source: &str,
+    file: u16,
+    reporter: &Reporter,
+    broken: &mut Vec<Name>,
+    watcher: Watcher,
+) -> Vec<Statement> {
     let text = match scan::clean(source) {
         Ok(text) => text,
         Err((range, message)) => {
@@ -35,7 +48,7 @@ pub fn parse(source: &str, file: u16, reporter: &Reporter, broken: &mut Vec<Name
         }
     };
     let reader = Reader { file, offset: 0, reporter };
-    File { text: &text, at: 0, depth: 0, reader, broken }.statements(Syntax::statement, None)
+    File { text: &text, at: 0, depth: 0, reader, broken, watcher }.statements(Syntax::statement, None)
 }
 
 struct File<'a> {
@@ -44,6 +57,7 @@ struct File<'a> {
     depth: usize,
     reader: Reader<'a>,
     broken: &'a mut Vec<Name>,
+    watcher: Watcher<'a>,
 }
 
 /// The next of `parts`, if it is a `syntax`.
@@ -106,7 +120,9 @@ impl<'a> File<'a> {
                 let span = self.span(start, start + pair.as_str().trim_end().len());
                 self.at += pair.as_span().end();
                 self.reader.offset = start as u32;
-                self.kind(pair, entry, span).map(|kind| Statement { kind, span })
+                let kind = self.kind(pair.clone(), entry, span);
+                (self.watcher)(pair, start..self.at);
+                kind.map(|kind| Statement { kind, span })
             }
             Err(_) => {
                 let (position, message) = explain(entry, rest);

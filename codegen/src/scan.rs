@@ -11,7 +11,7 @@ pub fn is_letter(byte: u8) -> bool {
 }
 
 /// Where the string that starts at `start` ends. One that is not closed ends with its line.
-fn string_end(text: &[u8], start: usize) -> usize {
+pub fn string_end(text: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     loop {
         match text.get(at..).unwrap_or_default() {
@@ -23,7 +23,7 @@ fn string_end(text: &[u8], start: usize) -> usize {
     }
 }
 
-fn comment_end(text: &[u8], start: usize) -> Option<usize> {
+pub fn comment_end(text: &[u8], start: usize) -> Option<usize> {
     let (mut at, mut depth) = (start, 0);
     loop {
         match text.get(at..at + 2)? {

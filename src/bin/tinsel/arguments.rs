@@ -18,6 +18,8 @@ pub enum Command {
     },
     /// Run both sides of each rule on edge and random values.
     Verify(Verify),
+    /// Format rule files.
+    Fmt(crate::editor::Format),
 }
 
 #[derive(Args)]

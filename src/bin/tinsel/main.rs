@@ -2,6 +2,7 @@
 
 mod arguments;
 mod compile;
+mod editor;
 mod rules;
 
 use arguments::Command;
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
         Command::Compile(arguments) => compile::run(*arguments),
         Command::Check { file } => rules::check(&file),
         Command::Verify(arguments) => rules::verify(&arguments),
+        Command::Fmt(arguments) => editor::format(&arguments),
     };
     let (status, message) = match outcome {
         Ok(()) => (0, None),
