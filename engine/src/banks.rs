@@ -301,7 +301,7 @@ impl Context<'_> {
     }
 
     /// Gives the booleans of banks that hold them as 0 or 1 their real type.
-    fn widen_booleans(&mut self) {
+    pub fn widen_booleans(&mut self) {
         for reg in (0..self.function.reg_count() as u32).map(Reg) {
             let info = self.function[reg];
             let held_as =

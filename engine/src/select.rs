@@ -109,7 +109,9 @@ impl Context<'_> {
         let operands = self.function.operands(copy);
         if let (Some(to), Some(from)) = (operands[0].reg(), operands[1].reg()) {
             self.check_direction(self.function[from].bank, self.function[to].bank)?;
+            self.function[to].class = self.class_of(to);
         }
+        let operands = self.function.operands(copy);
         if let [to, from, Operand::Phys { reg: PhysReg::NONE, flags, .. }] = *operands {
             let mask = self
                 .tables

@@ -102,6 +102,8 @@ bitflags! {
         const PROLOGUE = 1 << 14;
         /// Where it needs a uniform register, it may be given any. The target then runs it once for each value.
         const WATERFALL = 1 << 15;
+        /// It takes pointers, which other elementwise instructions do not.
+        const POINTERS = 1 << 16;
     }
 }
 

@@ -68,9 +68,20 @@ impl<'t> Comparison<'_, 't> {
         }
     }
 
+    /// A few lanes, unless the root handles a mask as a number: then one for each of its bits.
+    fn lanes(&self) -> u32 {
+        let (function, root) = (&self.before.function, self.before.root);
+        let handles_mask =
+            self.tables[function[root].opcode].traits.intersects(Traits::WAVE_STATE | Traits::PROLOGUE);
+        let sizes =
+            function.operands(root).iter().filter_map(|operand| Some(function[operand.reg()?].ty.bits()));
+        sizes.filter(|_| handles_mask).max().unwrap_or(LANES).clamp(LANES, 64)
+    }
+
     fn random_wave(&self, rng: &mut Rng) -> Wave<'t> {
-        let mut wave = Wave::new(self.tables, LANES, rng.u64(..));
-        wave.set_active(rng.u64(1..1 << LANES));
+        let lanes = self.lanes();
+        let mut wave = Wave::new(self.tables, lanes, rng.u64(..));
+        wave.set_active(rng.u64(1..=u64::MAX >> (64 - lanes)));
         for &(register, value) in self.registers {
             wave.set_physical(register, &[Value::signed(self.tables.register_bits(register), value)]);
         }
@@ -79,7 +90,7 @@ impl<'t> Comparison<'_, 't> {
         let mut previous: Option<Value> = None;
         for input in &self.before.inputs {
             let held_in = self.before.function[input.reg].ty.bits();
-            let count = if lanes_differ && !input.uniform { LANES } else { 1 };
+            let count = if lanes_differ && !input.uniform { lanes } else { 1 };
             let mut draw = |_| {
                 let again =
                     previous.clone().filter(|value| value.width() == input.ty.bits() && rng.u8(..8) == 0);

@@ -127,10 +127,9 @@ impl Builder<'_> {
         let reg = self.function.add_reg(ty);
         if self.banking == Banking::Direct {
             let bank = if is_exact { bank } else { self.usual_bank(ty, self.is_uniform(bank)) };
-            let held_as = bank.filter(|_| ty == Ty::S1).and_then(|bank| self.tables[bank].booleans);
             let uniform = self.is_uniform(bank);
             let info = &mut self.function[reg];
-            (info.bank, info.ty, info.uniform) = (bank, held_as.unwrap_or(ty), uniform);
+            (info.bank, info.uniform) = (bank, uniform);
         }
         reg
     }
@@ -166,8 +165,17 @@ impl Builder<'_> {
         }
         for variable in 0..types.len() {
             let mut rng = self.choices.at((node, variable, "type"));
+            let is_mask = |bank: BankId| self.tables[bank].lane_mask;
+            let mut transfers = self
+                .tables
+                .transfers
+                .iter()
+                .filter(|transfer| transfer.opcode == self.shape.nodes[node].opcode);
+            if transfers.any(|transfer| is_mask(transfer.from) || is_mask(transfer.to)) {
+                types[variable] = Some(Ty::S1);
+            }
             let other = rng.choice(types.iter().flatten().collect::<Vec<_>>()).copied();
-            let is_copy = self.shape.nodes[node].opcode == op::COPY;
+            let is_copy = self.shape.is_transfer(self.tables, node);
             types[variable].get_or_insert_with(|| {
                 other.filter(|_| is_copy).unwrap_or_else(|| random_type(self.tables, other, &mut rng))
             });
@@ -279,8 +287,7 @@ impl Builder<'_> {
 
     fn constant(&mut self, ty: Ty, value: i64, home: Option<BankId>) -> Reg {
         let reg = self.register(ty, home, false);
-        let bits = self.function[reg].ty.bits();
-        let value = if bits == ty.bits() { sign_extend(value, bits) } else { value & 1 };
+        let (bits, value) = (ty.bits(), sign_extend(value, ty.bits()));
         self.add(op::G_CONSTANT, &[Operand::write(reg), Operand::Int { value, bits }]);
         reg
     }

@@ -54,7 +54,7 @@ pub enum Verdict {
 }
 
 /// How many climbs look for the first instances of a rule.
-const CLIMBS: usize = 12;
+const CLIMBS: [usize; 2] = [12, 72];
 /// How many of the rules that use an operand pattern may be tried to reach one of its arms.
 const HOSTS: usize = 24;
 
@@ -97,9 +97,15 @@ pub fn verify(
             let ways = [true, false]
                 .into_iter()
                 .flat_map(|realistic| settings.iter().map(move |setting| (realistic, setting)));
-            'found: for (realistic, setting) in ways {
+            // A rule that is hard to match gets a second, longer search.
+            'found: for (all_climbs, (realistic, setting)) in
+                CLIMBS.into_iter().flat_map(|climbs| ways.clone().map(move |way| (climbs, way)))
+            {
+                if all_climbs > CLIMBS[0] && verdict > Verdict::Unmatched {
+                    break;
+                }
                 for &subject in subjects {
-                    let climbs = CLIMBS.div_ceil(subjects.len()).max(2);
+                    let climbs = all_climbs.div_ceil(subjects.len()).max(2);
                     for (subtarget, interpreter) in subtargets.iter().zip(interpreters.iter_mut()) {
                         if is_possible(tables, subject, subtarget) {
                             let mut trial =

@@ -25,7 +25,6 @@ fn is_address(ty: Ty) -> bool {
 }
 
 fn extends(wide: Ty, narrow: Ty) -> Checked {
-    rule(is_numeric(wide) && is_numeric(narrow), "pointers cannot be extended or truncated")?;
     rule(wide.element_bits() > narrow.element_bits(), "an extension must widen, and a truncation must narrow")
 }
 
@@ -68,6 +67,8 @@ impl Verifier<'_> {
                 ty.lanes() == lanes || ty.is_none() || !ty.is_vector() && may_be_scalar(index)
             };
             rule((1..operands.list.len()).all(agrees), "all operands must have the same number of lanes")?;
+            let has_pointers = || (0..operands.list.len()).any(|index| is_address(operands.ty(index)));
+            rule(info.traits.contains(Traits::POINTERS) || !has_pointers(), "it does not take pointers")?;
         }
         match info.kind {
             OpcodeKind::Target | OpcodeKind::Intrinsic => Ok(()),
@@ -269,15 +270,16 @@ impl Verifier<'_> {
             Operand::Phys { reg, .. } => (Ty::NONE, Some(self.tables.register_bits(reg))),
             _ => (Ty::NONE, None),
         };
-        // A boolean may live in a register of any size, and other short values in one word.
+        // A boolean may live in a register of any size, and other values in whole words.
         let fits = |ty: Ty, bits: u32| {
             ty == Ty::S1
                 || bits == 1
                 || bits == ty.bits()
-                || ty.bits() < bits && bits <= self.tables.target.word_bits
+                || ty.bits() < bits && bits <= ty.bits().next_multiple_of(self.tables.target.word_bits)
         };
         match (side(to), side(from)) {
-            ((to, _), (from, _)) if !to.is_none() && !from.is_none() => {
+            // The selector leaves copies between types that share a class.
+            ((to, None), (from, _)) if !to.is_none() && !from.is_none() => {
                 rule(to == from, "a copy must keep the type")
             }
             ((ty, None), (_, Some(bits))) | ((_, Some(bits)), (ty, None)) if !ty.is_none() => {

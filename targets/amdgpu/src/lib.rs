@@ -41,18 +41,16 @@ impl<'t> Amdgpu<'t> {
 }
 
 /// The ways in which a function may be set up that rules tell apart, with `tables` that include AMDGPU's:
-/// with all denormals, and with 32-bit ones flushed.
+/// as usual, with 32-bit denormals flushed, and outside IEEE mode.
 pub fn settings(tables: &Tables) -> Vec<Setting> {
-    let flushing = rules::Exports::bind(tables).ok().map(|exports| {
+    let Ok(exports) = rules::Exports::bind(tables) else { return vec![Setting::default()] };
+    let without = |fields: &[&str], value| {
         let mut mode = Yaml::default();
-        mode.set("fp32-input-denormals", false);
-        mode.set("fp32-output-denormals", false);
-        Setting {
-            info: Yaml::Map(vec![("mode".into(), mode)]),
-            registers: vec![(exports.mode, exports.FLUSHING_MODE)],
-        }
-    });
-    [Setting::default()].into_iter().chain(flushing).collect()
+        fields.iter().for_each(|field| mode.set(field, false));
+        Setting { info: Yaml::Map(vec![("mode".into(), mode)]), registers: vec![(exports.mode, value)] }
+    };
+    let flushing = without(&["fp32-input-denormals", "fp32-output-denormals"], exports.FLUSHING_MODE);
+    vec![Setting::default(), flushing, without(&["ieee"], exports.GRAPHICS_MODE)]
 }
 
 impl Target for Amdgpu<'_> {
