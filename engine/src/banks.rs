@@ -8,10 +8,13 @@ use crate::builder::{Operands, Regs};
 use crate::sweep::{Sweep, entry};
 use crate::{Context, PassResult, Refusal, Stage, lane_masks, uniformity};
 use tinsel_mir::{BlockId, InstId, Operand, Reg};
-use tinsel_tables::{Action, BankId, OperandKind, Traits, Ty, op};
+use tinsel_tables::{Action, BankId, OperandKind, RuleSetId, Traits, Ty, op};
 
 /// The latest copy of a register in another bank.
 type Moved = Option<(BlockId, BankId, Reg)>;
+
+/// How many definitions back a phi looks to see where its loop computes.
+const LOOK_AHEAD: u32 = 5;
 
 /// Entry `index` of a list whose last entry repeats.
 fn nth_or_last(banks: &[BankId], index: usize) -> Option<BankId> {
@@ -46,14 +49,58 @@ impl Context<'_> {
         Ok(())
     }
 
-    /// Whether `inst` may run once for the whole wave.
+    /// Whether `inst` may run once for the whole wave, and that needs no value read back from the lanes.
     #[inline]
     pub(crate) fn runs_once_for_wave(&self, inst: InstId) -> bool {
         let is_uniform = |operand: &Operand| operand.reg().is_none_or(|reg| self.function[reg].uniform);
-        match self.function.results(inst) {
-            [] => self.function.inputs(inst).iter().all(is_uniform),
-            results => results.iter().all(is_uniform),
+        let decisive = if self.function[inst].result_count() == 0 {
+            self.function.inputs(inst)
+        } else {
+            self.function.results(inst)
+        };
+        let is_in_lanes = |reg| self.per_lane_bank(reg).is_some() && !self.is_rebuilt(reg);
+        decisive.iter().all(is_uniform)
+            && !self.function.operands(inst).iter().any(|operand| operand.reg().is_some_and(is_in_lanes))
+    }
+
+    #[inline]
+    fn per_lane_bank(&self, reg: Reg) -> Option<BankId> {
+        self.function[reg].bank.filter(|&bank| !self.tables[bank].uniform)
+    }
+
+    /// Puts a uniform phi where its loop will compute the next value, if that is in the lanes.
+    pub(crate) fn follow_back_edges(&mut self, phi: InstId) -> Result<(), Refusal> {
+        let result = self.reg_at(phi, 0);
+        if self.function[result].uniform
+            && self.function[result].bank.is_none()
+            && self.will_be_in_lanes(result, LOOK_AHEAD)?
+        {
+            self.function[result].uniform = false;
+            let found = self.find(RuleSetId::BANKS, phi)?;
+            self.function[result].uniform = true;
+            if let Some(Action::Map { results, .. }) = found.map(|found| &found.rule.action) {
+                self.place_results(phi, results);
+            }
         }
+        Ok(())
+    }
+
+    /// A guess from at most `depth` definitions. A wrong one costs a transfer, and nothing else.
+    fn will_be_in_lanes(&mut self, reg: Reg, depth: u32) -> Result<bool, Refusal> {
+        let info = self.function[reg];
+        let Some(def) = info.def().filter(|_| info.bank.is_none() && depth > 0) else {
+            return Ok(self.per_lane_bank(reg).is_some() && !self.is_rebuilt(reg));
+        };
+        if let Some(Action::Map { results, .. }) =
+            self.find(RuleSetId::BANKS, def)?.map(|found| &found.rule.action)
+            && (self.is_rebuilt(reg) || results.first().is_some_and(|&bank| !self.tables[bank].uniform))
+        {
+            return Ok(!self.is_rebuilt(reg));
+        }
+        let inputs: Regs = self.function.inputs(def).iter().filter_map(|input| input.reg()).take(4).collect();
+        inputs
+            .into_iter()
+            .try_fold(false, |found, input| Ok(found || self.will_be_in_lanes(input, depth - 1)?))
     }
 
     /// Puts those results of `inst` that have no bank yet in `banks`.
@@ -215,7 +262,7 @@ impl Context<'_> {
             Some((in_block, in_bank, copy)) if (in_block, in_bank) == (block, bank) => copy,
             _ => {
                 (self.at, self.source) = (point, self.function[inst].source);
-                let copy = if is_rebuilt { self.rebuild(reg, bank) } else { self.transfer(reg, bank)? };
+                let copy = if is_rebuilt { self.rebuild(reg, bank)? } else { self.transfer(reg, bank)? };
                 // A copy for a phi is at the end of its block, too late for that block's own instructions.
                 if self.function[inst].opcode != op::G_PHI {
                     moved[reg.index()] = Some((block, bank, copy));
@@ -252,14 +299,18 @@ impl Context<'_> {
         reg
     }
 
-    fn rebuild(&mut self, reg: Reg, bank: BankId) -> Reg {
+    /// Makes the constant `reg` again, here. One that the rules put in a uniform bank is made there, and moved.
+    fn rebuild(&mut self, reg: Reg, wanted: BankId) -> Result<Reg, Refusal> {
+        let is_number = self.constant_value(reg).is_some() && !self.tables[wanted].lane_mask;
+        let bank =
+            self.function[reg].bank.filter(|&home| is_number && self.tables[home].uniform).unwrap_or(wanted);
         let copy = self.add_placed(self.ty(reg), bank);
         if let Some(def) = self.function[reg].def() {
             let mut operands = Operands::from_slice(self.function.operands(def));
             operands[0] = Operand::write(copy);
             self.emit(self.function[def].opcode, &operands);
         }
-        copy
+        if bank == wanted { Ok(copy) } else { self.transfer(copy, wanted) }
     }
 
     fn transfer(&mut self, reg: Reg, to: BankId) -> Result<Reg, Refusal> {

@@ -93,6 +93,8 @@ impl Context<'_> {
         let top = self.function[entry].first().map_or(Point::End(entry), Point::Before);
         let operands = [Operand::write(reg), Operand::physical(register, RegFlags::empty())];
         self.building_at(top, |cx| cx.emit(op::COPY, &operands));
+        // The shared constants now stand below something that may need them.
+        self.constants.clear();
         match listed {
             Some(index) => self.function.info.live_ins[index].1 = Some(reg),
             None => self.function.info.live_ins.push((register, Some(reg))),

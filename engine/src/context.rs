@@ -179,6 +179,10 @@ impl<'a> Context<'a> {
     /// Makes new instructions replace `inst`: they go in its place and inherit its source.
     #[inline]
     pub fn build_for(&mut self, inst: InstId) {
+        if matches!(self.function[inst].opcode, op::G_CONSTANT | op::G_FCONSTANT) {
+            // It may stand above the shared constants, which what replaces it then cannot read.
+            self.constants.clear();
+        }
         self.source = self.function[inst].source;
         self.at =
             if self.function[inst].opcode == op::G_PHI { self.after(inst) } else { Point::Before(inst) };

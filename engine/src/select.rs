@@ -145,12 +145,18 @@ impl Context<'_> {
     /// Narrows the class of each register of `inst` to what its operand allows, or else copies it.
     fn constrain_operands(&mut self, inst: InstId) -> Result<(), Refusal> {
         let tables = self.tables;
+        let shared = (inst.index() >= self.input_count).then(|| self.shared_input(inst)).flatten();
         for (index, info) in tables.signature(self.function[inst].opcode).operands.iter().enumerate() {
-            let OperandKind::Register { bank, ty, class, .. } = info.kind else { continue };
+            let OperandKind::Register { bank, ty, class, immediate } = info.kind else { continue };
             let Some(&Operand::Reg { reg, subreg: None, .. }) = self.function.operands(inst).get(index)
             else {
                 continue;
             };
+            if let Some(source) = shared.filter(|_| immediate && shared == self.uniform_source(reg, inst)) {
+                self.function.set_reg(inst, index, source);
+                self.dead_definition(Some(reg)).into_iter().for_each(|copy| self.function.erase(copy));
+                continue;
+            }
             let usual = tables.default_class(self.subtarget, bank, ty.bits());
             let allowed =
                 class.zip(usual).and_then(|(a, b)| tables.common_subclass(a, b)).or(class).or(usual);
@@ -171,6 +177,37 @@ impl Context<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The register of a uniform bank that `reg` is, or is a copy of for `user`.
+    #[inline]
+    fn uniform_source(&self, reg: Reg, user: InstId) -> Option<Reg> {
+        let is_shared = |reg: &Reg| self.function[*reg].bank.is_some_and(|bank| self.tables[bank].uniform);
+        let copied = || {
+            self.function[reg].def().and_then(|def| {
+                self.copied(def).filter(|_| self.sees_inputs_of(def, self.function[user].block()))
+            })
+        };
+        Some(reg).filter(is_shared).or_else(|| copied().filter(is_shared))
+    }
+
+    /// The one uniform register that `inst`, which runs in each lane, can read without a copy.
+    /// There is none if it reads anything else that all lanes share.
+    #[inline]
+    fn shared_input(&self, inst: InstId) -> Option<Reg> {
+        let signature = self.tables.signature(self.function[inst].opcode);
+        let mut first = None;
+        for (info, operand) in
+            signature.operands.iter().zip(self.function.operands(inst)).skip(signature.results.into())
+        {
+            let OperandKind::Register { bank, immediate, .. } = info.kind else { continue };
+            match operand.reg() {
+                _ if self.tables[bank].uniform || self.tables[bank].lane_mask => return None,
+                Some(reg) if immediate => first = first.or_else(|| self.uniform_source(reg, inst)),
+                _ => {}
+            }
+        }
+        first.filter(|_| signature.implicit_uses.iter().all(|&reg| self.tables.is_reserved(reg)))
     }
 
     fn copy_operand(

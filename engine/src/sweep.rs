@@ -196,6 +196,9 @@ impl<'a, 'c> Sweep<'a, 'c> {
     }
 
     fn choose_banks(&mut self, inst: InstId, is_needed: bool) -> Result<Outcome<'a>, Refusal> {
+        if self.cx.function[inst].opcode == op::G_PHI {
+            self.cx.follow_back_edges(inst)?;
+        }
         match self.cx.find(RuleSetId::BANKS, inst)? {
             Some(Match { rule: Rule { action: action @ Action::Map { results, .. }, .. }, .. }) => {
                 self.cx.place_results(inst, results);

@@ -1,0 +1,167 @@
+//! The `tinsel` command as a user runs it.
+
+mod common;
+
+use common::mir;
+use std::fs;
+use std::process::{Command, Output};
+use tempfile::TempDir;
+
+const SAXPY: &str = include_str!("../examples/kernels/saxpy.mir");
+const SELECT: &str = "compile -stop-after=instruction-select";
+
+/// A folder with some files in it.
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &str)]) -> Folder {
+        let folder = TempDir::new().unwrap();
+        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        Folder(folder)
+    }
+
+    fn run(&self, words: &str) -> Output {
+        Command::new(env!("CARGO_BIN_EXE_tinsel"))
+            .args(words.split_whitespace())
+            .current_dir(&self.0)
+            .output()
+            .unwrap()
+    }
+
+    /// What a run that succeeds prints, on standard output and standard error.
+    fn prints(&self, words: &str) -> (String, String) {
+        let Output { status, stdout, stderr } = self.run(words);
+        let (out, err) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
+        assert!(status.success(), "{words}: {err}");
+        (out, err)
+    }
+
+    fn fails(&self, words: &str, status: i32, parts: &[&str]) {
+        let output = self.run(words);
+        let message = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{words}: {message}");
+        parts.iter().for_each(|part| assert!(message.contains(part), "{words}: no `{part}` in\n{message}"));
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+}
+
+#[test]
+fn flags_take_the_forms_that_llc_takes() {
+    let folder = Folder::with(&[("k.mir", SAXPY), ("crlf.mir", &SAXPY.replace('\n', "\r\n"))]);
+    let expected = folder.prints(&format!("{SELECT} k.mir")).0;
+    assert!(expected.contains("V_FMAC_F32_e64"));
+    for words in [
+        "compile --stop-after instruction-select k.mir -o -",
+        "compile k.mir -global-isel -start-after=irtranslator -stop-after instruction-select -O3 -verify-machineinstrs",
+        "compile -x mir -mtriple=amdgcn-amd-amdhsa -mcpu gfx1100 -mattr -real-true16, -global-isel=1 -stop-after=instruction-select k.mir",
+        "compile --jobs 2 -stop-after=instruction-select crlf.mir",
+    ] {
+        assert_eq!(folder.prints(words).0.replace('\r', ""), expected, "{words}");
+    }
+    folder.prints(&format!("{SELECT} k.mir -o out.mir"));
+    assert_eq!(folder.read("out.mir"), expected);
+}
+
+#[test]
+fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
+    let unselectable = mir("%0:_(s64) = COPY $vgpr0_vgpr1\n%1:_(s64) = G_FSIN %0\n$vgpr0_vgpr1 = COPY %1");
+    let folder = Folder::with(&[
+        ("k.mir", SAXPY),
+        ("k.ll", ""),
+        ("typo.mir", &mir("%0:_(s32) = COPY $vgpr0\n%1:_(s32) = G_ADDD %0, %0")),
+        ("types.mir", &mir("%0:_(s32) = COPY $vgpr0\n%1:_(s64) = G_ADD %0, %0")),
+        ("sin.mir", &unselectable),
+        ("out.mir", "as it was"),
+    ]);
+    let cases: [(&str, i32, &[&str]); 12] = [
+        ("k.mir -frobnicate", 2, &["-f"]),
+        ("k.mir -start-after=regalloc", 2, &["unknown pass `regalloc`"]),
+        ("k.mir -filetype=obj", 2, &["no assembly or objects"]),
+        ("k.mir -mcpu=gfx9000", 1, &["unknown chip `gfx9000`", "gfx1100"]),
+        (
+            "k.mir -mattr=+wavefrontsize65",
+            1,
+            &["unknown feature `wavefrontsize65`", "did you mean `wavefrontsize64`"],
+        ),
+        ("k.mir -mtriple=x86_64-linux", 1, &["not a triple for AMDGPU"]),
+        ("k.ll", 1, &["LLVM IR", "irtranslator"]),
+        ("missing.mir", 1, &["missing.mir"]),
+        ("sin.mir", 1, &["no chip is named"]),
+        ("typo.mir -mcpu=gfx942", 1, &["error: typo.mir:6:17: ", "G_ADD"]),
+        ("types.mir -mcpu=gfx942", 1, &["error: types.mir:6:5: "]),
+        (
+            "sin.mir -mcpu=gfx942",
+            1,
+            &["error: sin.mir:6:5: ", "%1:_(s64) = G_FSIN %0", "function `f`", "gfx942"],
+        ),
+    ];
+    for (words, status, parts) in cases {
+        folder.fails(&format!("{SELECT} -o out.mir {words}"), status, parts);
+        assert_eq!(folder.read("out.mir"), "as it was");
+    }
+
+    let (out, err) = folder.prints(&format!("{SELECT} sin.mir -mcpu=gfx942 -global-isel-abort=2"));
+    assert!(
+        out.contains("failedISel:      true")
+            && out.contains("G_FSIN")
+            && err.starts_with("warning: sin.mir:6:5: "),
+        "{out}{err}"
+    );
+}
+
+#[test]
+fn statistics_count_what_rules_built() {
+    // SI_IF is the one instruction that Rust builds.
+    let statistics = Folder::with(&[("k.mir", SAXPY)]).prints(&format!("{SELECT} k.mir --stats")).1;
+    let count = |what: &str| {
+        statistics.lines().find(|line| line.contains(what))?.split_whitespace().next()?.parse::<u32>().ok()
+    };
+    assert_eq!(count("selected").unwrap(), count("built by rules").unwrap() + 1, "{statistics}");
+}
+
+#[test]
+fn the_output_is_the_same_for_any_number_of_threads() {
+    let functions =
+        (0..200).map(|seed| mir(&common::random::body(seed)).replace("name: f", &format!("name: f{seed}")));
+    let folder = Folder::with(&[("many.mir", &functions.collect::<String>())]);
+    let with = |jobs| folder.prints(&format!("{SELECT} -mcpu=gfx942 many.mir --jobs {jobs}")).0;
+    assert!(with(1) == with(3));
+}
+
+#[test]
+fn a_description_that_extends_the_built_in_one_is_checked_verified_and_used() {
+    let extension =
+        |rule| format!("include \"amdgpu/amdgpu.tin\";\nselect double: (G_ADD:vgpr:s32 $a, $a) => {rule};\n");
+    let folder = Folder::with(&[
+        ("right.tin", &extension("(V_LSHLREV_B32_e64 1, $a)")),
+        ("wrong.tin", &extension("(V_LSHLREV_B32_e64 $a, 1)")),
+        ("typos.tin", &format!("{}combine (G_ADD $a, 0) => $b;", extension("(V_LSHLREV_B32_e46 1, $a)"))),
+        ("k.mir", &mir("%0:_(s32) = COPY $vgpr0\n%1:_(s32) = G_ADD %0, %0\n$vgpr0 = COPY %1")),
+    ]);
+    assert!(folder.prints("check right.tin").0.contains("chips"));
+    assert!(
+        folder
+            .prints(&format!("{SELECT} --rules right.tin -mcpu=gfx942 k.mir"))
+            .0
+            .contains("V_LSHLREV_B32_e64 1, %0")
+    );
+    assert!(
+        folder
+            .prints("verify right.tin --only right.tin")
+            .0
+            .contains("1 rules: 1 tested, 0 unchecked, 0 wrong")
+    );
+    folder.fails(
+        "verify wrong.tin --only double",
+        1,
+        &["`double` at wrong.tin:2 is wrong", "expected", "found"],
+    );
+    folder.fails(
+        "check typos.tin",
+        1,
+        &["typos.tin:2:", "did you mean `V_LSHLREV_B32_e64`?", "typos.tin:3:", "$b"],
+    );
+}

@@ -1,0 +1,52 @@
+//! What the tests of the whole selector share.
+
+#![allow(dead_code, reason = "each test file uses some of this")]
+
+pub mod random;
+
+use tinsel::engine::mir::{Function, MirFile};
+use tinsel::engine::tables::{Subtarget, Tables};
+use tinsel::{Options, Output};
+
+pub const CHIPS: [&str; 2] = ["gfx1100", "gfx942"];
+
+pub fn tables() -> &'static Tables {
+    tinsel_amdgpu::rules::tables()
+}
+
+pub fn subtarget(chip: &str) -> Subtarget {
+    Subtarget::new(tables(), tables().chip_named(chip).unwrap(), &[])
+}
+
+/// A MIR file with one function, whose `body` has a line for each label and instruction.
+pub fn mir(body: &str) -> String {
+    let lines = body.lines().map(str::trim).filter(|line| !line.is_empty());
+    let indented: String = lines
+        .map(|line| format!("{}{line}\n", if line.starts_with("bb.") { "  " } else { "    " }))
+        .collect();
+    let entry = if indented.starts_with("  bb.") { "" } else { "  bb.0:\n" };
+    format!("---\nname: f\nbody: |\n{entry}{indented}")
+}
+
+/// Every stage on `chip`, with the verifier after each.
+pub fn options(chip: &str) -> Options {
+    Options {
+        triple: Some("amdgcn-amd-amdhsa".into()),
+        cpu: Some(chip.into()),
+        verify_each: true,
+        ..Options::default()
+    }
+}
+
+pub fn compile(text: &str, options: &Options) -> Output {
+    tinsel::compile(text, options).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+/// The first function of a MIR file.
+pub fn read(text: &str) -> Function {
+    let (file, mut function) = (MirFile::split(text).unwrap(), Function::default());
+    file.documents[0]
+        .read(tables(), file.module.as_ref(), &mut function)
+        .unwrap_or_else(|error| panic!("{error}\n{text}"));
+    function
+}

@@ -1,0 +1,107 @@
+//! Properties of the whole selector, on seeded random programs. `TINSEL_SEEDS` asks for more of them.
+
+mod common;
+
+use common::{CHIPS, compile, mir, options, random, read, subtarget, tables};
+use tinsel::engine::mir::{Function, InstId};
+use tinsel::engine::tables::RuleSetId;
+use tinsel::engine::{Context, Stage, Target};
+use tinsel::{Options, Passes};
+use tinsel_amdgpu::Amdgpu;
+use tinsel_sim::{Interpreter, Stop, Value, Wave};
+
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("TINSEL_SEEDS").map_or(usual, |count| count.parse().unwrap())
+}
+
+/// Three lanes, one of them inactive, after `function`.
+fn run(
+    interpreter: &mut Interpreter<'static>,
+    function: &Function,
+    seed: u64,
+) -> Result<Wave<'static>, Stop> {
+    let (mut wave, register) = (Wave::new(tables(), 3, seed), |name| tables().register_named(name).unwrap());
+    wave.set_active(0b111 ^ 1 << (seed % 3));
+    wave.set_physical(
+        register("vgpr0_vgpr1"),
+        &[1, 2, 3].map(|lane| Value::signed(64, lane * random::LANE_BYTES)),
+    );
+    wave.set_physical(register("sgpr0_sgpr1"), &[Value::signed(64, 1 << 32)]);
+    interpreter.run(function, &mut wave).map(|_| wave)
+}
+
+#[test]
+fn selected_code_stores_what_the_generic_code_stores() {
+    for chip in CHIPS {
+        let mut interpreter = Interpreter::new(tables(), &subtarget(chip));
+        let (mut compared, seeds) = (0, seeds(400));
+        for seed in seeds.clone() {
+            let generic = mir(&random::body(seed));
+            let Ok(expected) = run(&mut interpreter, &read(&generic), seed) else { continue };
+            compared += 1;
+            for optimize in [true, false] {
+                let selected = compile(&generic, &Options { optimize, ..options(chip) }).mir();
+                let difference = run(&mut interpreter, &read(&selected), seed)
+                    .map(|wave| wave.memory.difference(&expected.memory));
+                assert_eq!(
+                    difference,
+                    Ok(None),
+                    "seed {seed} on {chip}\n{generic}\n{}",
+                    selected.split_once("body:").unwrap().1
+                );
+            }
+        }
+        assert!(10 * compared >= 9 * seeds.end, "only {compared} programs have a meaning");
+    }
+}
+
+/// The oracle tries the rules in order, test by test.
+#[test]
+fn tries_find_the_rule_that_a_naive_matcher_finds() {
+    let (target, mut matched) = (Amdgpu::builtin(), [0; RuleSetId::KEYWORDS.len()]);
+    for (seed, chip) in seeds(150).flat_map(|seed| CHIPS.map(|chip| (seed, chip))) {
+        for stage in Stage::ALL {
+            let options = Options { passes: Passes::between(0..stage as usize), ..options(chip) };
+            let (mut function, subtarget) =
+                (read(&compile(&mir(&random::body(seed)), &options).mir()), subtarget(chip));
+            let insts: Vec<InstId> = function.all_insts().collect();
+            let mut cx = Context::new(target.engine(), &subtarget, &mut function);
+            cx.enter(stage);
+            for (inst, set) in insts
+                .iter()
+                .flat_map(|&inst| (0..RuleSetId::KEYWORDS.len() as u8).map(move |set| (inst, RuleSetId(set))))
+            {
+                let Some(matcher) = target.engine().matcher(set, cx.function[inst].opcode) else { continue };
+                let naive =
+                    matcher.rules.iter().find(|rule| cx.try_rule(matcher, rule, inst, 0).unwrap().is_ok());
+                let by_trie = cx.find(set, inst).unwrap().map(|found| found.rule);
+                assert_eq!(
+                    by_trie.map(std::ptr::from_ref),
+                    naive.map(std::ptr::from_ref),
+                    "seed {seed} on {chip} before {stage:?}"
+                );
+                matched[set.index()] += usize::from(naive.is_some());
+            }
+        }
+    }
+    assert!(
+        matched.iter().filter(|&&count| count > 1000).count() >= 5,
+        "too few matches to show anything: {matched:?}"
+    );
+}
+
+#[test]
+fn stopping_after_a_stage_and_starting_again_gives_the_same_instructions() {
+    let opcodes = |text: &str| {
+        let function = read(text);
+        function.all_insts().map(|inst| function[inst].opcode).collect::<Vec<_>>()
+    };
+    for seed in seeds(60) {
+        let (generic, options) = (mir(&random::body(seed)), options(CHIPS[seed as usize % 2]));
+        let one_stage = |text: String, stage| {
+            compile(&text, &Options { passes: Passes::between(stage..stage + 1), ..options.clone() }).mir()
+        };
+        let in_steps = (0..Stage::ALL.len()).fold(generic.clone(), one_stage);
+        assert_eq!(opcodes(&in_steps), opcodes(&compile(&generic, &options).mir()), "seed {seed}");
+    }
+}
