@@ -22,14 +22,19 @@ pub struct Description {
 /// # Ok::<(), tinsel::Diagnostics>(())
 /// ```
 pub fn check(path: impl AsRef<Path>) -> Result<Description, Diagnostics> {
+    tinsel_codegen::compile(&path, &files_of(path.as_ref()))
+        .map(|compiled| Description { tables: compiled.tables })
+}
+
+/// Where the description whose root is `root` finds the files that it includes.
+pub fn files_of(root: &Path) -> Disk {
     let mut files = Disk::new();
     // A copy of the library that the root lies in comes first, so that edits to any file of it count.
-    let folders = path.as_ref().ancestors().skip(1).take(2);
+    let folders = root.ancestors().skip(1).take(2);
     if let Some(library) = folders.into_iter().find(|folder| folder.join("generic/generic.tin").is_file()) {
         files = files.library(library);
     }
-    tinsel_codegen::compile(path, &files.embedded(tinsel_rules::file))
-        .map(|compiled| Description { tables: compiled.tables })
+    files.embedded(tinsel_rules::file)
 }
 
 impl Description {

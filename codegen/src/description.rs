@@ -124,10 +124,14 @@ pub struct Description {
     pub broken: Vec<Name>,
     /// Names without a value that were compared by their spelling, and where.
     pub compared: FxHashMap<Name, Span>,
+    pub trail: crate::index::Trail,
     /// How much has been expanded, and how deep expansion is now.
     pub work: usize,
     pub depth: usize,
 }
+
+/// The functions that the compiler handles itself, since they have no one signature.
+pub const SPECIAL_FUNCTIONS: [&str; 6] = ["type", "imm", "reg", "symbol", "len", "join"];
 
 /// Whether `name` could have been pasted from `part`. The empty part is in every name.
 fn is_part_of(part: &str, name: &str) -> bool {
@@ -183,8 +187,7 @@ impl Description {
     /// Reports that nothing that can be called has this name.
     pub fn unknown_function<T>(&self, name: &str, span: Span) -> Fallible<T> {
         let builtins = tinsel_tables::Builtin::all().map(|builtin| builtin.declaration().name);
-        let builtins =
-            builtins.chain(["type", "imm", "reg", "symbol", "len", "join"]).map(|name| name as &str);
+        let builtins = builtins.chain(SPECIAL_FUNCTIONS).map(|name| name as &str);
         self.unknown(span, "function", name, self.globals.keys().map(|name| &**name).chain(builtins))
     }
 

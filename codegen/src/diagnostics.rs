@@ -19,7 +19,7 @@ impl Span {
         Span { end: last.end, ..self }
     }
 
-    fn range(self) -> Range<usize> {
+    pub(crate) fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 }
@@ -61,10 +61,10 @@ pub(crate) type Fallible<T> = Result<T, Reported>;
 /// One mistake.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
-    span: Option<Span>,
+    pub(crate) span: Option<Span>,
     message: String,
     help: Option<String>,
-    related: Option<(Span, String)>,
+    pub(crate) related: Option<(Span, String)>,
 }
 
 impl Diagnostic {

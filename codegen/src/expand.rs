@@ -139,8 +139,16 @@ impl<'a> Expander<'a> {
                     return d.defined_twice(name, *earlier);
                 }
                 self.multiclasses.insert(name.name.clone(), (multiclass, scope.clone(), name.span));
+                d.trail.multiclasses.push(name.clone());
             }
-            (StatementKind::Defm(name, template), _) => self.defm(name.as_ref(), template, context)?,
+            (StatementKind::Defm(name, template), _) => {
+                let (first, outcome) = (d.records.len(), self.defm(name.as_ref(), template, context));
+                self.d
+                    .trail
+                    .defms
+                    .push((name.as_ref().map_or(span, |name| name.span), first..self.d.records.len()));
+                outcome?
+            }
             (StatementKind::Let(fields, body), _) => {
                 let mut inner = context.clone();
                 inner.before.extend(self.new_settings(fields, &context.scope));

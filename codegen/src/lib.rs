@@ -14,6 +14,7 @@ mod expression;
 mod files;
 mod finish;
 mod fold;
+pub mod index;
 mod infer;
 mod instantiate;
 mod instructions;

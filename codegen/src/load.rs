@@ -39,6 +39,7 @@ pub fn load(root: File, files: &dyn Files, description: &mut Description) -> Loa
         loader.follow(&statements);
         loader.loaded.statements.push(statements);
     }
+    loader.description.trail.includes.clone_from(&loader.loaded.included);
     loader.loaded
 }
 

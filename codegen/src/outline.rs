@@ -3,7 +3,6 @@
 use crate::diagnostics::{Diagnostics, Reporter, Source};
 use crate::parse::{self, Pair, Syntax};
 use crate::scan;
-use crate::syntax::Reader;
 use std::ops::Range;
 
 /// What a [`Token`] is.
@@ -90,8 +89,6 @@ pub struct Outline {
     pub angles: Vec<usize>,
     /// The local names.
     pub locals: Vec<Local>,
-    /// The path of each `include`, and its bytes.
-    pub includes: Vec<(String, Range<usize>)>,
     /// The syntax errors, if there are any.
     pub errors: Option<Diagnostics>,
     /// Every node of the parse, and its length without space.
@@ -155,9 +152,6 @@ impl Builder {
         self.outline.items.push(whole.start);
         let first = pair.clone().into_inner().next();
         match (pair.as_rule(), first) {
-            (Syntax::include, Some(path)) => {
-                self.outline.includes.push((Reader::string(&path).to_string(), self.range(&path)))
-            }
             (Syntax::constant | Syntax::function, Some(name)) => self.pending.extend(self.names(name)),
             (Syntax::foreach | Syntax::multiclass | Syntax::arms | Syntax::pattern, _) => {
                 while let Some(name) = self.pending.pop_if(|name| name.start > whole.start) {

@@ -1,6 +1,8 @@
 //! `tinsel fmt` and `tinsel lsp`, through the built command.
 
+mod client;
 mod format;
+mod server;
 
 use std::process::Command;
 use tempfile::TempDir;

@@ -20,6 +20,12 @@ pub enum Command {
     Verify(Verify),
     /// Format rule files.
     Fmt(crate::editor::Format),
+    /// Serve an editor with the Language Server Protocol, over standard input and output.
+    Lsp {
+        /// Accepted because editors pass it: there is no other transport.
+        #[arg(long)]
+        stdio: bool,
+    },
 }
 
 #[derive(Args)]

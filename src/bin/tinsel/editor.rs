@@ -50,3 +50,7 @@ pub fn format(Format { check, paths }: &Format) -> Result<(), Stop> {
     }
     if is_clean { Ok(()) } else { Err(Stop::Reported) }
 }
+
+pub fn serve() -> Result<(), Stop> {
+    tinsel_editor::server::serve(tinsel::files_of).map_err(|error| Stop::Failed(error.to_string()))
+}

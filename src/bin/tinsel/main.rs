@@ -25,6 +25,7 @@ fn main() -> ExitCode {
         Command::Check { file } => rules::check(&file),
         Command::Verify(arguments) => rules::verify(&arguments),
         Command::Fmt(arguments) => editor::format(&arguments),
+        Command::Lsp { .. } => editor::serve(),
     };
     let (status, message) = match outcome {
         Ok(()) => (0, None),
