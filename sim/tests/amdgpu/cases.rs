@@ -106,6 +106,7 @@ fn moved_and_undefined_bits() {
     check(
         "gfx1100",
         &[
+            ("%r:_(s8) = G_SELECT s32=2, s8=1, s8=1", "pp"),
             ("%r:_(s32) = G_ANYEXT s16=1234", "????1234"),
             ("%a:_(s32) = G_ANYEXT s16=1234\n%r:_(s32) = G_AND %a, s32=f00ffff", "0?001234"),
             ("%a:_(s32) = G_ANYEXT s16=1234\n%r:_(s32) = G_ADD %a, s32=1", "????1235"),
@@ -250,6 +251,8 @@ fn control_flow() {
 fn memory() {
     let store = "G_STORE s32=8899aabb, p3=100 :: (store (s32), addrspace 3)\n";
     let cases = [
+        ("%r:_(s64) = G_LOAD p3=fffffffc :: (load (s64), align 4, addrspace 3)".into(), REQUIRED),
+        ("%r:_(p0) = inbounds G_PTR_ADD p0=ffffffffffff, s64=1".into(), "pppppppppppppppp"),
         (format!("{store}%r:vgpr_32 = DS_READ_I8_gfx9 s32=f0, 17, 0"), "ffffffaa"),
         (format!("{store}%r:_(s32) = G_LOAD p3=102 :: (load (s16), addrspace 3)"), "????8899"),
         (format!("{store}%p:_(p0) = G_ADDRSPACE_CAST p3=f0\n%r:vgpr_32 = FLAT_LOAD_DWORD %p, 16, 0"), "8899aabb"),

@@ -200,6 +200,9 @@ impl Builder {
         };
         let (width, mut inputs) = self.nodes_alike(&values[..count])?;
         if primitive != ToFloat {
+            if let Some(ty) = values[..count].iter().filter_map(Value::ty).find(|ty| !ty.is_scalar()) {
+                return mistake(format!("a value of type `{ty}` is no float"));
+            }
             float_size(width)?;
         }
         match primitive {
