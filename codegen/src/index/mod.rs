@@ -1,8 +1,10 @@
 //! What a description defines and where, and its mistakes: all that an editor asks of the compiler.
 
+mod reach;
 mod show;
 mod words;
 
+pub use reach::reach;
 pub use words::{Function, KEYWORDS, TYPES, functions, reserved_words};
 
 use crate::ast::Word;
@@ -118,12 +120,6 @@ impl Index {
         let from = &self.definitions[self.definitions.partition_point(|it| *it.name < *name)..];
         &from[..from.partition_point(|it| it.name == name)]
     }
-}
-
-/// The files on disk that `root` includes, directly or not, and itself. It only parses them.
-pub fn reach(root: File, files: &dyn Files) -> Vec<std::path::PathBuf> {
-    crate::on_large_stack(|| crate::load::load(root, files, &mut Description::default()).paths)
-        .unwrap_or_default()
 }
 
 fn problems(diagnostics: &Diagnostics) -> Vec<Problem> {

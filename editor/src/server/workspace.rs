@@ -8,7 +8,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use tinsel_codegen::index::{self, Index, Problem};
-use tinsel_codegen::outline::tokens;
 use tinsel_codegen::{Disk, File, Files};
 
 pub struct Document {
@@ -136,10 +135,7 @@ impl Workspace {
             return known.source_of(to).is_some();
         }
         let files = self.buffers(from);
-        let includes = |file: &File| tokens(&file.text).iter().any(|token| token.text == "include");
-        files
-            .read(from)
-            .is_ok_and(|file| includes(&file) && index::reach(file, &files).iter().any(|it| it == to))
+        files.read(from).is_ok_and(|file| index::reach(file, &files).iter().any(|it| it == to))
     }
 
     fn analyse(&mut self, root: &Path) -> &Analysis {
