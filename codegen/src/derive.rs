@@ -35,6 +35,7 @@ pub fn derive(d: &Description, r: &Resolved, info: &InstructionInfo) -> Fallible
         conditions: deriver.conditions,
         result: Some(Term::new(Kind::Instruction(built), span)),
         priority: 0,
+        is_ordered: d.flag(record, "ordered")?,
         tolerance: Default::default(),
         order: info.record.0 as usize,
     }))

@@ -93,6 +93,8 @@ pub struct Rule {
     pub conditions: Vec<Term>,
     pub result: Option<Term>,
     pub priority: i64,
+    /// Whether it may tie with another such rule, so that the earlier wins.
+    pub is_ordered: bool,
     pub tolerance: tinsel_tables::Tolerance,
     /// How many records were defined before it.
     pub order: usize,

@@ -318,6 +318,24 @@ impl<'a> Expander<'a> {
         Ok(number)
     }
 
+    /// The value that the settings around a rule give to `ordered`.
+    fn is_ordered(&mut self, context: &Context) -> Fallible<bool> {
+        let mut is_ordered = false;
+        for setting in context.before.iter().chain(&context.after) {
+            if let Some(value) =
+                setting.field.value.as_ref().filter(|_| &*setting.field.name.name == "ordered")
+            {
+                setting.taken.set(true);
+                let value = self.d.evaluate(value, &setting.scope)?;
+                let Kind::Bool(holds) = *value.kind() else {
+                    return self.d.expected("`true` or `false`", &value);
+                };
+                is_ordered = holds;
+            }
+        }
+        Ok(is_ordered)
+    }
+
     /// The conditions around and on a rule, unless one is known to be false.
     fn conditions<'e>(
         &mut self,
@@ -335,6 +353,7 @@ impl<'a> Expander<'a> {
     fn rule(&mut self, rule: &ast::Rule, span: Span, context: &Context) -> Fallible<()> {
         let scope = &context.scope;
         let (priority, tolerance) = self.properties(context)?;
+        let is_ordered = self.is_ordered(context)?;
         let Some(conditions) = self.conditions(&rule.condition, context)? else { return Ok(()) };
         let name = rule.name.as_ref().map(|name| self.d.spell(name, scope)).transpose()?.unwrap_or_default();
         let strategy = self.d.evaluate_some(&rule.strategy, scope)?;
@@ -348,6 +367,7 @@ impl<'a> Expander<'a> {
             conditions,
             result: result?,
             priority,
+            is_ordered,
             tolerance,
             order: context.order,
         });
@@ -388,6 +408,7 @@ impl<'a> Expander<'a> {
             conditions,
             result,
             priority,
+            is_ordered: true,
             tolerance,
             order: context.order,
         });
@@ -396,7 +417,7 @@ impl<'a> Expander<'a> {
 }
 
 impl Binder {
-    fn names(&self) -> Vec<Name> {
+    pub fn names(&self) -> Vec<Name> {
         match self {
             Binder::One(name) => Vec::from_iter((&**name != "_").then(|| name.clone())),
             Binder::Each(all, _) => all.iter().flat_map(Binder::names).collect(),

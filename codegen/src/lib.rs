@@ -4,6 +4,7 @@
 //! `tinsel-macros` does it while a crate compiles.
 
 mod ast;
+mod check;
 mod derive;
 mod description;
 mod diagnostics;
@@ -72,22 +73,37 @@ pub fn compile(path: impl AsRef<Path>, files: &dyn Files) -> Result<Compiled, Di
     }
     let root =
         root.map_err(|error| Diagnostics::single(format!("cannot read {}: {error}", path.display())))?;
-    compile_file(root, files)
+    compile_file(root, files, check::run)
 }
 
 /// Compiles `text` as if it were the file `path`.
 pub fn compile_text(path: impl AsRef<Path>, text: &str, files: &dyn Files) -> Result<Compiled, Diagnostics> {
-    let path = path.as_ref().to_owned();
-    compile_file(File { identity: path.clone(), path, text: text.into(), on_disk: false }, files)
+    compile_file(in_memory(path.as_ref(), text), files, check::run)
 }
+
+/// [`compile_text`] without the checks in `docs/checks.md`, for tests that need rules which fail them.
+pub fn compile_unchecked(
+    path: impl AsRef<Path>,
+    text: &str,
+    files: &dyn Files,
+) -> Result<Compiled, Diagnostics> {
+    compile_file(in_memory(path.as_ref(), text), files, |_, _, _, _| {})
+}
+
+fn in_memory(path: &Path, text: &str) -> File {
+    File { identity: path.into(), path: path.into(), text: text.into(), on_disk: false }
+}
+
+/// What looks at the finished tables.
+type Checks = fn(&Description, &load::Loaded, &mut Tables, &order::Stored);
 
 /// Enough for the limits on nesting and recursion, also without optimization. Little of it is ever touched.
 const STACK_BYTES: usize = 256 << 20;
 
-fn compile_file(root: File, files: &dyn Files) -> Result<Compiled, Diagnostics> {
+fn compile_file(root: File, files: &dyn Files, checks: Checks) -> Result<Compiled, Diagnostics> {
     let run = || {
         let mut description = Description::default();
-        match stages(root, files, &mut description) {
+        match stages(root, files, checks, &mut description) {
             Ok(compiled) if description.reporter.is_clean() => Ok(compiled),
             _ => Err(description.reporter.finish(description.sources)),
         }
@@ -107,13 +123,14 @@ fn on_large_stack<T: Send>(run: impl FnOnce() -> T + Send) -> Result<T, Diagnost
 }
 
 /// Each stage goes on past mistakes, so that one run reports them all.
-fn stages(root: File, files: &dyn Files, d: &mut Description) -> Fallible<Compiled> {
+fn stages(root: File, files: &dyn Files, checks: Checks, d: &mut Description) -> Fallible<Compiled> {
     let loaded = load::load(root, files, d);
     expand::expand(&loaded, d)?;
     let mut resolved = resolve::resolve(d)?;
     resolved.tables.semantics = semantics::compile(d, &resolved.tables).into();
     let rules = rules::lower(d, &mut resolved);
-    order::store(d, rules, &mut resolved.tables);
+    let stored = order::store(d, rules, &mut resolved.tables);
+    checks(d, &loaded, &mut resolved.tables, &stored);
     Ok(Compiled { tables: resolved.tables, files: loaded.paths })
 }
 

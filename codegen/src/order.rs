@@ -1,6 +1,7 @@
 //! Puts the rules of each matcher in order of preference, and stores them with their trie.
 
 use crate::description::Description;
+use crate::diagnostics::Span;
 use crate::rules::{Group, Groups, Owner, Variant};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -35,24 +36,55 @@ impl Numbering {
     }
 }
 
-pub fn store(d: &Description, mut groups: Groups, tables: &mut Tables) {
+/// What the checks need to know about a rule, and the tables do not hold.
+pub struct Written {
+    pub span: Span,
+    pub priority: i64,
+    pub is_ordered: bool,
+    pub gain: i64,
+    pub distance: u32,
+}
+
+/// The same for a matcher.
+pub struct StoredMatcher {
+    /// One for each of its rules.
+    pub written: Vec<Written>,
+    /// Slot `i + 1` holds what defines place `i`.
+    pub slots: Vec<Place>,
+}
+
+pub type Stored = FxHashMap<Owner, StoredMatcher>;
+
+pub fn store(d: &Description, mut groups: Groups, tables: &mut Tables) -> Stored {
+    let mut stored = Stored::default();
+    let mut matcher = |owner, group, are_arms| {
+        let (matcher, rest) = matcher(d, group, are_arms);
+        stored.insert(owner, rest);
+        matcher
+    };
     for (index, pattern) in d.patterns.iter().enumerate() {
-        let group = groups.remove(&Owner::Pattern(PatternId(index as u16))).unwrap_or_default();
+        let owner = Owner::Pattern(PatternId(index as u16));
+        let group = groups.remove(&owner).unwrap_or_default();
         let outputs = pattern.outputs.iter().map(|name| name.to_string()).collect();
         tables.patterns.push(OperandPattern {
             name: pattern.name.to_string(),
             outputs,
-            matcher: matcher(d, group, true).into(),
+            matcher: matcher(owner, group, true).into(),
         });
     }
     for (owner, group) in groups.into_iter().filter(|(_, group)| !group.variants.is_empty()) {
         let Owner::Opcode(set, opcode) = owner else { continue };
         let are_arms = matches!(set, RuleSetId::LEGALIZE | RuleSetId::BANKS);
-        tables.rule_sets[set.index()].matchers.push((opcode, matcher(d, group, are_arms).into()));
+        tables.rule_sets[set.index()].matchers.push((opcode, matcher(owner, group, are_arms).into()));
     }
+    stored
 }
 
-fn matcher(d: &Description, Group { mut variants, paths }: Group, are_arms: bool) -> Matcher {
+fn matcher(
+    d: &Description,
+    Group { mut variants, paths }: Group,
+    are_arms: bool,
+) -> (Matcher, StoredMatcher) {
     if let Some(extra) = variants.get(usize::from(u16::MAX)) {
         let _ = d.check_size(variants.len(), u16::MAX.into(), "variants of rules for one opcode", extra.span);
         variants.clear();
@@ -62,11 +94,17 @@ fn matcher(d: &Description, Group { mut variants, paths }: Group, are_arms: bool
     });
     let order = if are_arms { (0..variants.len()).collect() } else { specific_first(&variants) };
     let mut variants: Vec<_> = variants.into_iter().map(Some).collect();
-    let rules: Vec<_> = order.into_iter().filter_map(|index| Some(variants[index].take()?.rule)).collect();
+    let (rules, written): (Vec<_>, _) = order
+        .into_iter()
+        .filter_map(|index| variants[index].take())
+        .map(|Variant { rule, span, priority, is_ordered, gain, distance }| {
+            (rule, Written { span, priority, is_ordered, gain, distance })
+        })
+        .unzip();
     let calls =
         |rule: &Rule| rule.tests.iter().filter(|test| matches!(test, Test::Pattern { .. })).count() as u8;
     let (trie, calls) = (crate::trie::build(&rules), rules.iter().map(calls).max().unwrap_or(0));
-    Matcher { rules, trie, slots: paths.len() as u8 + 1, calls }
+    (Matcher { rules, trie, slots: paths.len() as u8 + 1, calls }, StoredMatcher { written, slots: paths })
 }
 
 /// The order of `variants`, but with each behind those of its priority whose tests include its own.

@@ -26,6 +26,7 @@ pub struct Variant {
     pub rule: Rule,
     pub span: Span,
     pub priority: i64,
+    pub is_ordered: bool,
     /// The instructions covered, less the cost of those built.
     pub gain: i64,
     /// How many includes its file is from the root.
@@ -122,6 +123,7 @@ impl Rules<'_> {
                             },
                             span,
                             priority: rule.priority,
+                            is_ordered: rule.is_ordered,
                             gain: lowering.matched.len() as i64 - lowering.built.cost,
                             distance: source.distance,
                         });

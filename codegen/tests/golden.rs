@@ -3,16 +3,17 @@
 //! `TINSEL_BLESS=1 cargo test -p tinsel-codegen` rewrites those files.
 
 use std::fmt::Write;
-use tinsel_codegen::{Compiled, Diagnostics, Disk};
+use std::path::Path;
+use tinsel_codegen::{Disk, compile, compile_unchecked};
 use tinsel_tables::*;
 
-fn check(folder: &str, show: impl Fn(Result<Compiled, Diagnostics>) -> String) {
+fn check(folder: &str, show: impl Fn(&Path, &Disk) -> String) {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let paths: Vec<_> =
         paths.filter(|path| path.extension().is_some_and(|extension| extension == "tin")).collect();
     assert!(!paths.is_empty());
     for path in paths {
-        let found = show(tinsel_codegen::compile(&path, &Disk::new().library("../rules")));
+        let found = show(&path, &Disk::new().library("../rules"));
         if std::env::var_os("TINSEL_BLESS").is_some() {
             std::fs::write(path.with_extension("txt"), &found).unwrap();
         }
@@ -23,12 +24,16 @@ fn check(folder: &str, show: impl Fn(Result<Compiled, Diagnostics>) -> String) {
 
 #[test]
 fn good_descriptions_give_their_tables() {
-    check("tests/pass", |outcome| Printer(&outcome.unwrap().tables).tables());
+    // These show how rules are lowered and ordered, so some shadow others.
+    check("tests/pass", |path, files| {
+        let text = std::fs::read_to_string(path).unwrap();
+        Printer(&compile_unchecked(path, &text, files).unwrap().tables).tables()
+    });
 }
 
 #[test]
 fn bad_descriptions_give_their_messages() {
-    check("tests/fail", |outcome| format!("{}\n", outcome.map(drop).unwrap_err()));
+    check("tests/fail", |path, files| format!("{}\n", compile(path, files).map(drop).unwrap_err()));
 }
 
 fn list<T>(all: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) -> String {
@@ -56,8 +61,10 @@ impl Printer<'_> {
         for (title, matcher) in matchers {
             writeln!(text, "{title}").unwrap();
             for rule in &matcher.get().rules {
-                let tolerance =
-                    if rule.tolerance > 0 { format!(" within {}", rule.tolerance) } else { String::new() };
+                let tolerance = match rule.tolerance.relative {
+                    0 => String::new(),
+                    units => format!(" within {units}"),
+                };
                 let tests = list(&rule.tests, |test| self.test(test));
                 writeln!(
                     text,

@@ -22,7 +22,7 @@ fn the_same_description_gives_the_same_code_from_any_folder() {
 fn line_ends_tabs_marks_and_comments_change_nothing() {
     let clean = std::fs::read_to_string("tests/pass/results.tin").unwrap();
     let bytes = |text: &str| {
-        tinsel_codegen::compile_text("tests/pass/x.tin", text, &files()).unwrap().tables.to_bytes()
+        tinsel_codegen::compile_unchecked("tests/pass/x.tin", text, &files()).unwrap().tables.to_bytes()
     };
     let saved = clean
         .replace("; ", "; /* größe /* \" */ */ ")

@@ -107,7 +107,7 @@ fn operand(rng: &mut Rng, depth: u32) -> String {
 fn tries_of_random_rules_find_the_first_match() {
     let rng = &mut Rng::with_seed(1);
     for _ in 0..12 {
-        let mut text = "extern fn hook(at: Inst) -> bool;".to_owned();
+        let mut text = "include \"include/toy.tin\"; extern fn hook(at: Inst) -> bool;".to_owned();
         for _ in 0..rng.usize(5..60) {
             let (priority, ty) = (rng.usize(..3), ["", ":s16", ":s32", ":(s16 | s64)"][rng.usize(..4)]);
             let condition =
@@ -116,7 +116,9 @@ fn tries_of_random_rules_find_the_first_match() {
             text +=
                 &format!("let priority = {priority} in combine (G_SUB{ty} {a}, {b}) if {condition} => 0;\n");
         }
-        assert!(check(&common::compile(&text).unwrap().tables, 400, rng) > 40);
+        // Random rules shadow each other.
+        let compiled = tinsel_codegen::compile_unchecked("tests/test.tin", &text, &common::files());
+        assert!(check(&compiled.unwrap().tables, 400, rng) > 40);
     }
 }
 

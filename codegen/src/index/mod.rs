@@ -97,7 +97,7 @@ impl Index {
     pub fn new(root: File, files: &dyn Files) -> Index {
         let run = || {
             let mut d = Description::default();
-            let _ = crate::stages(root, files, &mut d);
+            let _ = crate::stages(root, files, crate::check::run, &mut d);
             Index {
                 includes: d.trail.includes.iter().map(|(&span, &file)| (span.into(), file.into())).collect(),
                 definitions: definitions(&d),

@@ -8,6 +8,7 @@ pub fn files() -> Disk {
 }
 
 /// Compiles `text` for the toy target.
+#[allow(dead_code, reason = "not every test uses it")]
 pub fn compile(text: &str) -> Result<Compiled, Diagnostics> {
     tinsel_codegen::compile_text("tests/test.tin", &format!("include \"include/toy.tin\";\n{text}"), &files())
 }

@@ -39,7 +39,7 @@ mod toy {
         banks COPY, G_ADD, G_MUL, G_CONSTANT, G_TRUNC, G_ANYEXT { _ => gpr; }
 
         select (G_CONSTANT $k) => (LI $k);
-        select small_addend: (G_ADD:s32 $a, const:$k) if $k in -128..=127 => (ADDI $a, $k);
+        select small_addend: (G_ADD:gpr:s32 $a, const:$k) if $k in -128..=127 => (ADDI $a, $k);
         foreach Cast in [G_TRUNC, G_ANYEXT] {
             select (Cast $a) => $a;
         }

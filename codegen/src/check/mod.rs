@@ -1,0 +1,148 @@
+//! The checks that look at rules as a whole. `docs/checks.md` says what each promises.
+//!
+//! They run on finished tables, and only on a description without other mistakes.
+
+mod candidates;
+mod cycles;
+mod dead;
+mod immediates;
+mod input;
+mod names;
+mod overlap;
+mod shapes;
+mod show;
+mod view;
+
+use crate::description::Description;
+use crate::diagnostics::Diagnostic;
+use crate::load::Loaded;
+use crate::order::{Stored, Written};
+use crate::rules::Owner;
+use std::cell::{Cell, OnceCell};
+use tinsel_tables::*;
+
+/// How many steps each check may take in all. One that runs out reports what it has found so far.
+const MAX_WORK: usize = 4_000_000;
+
+pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored) {
+    if !d.reporter.is_clean() {
+        return;
+    }
+    names::check(d, loaded);
+    let checker = Checker::new(t, stored);
+    let checks: &[fn(&Checker) -> Vec<Diagnostic>] =
+        &[immediates::check, dead::check, overlap::check, cycles::check];
+    for check in checks {
+        checker.work.set(0);
+        for mistake in check(&checker) {
+            d.reporter.report(mistake);
+        }
+    }
+}
+
+/// What the checks share.
+pub struct Checker<'a> {
+    t: &'a Tables,
+    stored: &'a Stored,
+    /// Each chip, with its own features.
+    chips: Vec<Subtarget>,
+    /// For each operand pattern, whether some arm takes any operand.
+    takes_anything: Vec<bool>,
+    /// For each opcode, the types to try.
+    types: Vec<OnceCell<Vec<i64>>>,
+    work: Cell<usize>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(t: &'a Tables, stored: &'a Stored) -> Checker<'a> {
+        let mut takes_anything = vec![false; t.patterns.len()];
+        let is_total = |index: usize, known: &[bool]| {
+            let passes =
+                |test: &Test| matches!(test, Test::Pattern { pattern, .. } if known[pattern.index()]);
+            t.patterns[index].matcher.get().rules.iter().any(|arm| arm.tests.iter().all(passes))
+        };
+        let mut has_grown = true;
+        while std::mem::take(&mut has_grown) {
+            for index in 0..t.patterns.len() {
+                if !takes_anything[index] && is_total(index, &takes_anything) {
+                    (takes_anything[index], has_grown) = (true, true);
+                }
+            }
+        }
+        let chips = (0..t.chips.len()).map(|chip| Subtarget::new(t, ChipId(chip as u16), &[])).collect();
+        let types = vec![OnceCell::new(); t.opcodes.len()];
+        Checker { t, stored, chips, takes_anything, types, work: Cell::new(0) }
+    }
+
+    /// Whether there is still time for `work`.
+    fn spend(&self, work: usize) -> bool {
+        self.work.set(self.work.get() + work);
+        self.work.get() <= MAX_WORK
+    }
+
+    fn matcher(&self, owner: Owner) -> Option<&'a Matcher> {
+        match owner {
+            Owner::Pattern(pattern) => Some(self.t[pattern].matcher.get()),
+            Owner::Opcode(set, opcode) => {
+                let matchers = &self.t[set].matchers;
+                Some(matchers[matchers.binary_search_by_key(&opcode, |(own, _)| *own).ok()?].1.get())
+            }
+        }
+    }
+
+    fn rules(&self, owner: Owner) -> &'a [Rule] {
+        self.matcher(owner).map_or(&[], |matcher| &matcher.rules)
+    }
+
+    fn slots(&self, owner: Owner) -> &'a [Place] {
+        self.stored.get(&owner).map_or(&[], |stored| &stored.slots)
+    }
+
+    fn written(&self, owner: Owner) -> &'a [Written] {
+        self.stored.get(&owner).map_or(&[], |stored| &stored.written)
+    }
+
+    /// The rules before number `index` of `owner` that ask for nothing that it rules out.
+    fn earlier_rivals(&self, owner: Owner, index: usize) -> Vec<usize> {
+        let Some(Matcher { rules, trie, .. }) = self.matcher(owner) else { return Vec::new() };
+        let answer = |wanted: &Question| {
+            rules[index].tests.iter().find_map(|test| match test {
+                Test::Is(question, answer) if question == wanted => Some(*answer),
+                _ => None,
+            })
+        };
+        let (mut rivals, mut open) = (Vec::new(), vec![trie]);
+        while let Some(node) = open.pop().filter(|_| self.spend(1)) {
+            match node {
+                Node::Accept(rule) => rivals.extend(Some(usize::from(*rule)).filter(|rule| *rule < index)),
+                Node::First(all) => open.extend(all),
+                Node::Check(Test::Is(question, own), _)
+                    if answer(question).is_some_and(|other| other != *own) => {}
+                Node::Check(_, then) => open.push(then),
+                Node::Switch(question, cases) => {
+                    let answer = answer(question);
+                    open.extend(
+                        cases
+                            .iter()
+                            .filter(|case| answer.is_none_or(|own| own == case.0))
+                            .map(|case| &case.1),
+                    )
+                }
+            }
+        }
+        rivals.sort_unstable();
+        rivals
+    }
+
+    /// Whether it is one of the generic rules that come with Tinsel, which no target has to use.
+    fn is_from_library(&self, rule: &Rule) -> bool {
+        self.t.files[usize::from(rule.origin.file)].starts_with("generic/")
+    }
+
+    /// Every matcher, in a fixed order.
+    fn owners(&self) -> Vec<Owner> {
+        let mut owners: Vec<_> = self.stored.keys().copied().collect();
+        owners.sort_unstable();
+        owners
+    }
+}
