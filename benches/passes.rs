@@ -21,16 +21,8 @@ const SELECT: [&str; 5] = [
     "-time-passes",
     "-o=/dev/null",
 ];
-/// llc's transforming passes in that range. Its analyses are left out, which is in its favour.
-const LLC_PASSES: [&str; 7] = [
-    "Combiner",
-    "Localizer",
-    "Legalizer",
-    "divergence lowering",
-    "Uniformity Info",
-    "RegBankSelect",
-    "InstructionSelect",
-];
+/// What llc's report lists besides the passes in that range and their analyses, which ours include too.
+const NOT_PASSES: [&str; 3] = ["MIR Printing", "Free MachineFunction", "Total"];
 
 fn llc() -> Command {
     let mut llc = Command::new(env::var("LLC").unwrap_or("llc-22".into()));
@@ -58,7 +50,7 @@ fn llc_time(line: &str) -> Option<f64> {
     // The wall time is the last column before the name: `0.0084 ( 15.6%)  InstructionSelect`.
     let (columns, name) = line.rsplit_once("%)")?;
     let seconds: f64 = columns.rsplit_once('(')?.0.split_whitespace().last()?.parse().ok()?;
-    LLC_PASSES.iter().any(|pass| name.contains(pass)).then_some(seconds * 1e3)
+    NOT_PASSES.iter().all(|other| !name.contains(other)).then_some(seconds * 1e3)
 }
 
 fn our_time(line: &str) -> Option<f64> {
