@@ -128,7 +128,11 @@ impl Job<'_> {
             Stage::ALL.into_iter().any(|later| later >= stage && done.intersects(later.gives()))
         };
         let is_wanted = |&stage: &Stage| match stage {
-            Stage::Combine => passes.in_isolation || *optimize && !is_past(stage),
+            // The legalizer combines as it goes, which saves a walk.
+            Stage::Combine => {
+                passes.in_isolation
+                    || *optimize && !is_past(stage) && !passes.stages.contains(&Stage::Legalize)
+            }
             _ => passes.in_isolation && !done.contains(Properties::SELECTED) || !is_past(stage),
         };
         let stages: Vec<Stage> = passes.stages.iter().copied().filter(is_wanted).collect();

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use tinsel_codegen::Disk;
 use tinsel_engine::Engine;
-use tinsel_engine::tables::{Lazy, Matcher, Rule, Tables};
+use tinsel_engine::tables::Tables;
 
 /// A rule file without mistakes, compiled to tables. `Display` sums it up in a line.
 #[derive(Debug)]
@@ -58,7 +58,7 @@ impl fmt::Display for Description {
         let Tables { target, chips, opcodes, rule_sets, patterns, .. } = &self.tables;
         let of_sets = rule_sets.iter().flat_map(|set| set.matchers.iter().map(|(_, matcher)| matcher));
         let matchers = of_sets.chain(patterns.iter().map(|pattern| &pattern.matcher));
-        let rules: Vec<&Rule> = matchers.flat_map(|matcher: &Lazy<Matcher>| &matcher.get().rules).collect();
+        let rules: Vec<_> = matchers.flat_map(|matcher| &matcher.rules).collect();
         let written: std::collections::HashSet<_> = rules.iter().map(|rule| rule.origin).collect();
         write!(f, "{}: {} chips, {} instructions, ", target.name, chips.len(), opcodes.len())?;
         write!(f, "{} rules in {} forms", written.len(), rules.len())

@@ -77,7 +77,7 @@ fn tries_find_the_rule_that_a_naive_matcher_finds() {
                 let by_trie = cx.find(set, inst).unwrap().map(|found| found.rule);
                 assert_eq!(
                     by_trie.map(std::ptr::from_ref),
-                    naive.map(std::ptr::from_ref),
+                    naive.map(|rule| std::ptr::from_ref(rule.get())),
                     "seed {seed} on {chip} before {stage:?}"
                 );
                 matched[set.index()] += usize::from(naive.is_some());

@@ -256,6 +256,9 @@ impl<'a> Lowering<'a> {
                 Expr::TypeOf(place) => Some(Question::Type(place)),
                 Expr::Constant(place) => Some(Question::Constant(place)),
                 Expr::Immediate(place) => Some(Question::Immediate(place)),
+                Expr::Builtin(Builtin::Query(Query::MemoryBits), ref of) if *of == [Expr::Root] => {
+                    Some(Question::MemoryBits)
+                }
                 _ => None,
             };
             match &part {

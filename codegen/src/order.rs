@@ -94,7 +94,7 @@ fn matcher(
     });
     let order = if are_arms { (0..variants.len()).collect() } else { specific_first(&variants) };
     let mut variants: Vec<_> = variants.into_iter().map(Some).collect();
-    let (rules, written): (Vec<_>, _) = order
+    let (mut rules, written): (Vec<_>, _) = order
         .into_iter()
         .filter_map(|index| variants[index].take())
         .map(|Variant { rule, span, priority, is_ordered, gain, distance }| {
@@ -103,7 +103,14 @@ fn matcher(
         .unzip();
     let calls =
         |rule: &Rule| rule.tests.iter().filter(|test| matches!(test, Test::Pattern { .. })).count() as u8;
+    for rule in &mut rules {
+        let count = calls(rule);
+        if let Action::Rewrite(rewrite) = &mut rule.action {
+            rewrite.calls = count;
+        }
+    }
     let (trie, calls) = (crate::trie::build(&rules), rules.iter().map(calls).max().unwrap_or(0));
+    let rules = rules.into_iter().map(Lazy::from).collect();
     (Matcher { rules, trie, slots: paths.len() as u8 + 1, calls }, StoredMatcher { written, slots: paths })
 }
 

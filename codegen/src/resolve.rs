@@ -218,6 +218,8 @@ impl Resolved {
             architectures: d.strings(target, "architectures")?,
             word_bits: d.number(target, "word_bits", 1..=Ty::MAX_BITS.into())? as u32,
             pointer_bits: d.target.pointer_bits.clone(),
+            free_immediates: d.number(target, "least_free", i32::MIN.into()..=0)?
+                ..d.number(target, "greatest_free", -1..=i32::MAX.into())? + 1,
             execution_mask: mask.map(|mask| self.register(d, mask)).transpose()?,
         };
         Ok(())

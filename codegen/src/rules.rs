@@ -302,7 +302,7 @@ impl Lowering<'_> {
             Test::Is(Question::Type(place), _) => (0, depth(place.slot), 2),
             Test::Is(Question::Bank(place), _) => (0, depth(place.slot), 3),
             Test::Is(Question::Immediate(place), _) => (0, depth(place.slot), 4),
-            Test::Is(Question::Uniform, _) => (1, 0, 0),
+            Test::Is(Question::Uniform | Question::MemoryBits, _) => (1, 0, 0),
             Test::Chip(_) | Test::Flags(..) => (2, 0, 0),
             Test::Is(Question::Constant(_), _) | Test::IsConstant(_) => (3, 0, 0),
             Test::Same(..) | Test::OneUse(_) => (4, 0, 0),

@@ -1,17 +1,18 @@
 //! Bank selection.
 //!
 //! Uniformity analysis says which values *may* sit in a uniform bank, and the `banks` rules where each
-//! does. A first sweep rewrites and places results. A second moves each input to the bank that its user
-//! wants, once in each block, and gives each block its own constants.
+//! does. Each input is then moved to the bank that its user wants, once in each block. Where a plain copy
+//! would do, that is left to the selector, which can often read the value where it is.
 
 use crate::builder::{Operands, Regs};
+use crate::reshape::is_merge;
 use crate::sweep::{Sweep, entry};
-use crate::{Context, PassResult, Refusal, Stage, lane_masks, uniformity};
+use crate::{Context, PassResult, Refusal, lane_masks, uniformity};
 use tinsel_mir::{BlockId, InstId, Operand, Reg};
 use tinsel_tables::{Action, BankId, OperandKind, RuleSetId, Traits, Ty, op};
 
 /// The latest copy of a register in another bank.
-type Moved = Option<(BlockId, BankId, Reg)>;
+pub(crate) type Moved = Option<(BlockId, BankId, Reg)>;
 
 /// How many definitions back a phi looks to see where its loop computes.
 const LOOK_AHEAD: u32 = 5;
@@ -52,15 +53,13 @@ impl Context<'_> {
     /// Whether `inst` may run once for the whole wave, and that needs no value read back from the lanes.
     #[inline]
     pub(crate) fn runs_once_for_wave(&self, inst: InstId) -> bool {
-        let is_uniform = |operand: &Operand| operand.reg().is_none_or(|reg| self.function[reg].uniform);
-        let decisive = if self.function[inst].result_count() == 0 {
-            self.function.inputs(inst)
-        } else {
-            self.function.results(inst)
-        };
-        let is_in_lanes = |reg| self.per_lane_bank(reg).is_some() && !self.is_rebuilt(reg);
-        decisive.iter().all(is_uniform)
-            && !self.function.operands(inst).iter().any(|operand| operand.reg().is_some_and(is_in_lanes))
+        let has_results = self.function[inst].result_count() > 0;
+        self.function.operands(inst).iter().all(|&operand| {
+            operand.reg().is_none_or(|reg| {
+                (self.function[reg].uniform || has_results && !operand.is_def())
+                    && (self.per_lane_bank(reg).is_none() || self.is_rebuilt(reg))
+            })
+        })
     }
 
     #[inline]
@@ -140,23 +139,7 @@ impl Context<'_> {
     pub(crate) fn select_banks(&mut self, combining: bool) -> PassResult {
         self.analyze_uniformity()?;
         self.place_by_class();
-        let mut sweep = Sweep::new(self, combining);
-        sweep.run()?;
-        let mappings = sweep.mappings;
-
-        let mut moved = vec![None; self.function.reg_count()];
-        let flow = self.flow.clone();
-        for &block in &flow.order {
-            let mut next = self.function[block].first();
-            while let Some(inst) = next {
-                next = self.function[inst].next();
-                if !self.function[inst].is_erased() {
-                    let mapping = mappings.get(inst.index()).copied().flatten();
-                    self.meet_banks(inst, mapping, &mut moved)
-                        .or_else(|why| self.fail(Stage::Banks, inst, why))?;
-                }
-            }
-        }
+        Sweep::new(self, combining).run()?;
         self.widen_booleans();
         Ok(())
     }
@@ -182,7 +165,7 @@ impl Context<'_> {
 
     /// Moves the operands of `inst` that are not in the banks that it needs.
     #[inline]
-    fn meet_banks(
+    pub(crate) fn meet_banks(
         &mut self,
         inst: InstId,
         mapping: Option<&Action>,
@@ -192,7 +175,7 @@ impl Context<'_> {
         if opcode == op::COPY {
             return self.meet_banks_of_copy(inst, moved);
         }
-        let mut position = 0;
+        let (only_carries, mut position) = (opcode == op::G_PHI || is_merge(opcode), 0);
         for index in 0..self.function.operands(inst).len() {
             let Operand::Reg { reg, subreg: None, .. } = self.function.operands(inst)[index] else {
                 continue;
@@ -205,9 +188,12 @@ impl Context<'_> {
                 }
                 _ => self.declared_bank(inst, index, reg),
             };
+            let is_elsewhere = self.function[reg].bank != wanted;
             match wanted {
-                Some(bank) if index >= result_count => self.move_input(inst, index, bank, moved)?,
-                Some(bank) if self.function[reg].bank != wanted => self.move_result(inst, index, bank)?,
+                Some(bank) if index >= result_count && (is_elsewhere || only_carries) => {
+                    self.move_input(inst, index, bank, only_carries, moved)?
+                }
+                Some(bank) if is_elsewhere => self.move_result(inst, index, bank)?,
                 _ => {}
             }
         }
@@ -229,7 +215,7 @@ impl Context<'_> {
             Some(source) if needs_transfer || self.is_rebuilt(source) => {
                 // Whoever asks for a value in a uniform register vouches that it is uniform.
                 self.function[source].uniform |= needs_transfer && self.tables[wanted].uniform;
-                self.move_input(copy, 1, wanted, moved)
+                self.move_input(copy, 1, wanted, true, moved)
             }
             None if needs_transfer && to.reg().is_some() => self.move_result(copy, 0, present),
             _ => Ok(()),
@@ -243,26 +229,43 @@ impl Context<'_> {
         matches!(opcode, Some(op::G_CONSTANT | op::G_FCONSTANT | op::G_IMPLICIT_DEF))
     }
 
-    #[inline]
+    /// Gives `inst` its operand `index` in `bank`. An instruction that `only_carries` values has no way to read them elsewhere.
     fn move_input(
         &mut self,
         inst: InstId,
         index: usize,
         bank: BankId,
+        only_carries: bool,
         moved: &mut Vec<Moved>,
     ) -> Result<(), Refusal> {
         let reg = self.reg_at(inst, index);
         let is_rebuilt = self.is_rebuilt(reg);
-        if !is_rebuilt && self.function[reg].bank == Some(bank) {
-            return Ok(());
+        let is_plain_copy = |from: BankId| {
+            self.tables[from].uniform && !self.tables.transfers.iter().any(|t| (t.from, t.to) == (from, bank))
+        };
+        match self.function[reg].bank {
+            Some(from) if from == bank && !is_rebuilt => return Ok(()),
+            Some(from)
+                if !only_carries
+                    && is_plain_copy(from)
+                    && (!is_rebuilt || self.constant_value(reg).is_some()) =>
+            {
+                return Ok(());
+            }
+            _ => {}
         }
         let point = self.point_of_use(inst, index);
         let block = self.function.block_at(point);
         let copy = match *entry(moved, reg.index()) {
-            Some((in_block, in_bank, copy)) if (in_block, in_bank) == (block, bank) => copy,
+            Some((in_block, in_bank, copy))
+                if (in_block, in_bank) == (block, bank) && self.function[copy].def().is_some() =>
+            {
+                copy
+            }
             _ => {
                 (self.at, self.source) = (point, self.function[inst].source);
-                let copy = if is_rebuilt { self.rebuild(reg, bank)? } else { self.transfer(reg, bank)? };
+                let copy = if is_rebuilt { self.rebuild(reg, bank) } else { self.transfer(reg, bank)? };
+                self.function[copy].uniform = self.function[reg].uniform;
                 // A copy for a phi is at the end of its block, too late for that block's own instructions.
                 if self.function[inst].opcode != op::G_PHI {
                     moved[reg.index()] = Some((block, bank, copy));
@@ -271,9 +274,7 @@ impl Context<'_> {
             }
         };
         self.function.set_reg(inst, index, copy);
-        if let Some(def) = self.dead_definition(Some(reg)) {
-            self.function.erase(def);
-        }
+        self.erase_if_unread(reg);
         Ok(())
     }
 
@@ -299,18 +300,15 @@ impl Context<'_> {
         reg
     }
 
-    /// Makes the constant `reg` again, here. One that the rules put in a uniform bank is made there, and moved.
-    fn rebuild(&mut self, reg: Reg, wanted: BankId) -> Result<Reg, Refusal> {
-        let is_number = self.constant_value(reg).is_some() && !self.tables[wanted].lane_mask;
-        let bank =
-            self.function[reg].bank.filter(|&home| is_number && self.tables[home].uniform).unwrap_or(wanted);
+    /// Makes the constant or undefined `reg` again, here.
+    fn rebuild(&mut self, reg: Reg, bank: BankId) -> Reg {
         let copy = self.add_placed(self.ty(reg), bank);
         if let Some(def) = self.function[reg].def() {
             let mut operands = Operands::from_slice(self.function.operands(def));
             operands[0] = Operand::write(copy);
             self.emit(self.function[def].opcode, &operands);
         }
-        if bank == wanted { Ok(copy) } else { self.transfer(copy, wanted) }
+        copy
     }
 
     fn transfer(&mut self, reg: Reg, to: BankId) -> Result<Reg, Refusal> {

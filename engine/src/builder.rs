@@ -3,7 +3,7 @@
 use crate::{Context, Stage};
 use smallvec::SmallVec;
 use tinsel_mir::{InstId, MemFlags, Operand, Ordering, Point, Reg, RegFlags};
-use tinsel_tables::{Opcode, PhysReg, Traits, Ty, op, sign_extend};
+use tinsel_tables::{Opcode, OpcodeKind, PhysReg, Traits, Ty, op, sign_extend};
 
 /// The operands of one instruction, on the stack for all but the widest.
 pub(crate) type Operands = SmallVec<[Operand; 16]>;
@@ -14,22 +14,19 @@ impl Context<'_> {
     /// Builds an instruction from its explicit operands, and adds the implicit ones of its signature.
     #[inline]
     pub fn emit(&mut self, opcode: Opcode, operands: &[Operand]) -> InstId {
-        let (tables, info) = (self.tables, &self.tables[opcode]);
-        let signature = &tables[info.signature];
-        let inst = if signature.implicit_defs.is_empty() && signature.implicit_uses.is_empty() {
-            self.function.insert(self.at, opcode, operands)
-        } else {
-            let mut all = Operands::from_slice(operands);
-            for &reg in &signature.implicit_defs {
-                all.push(Operand::physical(reg, RegFlags::IMPLICIT | RegFlags::DEF));
-            }
-            for &reg in &signature.implicit_uses {
-                all.push(Operand::physical(reg, RegFlags::IMPLICIT));
-            }
-            self.function.insert(self.at, opcode, &all)
-        };
-        self.function[inst].flags = info.flags;
-        self.function[inst].source = self.source;
+        let info = &self.tables[opcode];
+        if info.kind != OpcodeKind::Target {
+            return self.function.insert_with(self.at, opcode, operands, info.flags, self.source);
+        }
+        let signature = &self.tables[info.signature];
+        let writes = signature
+            .implicit_defs
+            .iter()
+            .map(|&reg| Operand::physical(reg, RegFlags::IMPLICIT | RegFlags::DEF));
+        let reads = signature.implicit_uses.iter().map(|&reg| Operand::physical(reg, RegFlags::IMPLICIT));
+        let all: Operands = operands.iter().copied().chain(writes).chain(reads).collect();
+        let inst = self.function.insert_with(self.at, opcode, &all, info.flags, self.source);
+        self.by_rust.push(inst);
         inst
     }
 
@@ -44,9 +41,12 @@ impl Context<'_> {
     /// Builds an instruction that defines `result` from registers.
     #[inline]
     pub fn build_into(&mut self, opcode: Opcode, result: Reg, inputs: &[Reg]) -> InstId {
+        if let [only] = inputs {
+            return self.emit(opcode, &[Operand::write(result), Operand::read(*only)]);
+        }
         let mut operands = Operands::new();
         operands.push(Operand::write(result));
-        operands.extend(inputs.iter().map(|&input| Operand::read(input)));
+        inputs.iter().for_each(|&input| operands.push(Operand::read(input)));
         self.emit(opcode, &operands)
     }
 
@@ -114,16 +114,21 @@ impl Context<'_> {
     }
 
     /// Whether `inst` does nothing but give results that nothing reads.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_dead(&self, inst: InstId) -> bool {
-        let function = &*self.function;
-        let is_unread = |result: &Operand| result.reg().is_some_and(|reg| function[reg].uses() == 0);
-        let results = function.results(inst);
-        results.first().is_some_and(is_unread)
-            && results[1..].iter().all(is_unread)
+        let first = self.function.operand(self.function.operand_span(inst), 0);
+        matches!(first, Some(Operand::Reg { reg, .. }) if self.function[*reg].uses() == 0)
+            && self.is_wholly_dead(inst)
+    }
+
+    fn is_wholly_dead(&self, inst: InstId) -> bool {
+        let is_unread = |result: &Operand| result.reg().is_some_and(|reg| self.function[reg].uses() == 0);
+        self.function[inst].result_count() > 0
+            && self.function.results(inst).iter().all(is_unread)
             && self.is_effect_free(inst)
     }
 
+    #[inline]
     fn is_effect_free(&self, inst: InstId) -> bool {
         let traits = self.traits(inst);
         let is_plain_load = || {
@@ -141,24 +146,48 @@ impl Context<'_> {
 
     /// Erases `inst`, and whatever only it kept alive.
     pub fn erase(&mut self, inst: InstId) {
-        let mut pending = SmallVec::<[InstId; 8]>::new();
         let mut next = Some(inst);
-        self.function.erase(inst);
-        while let Some(erased) = next {
-            for index in 0..self.function.inputs(erased).len() {
-                if let Some(def) = self.dead_definition(self.function.inputs(erased)[index].reg()) {
-                    self.function.erase(def);
-                    pending.push(def);
-                }
+        while let Some(inst) = next {
+            self.function.erase_noting(inst, |def| self.scratch.unread.push(def));
+            next = None;
+            while next.is_none()
+                && let Some(def) = self.scratch.unread.pop()
+            {
+                next = (!self.function[def].is_erased() && self.is_dead(def)).then_some(def);
             }
-            next = pending.pop();
         }
     }
 
-    /// The instruction that defines `reg`, if it is dead.
+    /// Erases the definition of `reg`, if that is dead.
     #[inline]
-    pub(crate) fn dead_definition(&self, reg: Option<Reg>) -> Option<InstId> {
-        let info = &self.function[reg?];
-        info.def().filter(|&def| info.uses() == 0 && self.is_dead(def))
+    pub(crate) fn erase_if_unread(&mut self, reg: Reg) {
+        let info = &self.function[reg];
+        if let Some(def) = info.def().filter(|&def| info.uses() == 0 && self.is_dead(def)) {
+            self.erase(def);
+        }
+    }
+
+    /// Makes `value` the value of `result`, whose definition is about to be erased.
+    #[inline]
+    pub(crate) fn replace(&mut self, result: Reg, value: Reg) {
+        if self.may_supersede(result, value) {
+            self.function.supersede(result, value);
+        } else {
+            self.emit(op::COPY, &[Operand::write(result), Operand::read(value)]);
+        }
+    }
+
+    /// Whether the users of `old` may read `new`, which is equal to it at [`Context::at`].
+    #[inline]
+    pub(crate) fn may_supersede(&self, old: Reg, new: Reg) -> bool {
+        let (old, new) = (&self.function[old], &self.function[new]);
+        // A user outside a loop could not see a uniform value of the round in which its lane left.
+        let is_in_loop = || self.flow.cycles.innermost(self.function.block_at(self.at)).is_some();
+        self.users_are_ahead
+            && old.ty.shape() == new.ty.shape()
+            && !old.ty.is_none()
+            && old.bank.is_none()
+            && old.class.is_none()
+            && (self.stage < Stage::Banks || old.uniform == new.uniform || new.uniform && !is_in_loop())
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::known_bits::KnownBits;
 use crate::matcher::Matches;
+use crate::rewrite::Scratch;
 use crate::{Engine, Failure, PassResult, Refusal, Stage};
 use rustc_hash::FxHashMap;
 use std::any::Any;
@@ -43,8 +44,11 @@ pub struct Context<'a> {
     pub(crate) constants: FxHashMap<(Ty, i64), Reg>,
     /// The instruction that takes a register apart into pieces of a size.
     pub(crate) unmerged: FxHashMap<(Reg, u32), InstId>,
-    /// For each instruction, who built it.
-    pub(crate) by_rule: Vec<bool>,
+    /// The target instructions that Rust code built.
+    pub(crate) by_rust: Vec<InstId>,
+    pub(crate) scratch: Scratch,
+    /// Whether a sweep will still come to every user of the current instruction, so that its results may be superseded.
+    pub(crate) users_are_ahead: bool,
     /// How many instructions the function came with.
     pub(crate) input_count: usize,
     states: Vec<Box<dyn Any>>,
@@ -71,7 +75,9 @@ impl<'a> Context<'a> {
             known: Vec::new(),
             constants: FxHashMap::default(),
             unmerged: FxHashMap::default(),
-            by_rule: Vec::new(),
+            by_rust: Vec::new(),
+            scratch: Scratch::default(),
+            users_are_ahead: false,
             input_count: function.inst_count(),
             states: Vec::new(),
             function,
@@ -122,20 +128,29 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The value of `reg`, sign-extended, if it is a constant of at most 64 bits.
-    #[inline]
-    pub fn constant_value(&self, mut reg: Reg) -> Option<i64> {
-        let bits = self.function[reg].ty.bits();
-        // Longer chains of copies are left to the combiner, which keeps this constant in time.
-        for _ in 0..4 {
-            let def = self.function[reg].def()?;
-            if matches!(self.function[def].opcode, op::G_CONSTANT | op::G_FCONSTANT) {
-                let is_plain = bits <= 64 && self.function[reg].ty.bits() == bits;
-                return self.function.operands(def)[1].number().filter(|_| is_plain);
-            }
-            reg = self.copied(def)?;
+    /// The value of `reg`, sign-extended, if it is a constant of at most 64 bits, or a copy of one.
+    #[inline(always)]
+    pub fn constant_value(&self, reg: Reg) -> Option<i64> {
+        let def = self.function[reg].def()?;
+        match self.function[def].opcode {
+            op::G_CONSTANT | op::G_FCONSTANT => self.value_of_constant(def),
+            op::COPY => self.copied_constant(def),
+            _ => None,
         }
-        None
+    }
+
+    #[inline(always)]
+    fn value_of_constant(&self, def: InstId) -> Option<i64> {
+        match self.function.operand(self.function.operand_span(def), 1)? {
+            Operand::Int { value, bits: ..=64 } | Operand::Float { value, .. } => Some(*value),
+            _ => None,
+        }
+    }
+
+    fn copied_constant(&self, copy: InstId) -> Option<i64> {
+        let def = self.function[self.copied(copy)?].def()?;
+        matches!(self.function[def].opcode, op::G_CONSTANT | op::G_FCONSTANT)
+            .then(|| self.value_of_constant(def))?
     }
 
     /// Whether code in `block` may read the inputs of `def` in place of its result.

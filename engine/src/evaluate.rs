@@ -76,6 +76,11 @@ impl Context<'_> {
         0
     }
 
+    #[inline]
+    pub(crate) fn memory_bits(&self, inst: InstId) -> i64 {
+        self.function.memory(inst).first().map_or(0, |access| access.ty.bits().into())
+    }
+
     fn answer(&mut self, query: Query, first: i64, second: i64) -> i64 {
         let (reg, inst) = (Reg::from_raw(first), InstId::from_raw(first));
         let memory = || self.function.memory(inst).first();
@@ -89,7 +94,7 @@ impl Context<'_> {
             Query::SameBlock => {
                 (self.function[inst].block() == self.function[InstId::from_raw(second)].block()).into()
             }
-            Query::MemoryBits => memory().map_or(0, |access| access.ty.bits().into()),
+            Query::MemoryBits => self.memory_bits(inst),
             Query::Alignment => memory().map_or(1, |access| access.align() as i64),
             Query::Ordering => memory().map_or(0, |access| access.ordering as i64),
             Query::IsVolatile => {

@@ -4,6 +4,7 @@
 
 mod banks;
 mod builder;
+mod constrain;
 mod context;
 mod engine;
 mod error;

@@ -4,16 +4,19 @@
 //! is remembered as a call, so that its outputs are built only if the whole rule matches.
 
 use crate::{Context, Refusal};
-use tinsel_mir::{InstId, Operand, Reg};
-use tinsel_tables::{Matcher, Node, PatternId, Place, Question, Rule, RuleSetId, Test, Traits, op};
+use tinsel_mir::{InstId, Operand, OperandSpan, Reg};
+use tinsel_tables::{Action, Matcher, Node, PatternId, Place, Question, Rule, RuleSetId, Test, Traits, op};
+
+/// How many slots and calls one match may have. With a byte as the index, none needs a bounds check.
+const CAPACITY: usize = 256;
 
 /// Where one rule's slots and calls lie within [`Matches`].
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Frame {
-    slots: u32,
-    pub calls: u32,
+    slots: u8,
+    calls: u8,
     /// The operand of slot 0 that [`Place::SUBJECT`] means.
-    subject: u32,
+    subject: u16,
 }
 
 /// A rule that has matched.
@@ -24,11 +27,16 @@ pub struct Match<'a> {
     pub(crate) frame: Frame,
 }
 
+#[derive(Clone, Copy)]
+struct Slot {
+    inst: InstId,
+    operands: OperandSpan,
+}
+
 /// The state of the current match.
-#[derive(Default)]
 pub(crate) struct Matches<'a> {
-    slots: Vec<InstId>,
-    pub calls: Vec<Option<Match<'a>>>,
+    slots: [Slot; CAPACITY],
+    calls: [Option<Match<'a>>; CAPACITY],
     used_slots: usize,
     used_calls: usize,
     /// The value of `$to`.
@@ -37,59 +45,64 @@ pub(crate) struct Matches<'a> {
     pub refusal: Option<Refusal>,
 }
 
-impl Matches<'_> {
-    #[inline]
-    fn open(&mut self, matcher: &Matcher, inst: InstId, subject: usize) -> Frame {
-        let frame =
-            Frame { slots: self.used_slots as u32, calls: self.used_calls as u32, subject: subject as u32 };
-        self.used_slots += usize::from(matcher.slots).max(1);
-        self.used_calls += usize::from(matcher.calls);
-        if self.slots.len() < self.used_slots || self.calls.len() < self.used_calls {
-            self.slots.resize(2 * self.used_slots.max(self.slots.len()), inst);
-            self.calls.resize(2 * self.used_calls.max(self.calls.len()), None);
-        }
-        self.slots[frame.slots as usize] = inst;
-        frame
+impl Default for Matches<'_> {
+    fn default() -> Self {
+        let slots = [Slot { inst: InstId::new(0), operands: OperandSpan::default() }; CAPACITY];
+        Matches { slots, calls: [None; CAPACITY], used_slots: 0, used_calls: 0, argument: 0, refusal: None }
     }
+}
 
-    #[inline]
-    fn start(&mut self, matcher: &Matcher, root: InstId) -> Frame {
-        (self.used_slots, self.used_calls) = (0, 0);
-        self.open(matcher, root, 0)
-    }
-
+impl<'a> Matches<'a> {
     /// The instruction being rewritten.
-    #[inline]
+    #[inline(always)]
     pub fn root(&self) -> InstId {
-        self.slots[0]
+        self.slots[0].inst
     }
 
-    #[inline]
+    #[inline(always)]
+    fn slot(&self, frame: Frame, slot: u8) -> Slot {
+        self.slots[usize::from(frame.slots.wrapping_add(slot))]
+    }
+
+    #[inline(always)]
     pub fn inst(&self, frame: Frame, slot: u8) -> InstId {
-        self.slots[frame.slots as usize + usize::from(slot)]
+        self.slot(frame, slot).inst
     }
 
-    /// The instruction and operand index that `place` means.
-    #[inline]
-    fn locate(&self, frame: Frame, place: Place) -> (InstId, usize) {
-        let index = if place.operand == Place::SUBJECT.operand {
-            frame.subject as usize
-        } else {
-            place.operand.into()
-        };
-        (self.inst(frame, place.slot), index)
+    /// The arm that an operand pattern of the rule in `frame` matched with.
+    #[inline(always)]
+    pub fn arm(&self, frame: Frame, call: u8) -> Option<Match<'a>> {
+        self.calls[usize::from(frame.calls.wrapping_add(call))]
     }
+}
+
+#[inline(always)]
+fn operand_index(frame: Frame, place: Place) -> u16 {
+    if place.operand == Place::SUBJECT.operand { frame.subject } else { place.operand.into() }
+}
+
+/// The case for `answer`. They are sorted, and most switches have few.
+#[inline(always)]
+fn case_for(cases: &[(i64, Node)], answer: i64) -> Option<&Node> {
+    cases.iter().find(|case| case.0 >= answer).filter(|case| case.0 == answer).map(|case| &case.1)
 }
 
 impl<'a> Context<'a> {
     /// The first rule of `set` that matches `root`. It can be applied until the next match.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, set: RuleSetId, root: InstId) -> Result<Option<Match<'a>>, Refusal> {
         let Some(matcher) = self.engine.matcher(set, self.function[root].opcode) else { return Ok(None) };
-        let frame = self.matches.start(matcher, root);
-        let found =
-            self.walk(&matcher.trie, frame).map(|rule| Match { rule: &matcher.rules[rule as usize], frame });
-        self.unless_refused(found)
+        let frame = self.start(matcher, root);
+        let rule = self.walk(&matcher.trie, frame);
+        self.unless_refused(())?;
+        Ok(rule.map(|rule| Match { rule: &matcher.rules[rule as usize], frame }))
+    }
+
+    #[inline(always)]
+    fn start(&mut self, matcher: &Matcher, root: InstId) -> Frame {
+        self.matches.slots[0] = Slot { inst: root, operands: self.function.operand_span(root) };
+        (self.matches.used_slots, self.matches.used_calls) = (matcher.slots.into(), matcher.calls.into());
+        Frame::default()
     }
 
     /// Tries one rule of `matcher` on `root`, test by test, with `argument` as `$to`.
@@ -101,7 +114,7 @@ impl<'a> Context<'a> {
         root: InstId,
         argument: i64,
     ) -> Result<Result<Match<'a>, &'a Test>, Refusal> {
-        let frame = self.matches.start(matcher, root);
+        let frame = self.start(matcher, root);
         self.matches.argument = argument;
         let failed = rule.tests.iter().find(|test| !self.passes(test, frame));
         self.unless_refused(failed.map_or(Ok(Match { rule, frame }), Err))
@@ -109,13 +122,11 @@ impl<'a> Context<'a> {
 
     /// The arms of operand patterns that `found` used, in order.
     pub fn arms_of(&self, found: Match<'a>) -> impl Iterator<Item = Match<'a>> {
-        found.rule.tests.iter().filter_map(move |test| match test {
-            Test::Pattern { call, .. } => self.matches.calls[found.frame.calls as usize + usize::from(*call)],
-            _ => None,
-        })
+        let calls = if let Action::Rewrite(rewrite) = &found.rule.action { rewrite.calls } else { 0 };
+        (0..calls).filter_map(move |call| self.matches.arm(found.frame, call))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unless_refused<T>(&mut self, value: T) -> Result<T, Refusal> {
         if self.matches.refusal.is_none() {
             Ok(value)
@@ -125,33 +136,44 @@ impl<'a> Context<'a> {
     }
 
     fn walk(&mut self, mut node: &'a Node, frame: Frame) -> Option<u16> {
+        // The choices that are left. Only a choice within another that is not the last needs a call.
+        let mut choices: &[Node] = &[];
         loop {
-            node = match node {
+            let next = match node {
                 Node::Accept(rule) => return Some(*rule),
-                Node::Check(test, then) => self.passes(test, frame).then_some(&**then)?,
+                Node::Switch(Question::Definition { of, into }, cases) => {
+                    self.definition(frame, *of).and_then(|(def, answer)| {
+                        case_for(cases, answer).filter(|_| self.fold(def, frame, *into))
+                    })
+                }
                 Node::Switch(question, cases) => {
-                    let answer = self.ask(*question, frame)?;
-                    &cases.iter().find(|case| case.0 >= answer).filter(|case| case.0 == answer)?.1
+                    self.ask(*question, frame).and_then(|answer| case_for(cases, answer))
                 }
-                Node::First(choices) => {
-                    let (last, others) = choices.split_last()?;
-                    if let Some(rule) = others.iter().find_map(|choice| self.walk(choice, frame)) {
-                        return Some(rule);
-                    }
-                    last
+                Node::Check(test, then) => self.passes(test, frame).then_some(&**then),
+                Node::First(inner) if choices.is_empty() => {
+                    choices = inner;
+                    None
                 }
-            }
+                Node::First(_) => match self.walk(node, frame) {
+                    None => None,
+                    found => return found,
+                },
+            };
+            node = match next {
+                Some(next) => next,
+                None => choices.split_off_first()?,
+            };
         }
     }
 
     /// The operand at `place`, unless a variadic instruction is too short to have it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn operand(&self, frame: Frame, place: Place) -> Option<&Operand> {
-        let (inst, index) = self.matches.locate(frame, place);
-        self.function.operands(inst).get(index)
+        self.function
+            .operand(self.matches.slot(frame, place.slot).operands, operand_index(frame, place).into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn register(&self, frame: Frame, place: Place) -> Option<Reg> {
         match self.operand(frame, place)? {
             Operand::Reg { reg, subreg: None, .. } => Some(*reg),
@@ -159,37 +181,23 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// What defines the register at `place`, and the answer to [`Question::Definition`] for it.
     #[inline(always)]
-    fn ask(&mut self, question: Question, frame: Frame) -> Option<i64> {
-        match question {
-            Question::Definition { of, into } => {
-                let reg = self.register(frame, of)?;
-                let def = self.function[reg].def().filter(|&def| self.may_fold(def))?;
-                self.matches.slots[frame.slots as usize + usize::from(into)] = def;
-                let result = match self.function[def].result_count() {
-                    1 => 0,
-                    _ => self.function.results(def).iter().position(|result| result.reg() == Some(reg))?,
-                };
-                Some(Question::definition(self.function[def].opcode, result))
-            }
-            Question::OperandCount(slot) => {
-                Some(self.function.operands(self.matches.inst(frame, slot)).len() as i64)
-            }
-            Question::Type(place) => Some(self.ty(self.register(frame, place)?).raw()),
-            Question::Bank(place) => {
-                self.function[self.register(frame, place)?].bank.map(|bank| bank.0.into())
-            }
-            Question::Immediate(place) => self.operand(frame, place)?.number(),
-            Question::Constant(place) => self.constant_value(self.register(frame, place)?),
-            Question::Uniform => Some(self.runs_once_for_wave(self.matches.root()).into()),
-        }
+    fn definition(&self, frame: Frame, place: Place) -> Option<(InstId, i64)> {
+        let reg = self.register(frame, place)?;
+        let def = self.function[reg].def()?;
+        let result = match self.function[def].result_count() {
+            1 => 0,
+            _ => self.function.results(def).iter().position(|result| result.reg() == Some(reg))?,
+        };
+        Some((def, Question::definition(self.function[def].opcode, result)))
     }
 
-    /// Whether the root may do the work of `def` itself.
-    #[inline]
-    fn may_fold(&self, def: InstId) -> bool {
-        let block = self.function[self.matches.root()].block();
-        let traits = self.traits(def);
+    /// Puts `def` in `slot`, if the root may do its work itself.
+    fn fold(&mut self, def: InstId, frame: Frame, slot: u8) -> bool {
+        let operands = self.function.operand_span(def);
+        self.matches.slots[usize::from(frame.slots.wrapping_add(slot))] = Slot { inst: def, operands };
+        let (block, traits) = (self.function[self.matches.root()].block(), self.traits(def));
         !traits.intersects(Traits::SIDE_EFFECTS | Traits::MAY_STORE)
             && (self.function[def].opcode != op::COPY || self.copied(def).is_some())
             && (self.function[def].block() == block
@@ -197,9 +205,30 @@ impl<'a> Context<'a> {
     }
 
     #[inline(always)]
+    fn ask(&mut self, question: Question, frame: Frame) -> Option<i64> {
+        match question {
+            Question::Type(place) => Some(self.ty(self.register(frame, place)?).raw()),
+            Question::Bank(place) => {
+                self.function[self.register(frame, place)?].bank.map(|bank| bank.0.into())
+            }
+            Question::Constant(place) => self.constant_value(self.register(frame, place)?),
+            Question::Immediate(place) => self.operand(frame, place)?.number(),
+            Question::Definition { of, into } => {
+                let (def, answer) = self.definition(frame, of)?;
+                self.fold(def, frame, into).then_some(answer)
+            }
+            Question::OperandCount(slot) => {
+                Some(self.function.operands(self.matches.inst(frame, slot)).len() as i64)
+            }
+            Question::MemoryBits => Some(self.memory_bits(self.matches.root())),
+            Question::Uniform => Some(self.runs_once_for_wave(self.matches.root()).into()),
+        }
+    }
+
+    #[inline(always)]
     fn passes(&mut self, test: &'a Test, frame: Frame) -> bool {
         match test {
-            Test::Is(question, answer) => self.ask(*question, frame) == Some(*answer),
+            Test::Is(question, answer) => self.answers(*question, *answer, frame),
             Test::IsConstant(place) => self.ask(Question::Constant(*place), frame).is_some(),
             Test::Same(a, b) => self.are_same(frame, *a, *b),
             Test::OneUse(place) => {
@@ -208,12 +237,14 @@ impl<'a> Context<'a> {
             Test::Flags(slot, flags) => self.function[self.matches.inst(frame, *slot)].flags.contains(*flags),
             Test::Chip(condition) => self.subtarget.holds(*condition),
             Test::Holds(condition) => self.evaluate(condition, frame) != 0,
-            Test::Pattern { pattern, at, call } => {
-                let found = self.match_pattern(*pattern, frame, *at);
-                self.matches.calls[frame.calls as usize + usize::from(*call)] = found;
-                found.is_some()
-            }
+            Test::Pattern { pattern, at, call } => self.match_pattern(*pattern, frame, *at, *call),
         }
+    }
+
+    /// Tries switch on questions, so this serves only [`Context::try_rule`].
+    #[cold]
+    fn answers(&mut self, question: Question, answer: i64, frame: Frame) -> bool {
+        self.ask(question, frame) == Some(answer)
     }
 
     fn are_same(&self, frame: Frame, a: Place, b: Place) -> bool {
@@ -224,10 +255,24 @@ impl<'a> Context<'a> {
         a == b || constant(a).is_some_and(|first| constant(b) == Some(first))
     }
 
-    fn match_pattern(&mut self, pattern: PatternId, outer: Frame, at: Place) -> Option<Match<'a>> {
-        let matcher = self.tables[pattern].matcher.get();
-        let (inst, index) = self.matches.locate(outer, at);
-        let frame = self.matches.open(matcher, inst, index);
-        self.walk(&matcher.trie, frame).map(|rule| Match { rule: &matcher.rules[rule as usize], frame })
+    fn match_pattern(&mut self, pattern: PatternId, outer: Frame, at: Place, call: u8) -> bool {
+        let (matcher, matches) = (self.tables[pattern].matcher.get(), &mut self.matches);
+        let (slots, calls) = (matches.used_slots, matches.used_calls);
+        (matches.used_slots, matches.used_calls) =
+            (slots + usize::from(matcher.slots), calls + usize::from(matcher.calls));
+        if matches.used_slots.max(matches.used_calls) >= CAPACITY {
+            matches.refusal =
+                Some(Refusal::new(format!("its operand patterns look at more than {CAPACITY} instructions")));
+            return false;
+        }
+        let frame = Frame { slots: slots as u8, calls: calls as u8, subject: operand_index(outer, at) };
+        matches.slots[usize::from(frame.slots)] = matches.slot(outer, at.slot);
+        let Some(rule) = self.walk(&matcher.trie, frame) else {
+            (self.matches.used_slots, self.matches.used_calls) = (slots, calls);
+            return false;
+        };
+        self.matches.calls[usize::from(outer.calls.wrapping_add(call))] =
+            Some(Match { rule: &matcher.rules[rule as usize], frame });
+        true
     }
 }

@@ -1,32 +1,42 @@
 //! Builds what a matched rule says, in place of its root.
 
-use crate::builder::{Operands, Regs};
 use crate::matcher::{Frame, Match};
 use crate::{Context, HookValue, Refusal, Stage};
-use smallvec::SmallVec;
 use tinsel_mir::{FloatFormat, InstId, MemList, Operand, Point, Reg, RegFlags};
 use tinsel_tables::{
-    Action, Arg, InstFlags, Opcode, OperandKind, Predicate, Rewrite, Step, Test, Traits, Ty, op, sign_extend,
+    Action, Arg, InstFlags, Opcode, OpcodeInfo, OpcodeKind, OperandKind, PhysReg, Predicate, Rewrite, Step,
+    Traits, Ty, op, sign_extend,
 };
 
 /// A temporary that no step has defined yet.
 const UNDEFINED: Reg = Reg(u32::MAX);
 
-/// What one rewrite has made so far.
-struct Scope {
-    frame: Frame,
-    temps: Regs,
-    /// The outputs of the operand patterns, and where each pattern's start.
-    outputs: SmallVec<[Operand; 8]>,
-    starts: SmallVec<[u8; 8]>,
-}
-
-/// What new instructions take from the matched ones.
-#[derive(Clone, Copy)]
-struct Inherited {
+/// Stacks that rewrites share, so that none allocates.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    /// The operands of the instruction being built.
+    pub operands: Vec<Operand>,
+    /// Instructions that may have died.
+    pub unread: Vec<InstId>,
+    /// The uniform register that the instruction being built reads without a copy.
+    pub shared: Option<Reg>,
+    temps: Vec<Reg>,
+    /// What operand patterns gave, and where each pattern's outputs start.
+    outputs: Vec<Operand>,
+    starts: Vec<u32>,
+    /// What new instructions take from the matched ones.
     flags: InstFlags,
     memory: MemList,
-    root: InstId,
+    /// The implicit writes of this rewrite, which count as dead until one of its instructions reads them.
+    writes: Vec<(InstId, usize, PhysReg)>,
+}
+
+/// Where one rewrite's entries start in the stacks.
+#[derive(Clone, Copy)]
+struct Scope {
+    frame: Frame,
+    temps: u32,
+    starts: u32,
 }
 
 impl<'a> Context<'a> {
@@ -34,126 +44,189 @@ impl<'a> Context<'a> {
     pub fn rewrite(&mut self, found: Match<'a>, rewrite: &'a Rewrite) -> Result<(), Refusal> {
         let root = self.matches.root();
         let accessor = rewrite.memory.map_or(root, |slot| self.matches.inst(found.frame, slot));
-        let flags = self.function[root].flags & InstFlags::FAST_MATH;
-        let inherited = Inherited { flags, memory: self.function[accessor].memory, root };
-        let first_new = self.function.inst_count();
         self.build_for(root);
         if accessor != root {
             self.at = Point::Before(accessor);
         }
+        let scratch = &mut self.scratch;
+        (scratch.flags, scratch.memory) =
+            (self.function[root].flags & InstFlags::FAST_MATH, self.function[accessor].memory);
+        scratch.temps.clear();
+        scratch.outputs.clear();
+        scratch.starts.clear();
+        scratch.writes.clear();
 
-        let mut scope = self.open_scope(found, rewrite, inherited)?;
-        for (index, value) in rewrite.values.iter().enumerate() {
+        let (scope, results) = (self.open_scope(found, rewrite)?, self.function.operand_span(root));
+        let mut are_defined = true;
+        for (value, index) in rewrite.values.iter().zip(0..) {
             // The step that makes a result defines it directly.
-            if let (Arg::Temp(temp), Some(result)) = (value, self.function.operands(root)[index].reg())
-                && scope.temps[usize::from(*temp)] == UNDEFINED
-            {
-                scope.temps[usize::from(*temp)] = result;
+            match (value, self.function.operand(results, index)) {
+                (Arg::Temp(temp), Some(Operand::Reg { reg, .. }))
+                    if *self.scratch.temp(scope, *temp) == UNDEFINED =>
+                {
+                    *self.scratch.temp(scope, *temp) = *reg;
+                }
+                _ => are_defined = false,
             }
         }
-        self.take_steps(rewrite, &mut scope, inherited)?;
-        for (index, value) in rewrite.values.iter().enumerate() {
-            let (result, value) = (self.function.operands(root)[index], self.argument(value, &scope)?);
-            if value.reg().is_none() || value.reg() != result.reg() {
-                self.emit(op::COPY, &[result, value]);
-            }
-        }
-
-        if self.stage == Stage::Select {
-            self.mark_dead_writes(first_new);
+        rewrite.steps.iter().try_for_each(|step| self.take_step(step, rewrite, scope))?;
+        if !are_defined {
+            self.copy_values(root, rewrite, scope)?;
         }
         self.erase(root);
-        if !self.function[accessor].is_erased() {
+        if accessor != root && !self.function[accessor].is_erased() {
             self.erase(accessor);
         }
         Ok(())
     }
 
-    /// Starts on the rewrite of `found`, by building what its operand patterns give.
-    #[inline]
-    fn open_scope(
-        &mut self,
-        found: Match<'a>,
-        rewrite: &Rewrite,
-        inherited: Inherited,
-    ) -> Result<Scope, Refusal> {
-        let temps = Regs::from_elem(UNDEFINED, rewrite.temps.len());
-        let mut scope =
-            Scope { frame: found.frame, temps, outputs: SmallVec::new(), starts: SmallVec::new() };
-        let calls = found.rule.tests.iter().filter(|test| matches!(test, Test::Pattern { .. })).count();
-        for call in 0..calls {
-            scope.starts.push(scope.outputs.len() as u8);
-            let arm = self.matches.calls[found.frame.calls as usize + call];
-            if let Some((arm, Action::Rewrite(rewrite))) = arm.map(|arm| (arm, &arm.rule.action)) {
-                self.give_outputs(arm, rewrite, inherited, &mut scope.outputs)?;
+    /// Gives the results of `root` those values that no step has defined them with.
+    fn copy_values(&mut self, root: InstId, rewrite: &Rewrite, scope: Scope) -> Result<(), Refusal> {
+        for (index, value) in rewrite.values.iter().enumerate() {
+            match (self.function.operands(root)[index], self.argument(value, scope)?) {
+                (Operand::Reg { reg: result, .. }, Operand::Reg { reg, subreg: None, .. })
+                    if result == reg => {}
+                (Operand::Reg { reg: result, .. }, Operand::Reg { reg, subreg: None, .. })
+                    if self.stage != Stage::Select =>
+                {
+                    self.replace(result, reg);
+                }
+                (result, value) => drop(self.emit(op::COPY, &[result, value])),
             }
+        }
+        Ok(())
+    }
+
+    /// Starts on the rewrite of `found`, by building what its operand patterns give.
+    #[inline(always)]
+    fn open_scope(&mut self, found: Match<'a>, rewrite: &Rewrite) -> Result<Scope, Refusal> {
+        let scratch = &mut self.scratch;
+        let scope = Scope {
+            frame: found.frame,
+            temps: scratch.temps.len() as u32,
+            starts: scratch.starts.len() as u32,
+        };
+        rewrite.temps.iter().for_each(|_| scratch.temps.push(UNDEFINED));
+        if rewrite.calls > 0 {
+            self.build_patterns(scope, rewrite.calls)?;
         }
         Ok(scope)
     }
 
-    fn give_outputs(
-        &mut self,
-        arm: Match<'a>,
-        rewrite: &Rewrite,
-        inherited: Inherited,
-        outputs: &mut SmallVec<[Operand; 8]>,
-    ) -> Result<(), Refusal> {
-        let mut scope = self.open_scope(arm, rewrite, inherited)?;
-        self.take_steps(rewrite, &mut scope, inherited)?;
-        for value in &rewrite.values {
-            outputs.push(self.argument(value, &scope)?);
+    fn build_patterns(&mut self, outer: Scope, calls: u8) -> Result<(), Refusal> {
+        (0..calls).for_each(|_| self.scratch.starts.push(0));
+        for call in 0..calls {
+            let Some(arm) = self.matches.arm(outer.frame, call) else { continue };
+            let Action::Rewrite(rewrite) = &arm.rule.action else { continue };
+            let scope = self.open_scope(arm, rewrite)?;
+            rewrite.steps.iter().try_for_each(|step| self.take_step(step, rewrite, scope))?;
+            self.scratch.starts[outer.starts as usize + usize::from(call)] =
+                self.scratch.outputs.len() as u32;
+            for value in &rewrite.values {
+                let output = self.argument(value, scope)?;
+                self.scratch.outputs.push(output);
+            }
         }
         Ok(())
     }
 
-    #[inline]
-    fn take_steps(
-        &mut self,
-        rewrite: &Rewrite,
-        scope: &mut Scope,
-        inherited: Inherited,
-    ) -> Result<(), Refusal> {
-        for step in &rewrite.steps {
-            let mut operands = Operands::new();
-            for result in &step.results {
-                operands.push(match result {
-                    Arg::Physical(reg) => Operand::physical(*reg, RegFlags::DEF),
-                    Arg::Temp(temp) => {
-                        Operand::write(self.define(rewrite, usize::from(*temp), scope, inherited.root))
-                    }
-                    _ => return Err(Refusal::new("a rule writes to something that is no register")),
-                });
-            }
-            for input in &step.inputs {
-                let operand = self.argument(input, scope)?;
-                operands.push(self.fit(operand, step, &operands));
-            }
-            self.unless_refused(())?;
+    fn take_step(&mut self, step: &Step, rewrite: &Rewrite, scope: Scope) -> Result<(), Refusal> {
+        let info = &self.tables[step.opcode];
+        self.scratch.operands.clear();
+        for result in &step.results {
+            let operand = match result {
+                Arg::Temp(temp) => Operand::write(self.define(rewrite, *temp, scope)),
+                Arg::Physical(reg) => Operand::physical(*reg, RegFlags::DEF),
+                _ => return Err(Refusal::new("a rule writes to something that is no register")),
+            };
+            self.scratch.operands.push(operand);
+        }
+        for input in &step.inputs {
+            let operand = match self.argument(input, scope)? {
+                plain @ Operand::Reg { subreg: None, .. } => plain,
+                number @ Operand::Imm(_) if info.kind == OpcodeKind::Target => number,
+                other => self.fit(other, step.opcode),
+            };
+            self.scratch.operands.push(operand);
+        }
+        self.unless_refused(())?;
 
-            let inst = self.emit(self.resizing(step.opcode, &operands), &operands);
-            let traits = self.tables[step.opcode].traits;
-            self.function[inst].flags |= step.flags;
-            if traits.contains(Traits::FLOAT) && (step.inherit || self.stage == Stage::Select) {
-                self.function[inst].flags |= inherited.flags;
+        let inherits = info.traits.contains(Traits::FLOAT) && (step.inherit || self.stage == Stage::Select);
+        let flags = info.flags | step.flags | if inherits { self.scratch.flags } else { InstFlags::empty() };
+        let inst = if info.kind == OpcodeKind::Target {
+            self.insert_target(step.opcode, info, flags)?
+        } else {
+            if let Some(&Operand::Phys { reg, .. }) = self.scratch.operands.get(1) {
+                self.note_read(reg);
             }
-            if traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE) {
-                self.function[inst].memory = inherited.memory;
-            }
-            if self.by_rule.len() <= inst.index() {
-                self.by_rule.resize(2 * inst.index() + 1, false);
-            }
-            self.by_rule[inst.index()] = true;
+            self.function.insert_with(
+                self.at,
+                self.resizing(step.opcode),
+                &self.scratch.operands,
+                flags,
+                self.source,
+            )
+        };
+        if info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE) {
+            self.function[inst].memory = self.scratch.memory;
         }
         Ok(())
+    }
+
+    /// Builds a target instruction from the explicit operands at hand.
+    #[inline(always)]
+    fn insert_target(
+        &mut self,
+        opcode: Opcode,
+        info: &OpcodeInfo,
+        flags: InstFlags,
+    ) -> Result<InstId, Refusal> {
+        let (signature, is_final) = (&self.tables[info.signature], self.stage == Stage::Select);
+        let copies_results = is_final && self.constrain_new_operands(info, signature)?;
+        if !self.scratch.writes.is_empty() {
+            signature.implicit_uses.iter().for_each(|&reg| self.note_read(reg));
+        }
+        let inst = InstId::new(self.function.inst_count());
+        for &reg in &signature.implicit_defs {
+            let is_dead = is_final && !self.tables.is_reserved(reg);
+            if is_dead {
+                self.scratch.writes.push((inst, self.scratch.operands.len(), reg));
+            }
+            let dead = if is_dead { RegFlags::DEAD } else { RegFlags::empty() };
+            self.scratch.operands.push(Operand::physical(reg, RegFlags::IMPLICIT | RegFlags::DEF | dead));
+        }
+        signature
+            .implicit_uses
+            .iter()
+            .for_each(|&reg| self.scratch.operands.push(Operand::physical(reg, RegFlags::IMPLICIT)));
+        self.function.insert_with(self.at, opcode, &self.scratch.operands, flags, self.source);
+        if copies_results {
+            self.constrain_selected(inst)?;
+        }
+        Ok(inst)
+    }
+
+    /// Brings the latest implicit write of `read` in this rewrite back to life.
+    fn note_read(&mut self, read: PhysReg) {
+        if let Some(&(inst, index, reg)) =
+            self.scratch.writes.iter().rfind(|write| self.tables.overlap(write.2, read))
+        {
+            self.function.set_operand(
+                inst,
+                index,
+                Operand::physical(reg, RegFlags::IMPLICIT | RegFlags::DEF),
+            );
+        }
     }
 
     /// An extension to a type that is no wider truncates or copies, so that one rule serves all sizes.
-    #[inline]
-    fn resizing(&self, opcode: Opcode, operands: &[Operand]) -> Opcode {
+    #[inline(always)]
+    fn resizing(&self, opcode: Opcode) -> Opcode {
         if !matches!(opcode, op::G_ANYEXT | op::G_ZEXT | op::G_SEXT | op::G_TRUNC | op::G_BITCAST) {
             return opcode;
         }
-        let [to, from] = [0, 1].map(|index| operands[index].reg().map_or(Ty::NONE, |reg| self.ty(reg)));
+        let [to, from] =
+            [0, 1].map(|index| self.scratch.operands[index].reg().map_or(Ty::NONE, |reg| self.ty(reg)));
         match to.bits() < from.bits() {
             _ if to == from => op::COPY,
             true if opcode != op::G_BITCAST => op::G_TRUNC,
@@ -161,34 +234,36 @@ impl<'a> Context<'a> {
         }
     }
 
-    #[inline]
-    fn define(&mut self, rewrite: &Rewrite, temp: usize, scope: &mut Scope, root: InstId) -> Reg {
-        if scope.temps[temp] == UNDEFINED {
-            let ty = self.evaluate_type(&rewrite.temps[temp].ty, scope.frame);
+    #[inline(always)]
+    fn define(&mut self, rewrite: &Rewrite, temp: u8, scope: Scope) -> Reg {
+        if *self.scratch.temp(scope, temp) == UNDEFINED {
+            let declared = &rewrite.temps[usize::from(temp)];
+            let ty = self.evaluate_type(&declared.ty, scope.frame);
             let reg = self.function.add_reg(ty);
-            self.function[reg].bank = rewrite.temps[temp].bank;
-            self.bank_like_root(reg, root);
-            scope.temps[temp] = reg;
+            self.function[reg].bank = declared.bank;
+            self.bank_like_root(reg);
+            *self.scratch.temp(scope, temp) = reg;
         }
-        scope.temps[temp]
+        *self.scratch.temp(scope, temp)
     }
 
     /// In the selector every register needs a bank. Where the rule gives none, it is the root's.
     #[inline]
-    fn bank_like_root(&mut self, reg: Reg, root: InstId) {
+    fn bank_like_root(&mut self, reg: Reg) {
         if self.stage == Stage::Select && self.function[reg].bank.is_none() {
-            let first = self.function.operands(root).iter().find_map(|operand| operand.reg());
+            let first = self.function.operands(self.matches.root()).iter().find_map(|operand| operand.reg());
             self.function[reg].bank = first.and_then(|first| self.function[first].bank);
         }
     }
 
     #[inline(always)]
-    fn argument(&mut self, arg: &Arg, scope: &Scope) -> Result<Operand, Refusal> {
+    fn argument(&mut self, arg: &Arg, scope: Scope) -> Result<Operand, Refusal> {
         Ok(match arg {
-            Arg::Temp(temp) => Operand::read(scope.temps[usize::from(*temp)]),
+            Arg::Temp(temp) => Operand::read(*self.scratch.temp(scope, *temp)),
             Arg::Number(number) => Operand::Imm(self.evaluate(number, scope.frame)),
             Arg::Output { call, index } => {
-                scope.outputs[usize::from(scope.starts[usize::from(*call)] + index)]
+                let start = self.scratch.starts[scope.starts as usize + usize::from(*call)];
+                self.scratch.outputs[start as usize + usize::from(*index)]
             }
             Arg::Matched(place) => match self.operand(scope.frame, *place) {
                 Some(&Operand::Reg { reg, subreg, .. }) => {
@@ -201,17 +276,20 @@ impl<'a> Context<'a> {
         })
     }
 
-    fn rare_argument(&mut self, arg: &Arg, scope: &Scope) -> Result<Operand, Refusal> {
+    fn rare_argument(&mut self, arg: &Arg, scope: Scope) -> Result<Operand, Refusal> {
         let frame = scope.frame;
         let operand = match arg {
             Arg::Constant(value, ty) => {
                 let (value, ty) = (self.evaluate(value, frame), self.evaluate_type(ty, frame));
                 let reg = self.constant(ty, value);
-                self.bank_like_root(reg, self.matches.root());
+                self.bank_like_root(reg);
                 Operand::read(reg)
             }
             Arg::Reg(hook) => Operand::read(Reg::from_raw(self.evaluate(hook, frame))),
-            Arg::Physical(reg) => Operand::physical(*reg, RegFlags::empty()),
+            Arg::Physical(reg) => {
+                self.note_read(*reg);
+                Operand::physical(*reg, RegFlags::empty())
+            }
             Arg::SubRegIndex(subreg) => Operand::SubRegIndex(*subreg),
             Arg::Part(whole, subreg) => {
                 let whole = self.argument(whole, scope)?;
@@ -233,23 +311,20 @@ impl<'a> Context<'a> {
         self.unless_refused(operand)
     }
 
-    /// Gives `operand` the form that it needs as the next of `step`'s operands, after `earlier`.
-    #[inline(always)]
-    fn fit(&mut self, operand: Operand, step: &Step, earlier: &[Operand]) -> Operand {
+    /// Gives `operand` the form that it needs as the next operand of an `opcode`.
+    fn fit(&mut self, operand: Operand, opcode: Opcode) -> Operand {
         let value = match operand {
-            Operand::Reg { subreg: Some(_), .. } if !matches!(step.opcode, op::COPY | op::REG_SEQUENCE) => {
+            Operand::Reg { .. } if !matches!(opcode, op::COPY | op::REG_SEQUENCE) => {
                 return self.whole_register(operand);
             }
             Operand::Imm(value) | Operand::Int { value, .. } | Operand::Float { value, .. } => value,
             _ => return operand,
         };
-        if !self.tables[step.opcode].is_generic() {
-            return Operand::Imm(value);
-        }
+        let earlier = &self.scratch.operands;
         let bits = || earlier[0].reg().map_or(0, |result| self.ty(result).bits());
-        match self.tables.signature(step.opcode).operands.get(earlier.len()).map(|info| info.kind) {
+        match self.tables.signature(opcode).operands.get(earlier.len()).map(|info| info.kind) {
             Some(OperandKind::Predicate) => Operand::Predicate(Predicate(value as u8)),
-            Some(OperandKind::Constant) if step.opcode == op::G_FCONSTANT => {
+            Some(OperandKind::Constant) if opcode == op::G_FCONSTANT => {
                 let format = match bits() {
                     16 => FloatFormat::Half,
                     32 => FloatFormat::Single,
@@ -270,27 +345,11 @@ impl<'a> Context<'a> {
         self.emit(op::COPY, &[Operand::write(part), operand]);
         Operand::read(part)
     }
+}
 
-    /// Marks the implicit writes of the instructions from `first` on that none of them reads.
-    fn mark_dead_writes(&mut self, first: usize) {
-        let end = self.function.inst_count();
-        for inst in (first..end).map(InstId::new) {
-            let signature = self.tables.signature(self.function[inst].opcode);
-            for &written in signature.implicit_defs.iter().filter(|&&reg| !self.tables.is_reserved(reg)) {
-                let reads = |operand: &Operand| matches!(operand, Operand::Phys { reg, .. } if !operand.is_def() && self.tables.overlap(*reg, written));
-                let write = Operand::physical(written, RegFlags::IMPLICIT | RegFlags::DEF);
-                let later = (inst.index() + 1..end).map(|index| self.function.operands(InstId::new(index)));
-                let is_read = later
-                    .map(|operands| (operands.iter().any(reads), operands.contains(&write)))
-                    .find(|&(reads, writes)| reads || writes)
-                    .is_some_and(|(reads, _)| reads);
-                let position = self.function.operands(inst).iter().position(|operand| *operand == write);
-                if let Some(position) = position.filter(|_| !is_read) {
-                    let dead =
-                        Operand::physical(written, RegFlags::IMPLICIT | RegFlags::DEF | RegFlags::DEAD);
-                    self.function.set_operand(inst, position, dead);
-                }
-            }
-        }
+impl Scratch {
+    #[inline(always)]
+    fn temp(&mut self, scope: Scope, temp: u8) -> &mut Reg {
+        &mut self.temps[scope.temps as usize + usize::from(temp)]
     }
 }

@@ -3,7 +3,7 @@
 use crate::sweep::Sweep;
 use crate::{Context, PassResult, Refusal};
 use tinsel_mir::{Properties, Reg};
-use tinsel_tables::{Element, OpcodeKind, Traits, op};
+use tinsel_tables::{Element, OpcodeKind, Traits};
 
 /// A stage of instruction selection, in the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,7 @@ impl Stage {
     }
 }
 
-/// Who built the instructions of selected code. `COPY`, `PHI` and `REG_SEQUENCE` do not count.
+/// Who built the instructions of selected code. `COPY`, `PHI` and their like do not count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Authorship {
     /// Built by rules.
@@ -60,10 +60,13 @@ impl std::ops::AddAssign for Authorship {
 }
 
 impl Context<'_> {
-    /// Runs `stage`. With `combining`, what the legalizer and bank selection build is combined too.
+    /// Runs `stage`. With `combining`, the legalizer does the combiner's work too, and what bank
+    /// selection builds is combined.
     pub fn run(&mut self, stage: Stage, combining: bool) -> PassResult {
         self.enter(stage);
-        self.refuse_bfloat_arithmetic()?;
+        if self.function.inst_count() == self.input_count {
+            self.refuse_bfloat_arithmetic()?;
+        }
         match stage {
             Stage::Combine => Sweep::new(self, true).run()?,
             Stage::Legalize => Sweep::new(self, combining).run()?,
@@ -80,9 +83,9 @@ impl Context<'_> {
         Ok(())
     }
 
-    /// Runs every stage.
+    /// Takes generic code all the way through the selector.
     pub fn run_all(&mut self) -> PassResult {
-        Stage::ALL.into_iter().try_for_each(|stage| self.run(stage, true))
+        Stage::ALL[1..].iter().copied().try_for_each(|stage| self.run(stage, true))
     }
 
     /// Makes rules and hooks build as they do in `stage`.
@@ -111,14 +114,10 @@ impl Context<'_> {
 
     /// Who built the target instructions that the function did not come with.
     pub fn authorship(&self) -> Authorship {
-        let mut counts = Authorship::default();
-        for inst in self.function.all_insts().filter(|inst| inst.index() >= self.input_count) {
-            let opcode = self.function[inst].opcode;
-            if self.tables[opcode].kind == OpcodeKind::Target || opcode == op::IMPLICIT_DEF {
-                let by_rule = self.by_rule.get(inst.index()) == Some(&true);
-                *(if by_rule { &mut counts.by_rules } else { &mut counts.by_rust }) += 1;
-            }
-        }
-        counts
+        let built = self.function.all_insts().filter(|inst| inst.index() >= self.input_count);
+        let all =
+            built.filter(|&inst| self.tables[self.function[inst].opcode].kind == OpcodeKind::Target).count();
+        let by_rust = self.by_rust.iter().filter(|&&inst| !self.function[inst].is_erased()).count();
+        Authorship { by_rules: all - by_rust, by_rust }
     }
 }

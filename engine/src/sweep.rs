@@ -2,13 +2,14 @@
 //!
 //! It goes once through the function, definitions before uses, and settles what a rewrite builds
 //! before it moves on. So a rule always sees inputs that are settled already, and no worklist or use
-//! list is needed. A rule whose result is an existing value leaves a `COPY`, which each user skips
-//! when its own turn comes.
+//! list is needed. Where a result is an existing value, that value supersedes it, and each user learns of
+//! this when its own turn comes.
 
+use crate::banks::Moved;
 use crate::matcher::Match;
 use crate::reshape::is_merge;
 use crate::{Context, PassResult, Refusal, Stage};
-use tinsel_mir::{BlockId, InstId, Operand, Reg};
+use tinsel_mir::{BlockId, InstId};
 use tinsel_tables::{Action, Divergence, Expr, OpcodeKind, Reshape, Rule, RuleSetId, op};
 
 /// How deep rewrites of rewrites may go before the rules are taken to loop.
@@ -28,14 +29,16 @@ pub(crate) struct Sweep<'a, 'c> {
     combining: bool,
     /// Instructions from this index on were built in this sweep.
     first_new: usize,
-    settled: Vec<bool>,
+    /// The new instructions that wait for the sweep to come to them.
+    waiting: Vec<bool>,
     finished_blocks: Vec<bool>,
     /// Merges and constants that are not legal, but will probably die unread.
     postponed: Vec<InstId>,
     /// The rules whose results are being settled.
     trail: Vec<Option<&'a Rule>>,
-    /// For each instruction, the `banks` action that maps it.
-    pub mappings: Vec<Option<&'a Action>>,
+    /// Phis with their banks. Their inputs are moved last, when all have been placed.
+    mapped_phis: Vec<(InstId, &'a Action)>,
+    moved: Vec<Moved>,
 }
 
 /// Entry `index` of a side table that grows with the function.
@@ -52,11 +55,12 @@ impl<'a, 'c> Sweep<'a, 'c> {
         Sweep {
             combining,
             first_new: cx.function.inst_count(),
-            settled: vec![false; 2 * cx.function.inst_count()],
+            waiting: Vec::new(),
             finished_blocks: vec![false; cx.function.block_count()],
             postponed: Vec::new(),
             trail: Vec::new(),
-            mappings: Vec::new(),
+            mapped_phis: Vec::new(),
+            moved: Vec::new(),
             cx,
         }
     }
@@ -64,7 +68,18 @@ impl<'a, 'c> Sweep<'a, 'c> {
     pub fn run(&mut self) -> PassResult {
         let flow = self.cx.flow.clone();
         for &block in &flow.order {
+            self.cx.users_are_ahead = flow.cfg.is_reachable(block);
             self.sweep_block(block)?;
+        }
+        self.cx.users_are_ahead = false;
+        for &block in &flow.order {
+            let mut next = self.cx.function[block].first();
+            while let Some(phi) =
+                next.filter(|&inst| matches!(self.cx.function[inst].opcode, op::G_PHI | op::PHI))
+            {
+                self.cx.function.update_inputs(phi);
+                next = self.cx.function[phi].next();
+            }
         }
         // From the last, so that lowering a user can still leave what it read unread.
         while let Some(inst) = self.postponed.pop() {
@@ -72,13 +87,11 @@ impl<'a, 'c> Sweep<'a, 'c> {
                 self.settle(inst, true)?;
             }
         }
-        for &block in &flow.order {
-            let mut next = self.cx.function[block].first();
-            while let Some(phi) = next.filter(|&inst| self.cx.function[inst].opcode == op::G_PHI) {
-                if !self.cx.function[phi].is_erased() {
-                    self.skip_copies(phi);
-                }
-                next = self.cx.function[phi].next();
+        for (phi, mapping) in std::mem::take(&mut self.mapped_phis) {
+            if !self.cx.function[phi].is_erased() {
+                self.cx
+                    .meet_banks(phi, Some(mapping), &mut self.moved)
+                    .or_else(|why| self.cx.fail(Stage::Banks, phi, why))?;
             }
         }
         Ok(())
@@ -87,14 +100,26 @@ impl<'a, 'c> Sweep<'a, 'c> {
     fn sweep_block(&mut self, block: BlockId) -> PassResult {
         let mut next = self.cx.function[block].first();
         while let Some(inst) = next {
-            let mut anchor = Some(inst);
-            if !*entry(&mut self.settled, inst.index()) {
-                self.settle(inst, false)?;
+            let is_phi = self.cx.function[inst].opcode == op::G_PHI;
+            next = self.cx.function[inst].next();
+            if inst.index() >= self.first_new
+                && !self.waiting.get_mut(inst.index()).is_some_and(std::mem::take)
+            {
+                continue;
+            }
+            self.settle(inst, false)?;
+            // Only a phi builds anything further on.
+            if is_phi {
+                let mut anchor = Some(inst);
                 while let Some(gone) = anchor.filter(|&inst| self.cx.function[inst].is_erased()) {
                     anchor = self.cx.function[gone].prev();
                 }
+                next =
+                    anchor.map_or(self.cx.function[block].first(), |anchor| self.cx.function[anchor].next());
             }
-            next = anchor.map_or(self.cx.function[block].first(), |anchor| self.cx.function[anchor].next());
+            while let Some(gone) = next.filter(|&inst| self.cx.function[inst].is_erased()) {
+                next = self.cx.function[gone].next();
+            }
         }
         self.finished_blocks[block.index()] = true;
         Ok(())
@@ -102,15 +127,14 @@ impl<'a, 'c> Sweep<'a, 'c> {
 
     /// Rewrites `inst`, and then what that builds, until no rule has more to do.
     fn settle(&mut self, inst: InstId, is_overdue: bool) -> PassResult {
-        *entry(&mut self.settled, inst.index()) = true;
         let is_new = inst.index() >= self.first_new;
         if (is_new || self.cx.stage != Stage::Banks) && self.cx.is_dead(inst) {
             self.cx.erase(inst);
             return Ok(());
         }
-        let has_changed = self.skip_copies(inst) || is_new;
+        self.cx.function.update_inputs(inst);
         let (first_inst, first_reg) = (self.cx.function.inst_count(), self.cx.function.reg_count());
-        let rule = match self.step(inst, has_changed, is_overdue) {
+        let rule = match self.step(inst, is_new, is_overdue) {
             Ok(Outcome::Kept) => return Ok(()),
             Ok(Outcome::Replaced(rule)) => rule,
             Err(reason) => return self.cx.fail(self.cx.stage, inst, reason),
@@ -130,7 +154,9 @@ impl<'a, 'c> Sweep<'a, 'c> {
             // What a phi builds in a block that is still to come waits for its inputs to be settled.
             let waits =
                 is_phi && new_inst.opcode != op::G_PHI && !self.finished_blocks[new_inst.block().index()];
-            if !new_inst.is_erased() && !waits {
+            if waits {
+                *entry(&mut self.waiting, new.index()) = true;
+            } else if !new_inst.is_erased() {
                 self.settle(new, false)?;
             }
         }
@@ -140,26 +166,21 @@ impl<'a, 'c> Sweep<'a, 'c> {
 
     /// Applies the first rule that has something to do with `inst`.
     #[inline]
-    fn step(&mut self, inst: InstId, has_changed: bool, is_overdue: bool) -> Result<Outcome<'a>, Refusal> {
+    fn step(&mut self, inst: InstId, is_new: bool, is_overdue: bool) -> Result<Outcome<'a>, Refusal> {
         let (stage, opcode) = (self.cx.stage, self.cx.function[inst].opcode);
         if !self.cx.tables[opcode].is_generic() {
-            match (stage, self.cx.tables[opcode].kind) {
-                (Stage::Banks, OpcodeKind::Pseudo) => return self.choose_banks(inst, false),
-                (Stage::Banks, _) => self.cx.place_target_results(inst),
-                _ => {}
-            }
-            return Ok(Outcome::Kept);
+            return self.keep_selected(inst);
         }
         if self.cancel_pieces(inst)? {
             return Ok(Outcome::Replaced(None));
         }
         if self.combining
-            && (has_changed || stage == Stage::Combine)
+            && (is_new || stage != Stage::Banks)
             && let Some(found) = self.cx.find(RuleSetId::COMBINE, inst)?
         {
             return self.act(found, inst);
         }
-        if stage == Stage::Legalize || stage == Stage::Banks && inst.index() >= self.first_new {
+        if stage == Stage::Legalize || stage == Stage::Banks && is_new {
             let found = self.cx.find(RuleSetId::LEGALIZE, inst)?;
             let found = found.ok_or_else(|| Refusal::new("no `legalize` rule covers it"))?;
             if !matches!(found.rule.action, Action::Keep) {
@@ -171,6 +192,28 @@ impl<'a, 'c> Sweep<'a, 'c> {
             }
         }
         if stage == Stage::Banks { self.choose_banks(inst, true) } else { Ok(Outcome::Kept) }
+    }
+
+    /// Passes over an instruction that is not generic, unless it is a needless copy.
+    fn keep_selected(&mut self, inst: InstId) -> Result<Outcome<'a>, Refusal> {
+        let cx = &mut *self.cx;
+        if let Some(source) = cx.copied(inst) {
+            cx.build_for(inst);
+            if cx.may_supersede(cx.reg_at(inst, 0), source) {
+                cx.function.supersede(cx.reg_at(inst, 0), source);
+                cx.erase(inst);
+                return Ok(Outcome::Replaced(None));
+            }
+        }
+        match (cx.stage, cx.tables[cx.function[inst].opcode].kind) {
+            (Stage::Banks, OpcodeKind::Pseudo) => return self.choose_banks(inst, false),
+            (Stage::Banks, _) => {
+                cx.place_target_results(inst);
+                cx.meet_banks(inst, None, &mut self.moved)?;
+            }
+            _ => {}
+        }
+        Ok(Outcome::Kept)
     }
 
     /// Removes an unmerge of what was merged, and a merge of what was unmerged.
@@ -202,51 +245,20 @@ impl<'a, 'c> Sweep<'a, 'c> {
         match self.cx.find(RuleSetId::BANKS, inst)? {
             Some(Match { rule: Rule { action: action @ Action::Map { results, .. }, .. }, .. }) => {
                 self.cx.place_results(inst, results);
-                *entry(&mut self.mappings, inst.index()) = Some(action);
+                match self.cx.function[inst].opcode {
+                    op::G_PHI => self.mapped_phis.push((inst, action)),
+                    _ => self.cx.meet_banks(inst, Some(action), &mut self.moved)?,
+                }
                 Ok(Outcome::Kept)
             }
             Some(found) => self.act(found, inst),
             None if is_needed => Err(Refusal::new("no `banks` rule covers it")),
-            None => Ok(Outcome::Kept),
+            None => self.cx.meet_banks(inst, None, &mut self.moved).map(|()| Outcome::Kept),
         }
     }
 
     fn act(&mut self, found: Match<'a>, inst: InstId) -> Result<Outcome<'a>, Refusal> {
         Ok(self.cx.apply(found, inst)?.map_or(Outcome::Kept, |rule| Outcome::Replaced(Some(rule))))
-    }
-
-    /// Makes `inst` read the sources of plain copies. Tells whether any input is new to this sweep.
-    #[inline]
-    fn skip_copies(&mut self, inst: InstId) -> bool {
-        let mut has_changed = false;
-        for index in self.cx.function[inst].result_count()..self.cx.function.operands(inst).len() {
-            while let Operand::Reg { reg, subreg: None, .. } = self.cx.function.operands(inst)[index] {
-                let Some(def) = self.cx.function[reg].def().filter(|&def| def != inst) else { break };
-                has_changed |= def.index() >= self.first_new;
-                let Some(source) =
-                    self.cx.copied(def).filter(|&source| self.stands_for(source, reg, def, inst))
-                else {
-                    break;
-                };
-                self.cx.function.set_reg(inst, index, source);
-                if self.cx.function[reg].uses() == 0 {
-                    self.cx.function.erase(def);
-                }
-            }
-        }
-        has_changed
-    }
-
-    /// Whether `user` may read `source` in place of `copy`, which `def` makes from it.
-    fn stands_for(&self, source: Reg, copy: Reg, def: InstId, user: InstId) -> bool {
-        let (from, to) = (&self.cx.function[source], &self.cx.function[copy]);
-        source != copy
-            && from.ty.shape() == to.ty.shape()
-            && !to.ty.is_none()
-            && (to.bank.is_none() || to.bank == from.bank)
-            && (to.class.is_none() || to.class == from.class)
-            && (from.uniform == to.uniform
-                || from.uniform && self.cx.sees_inputs_of(def, self.cx.function[user].block()))
     }
 
     /// Works out whether the results of the new instruction `inst` are uniform, from register `first` on.

@@ -58,6 +58,8 @@ pub struct RegInfo {
     pub uniform: bool,
     def: Option<InstId>,
     uses: u32,
+    /// The register that has taken its place, and counts its uses.
+    successor: Option<Reg>,
 }
 
 impl RegInfo {
@@ -88,6 +90,13 @@ pub struct Source {
 pub struct MemList {
     start: u32,
     len: u32,
+}
+
+/// The operands of one instruction, for code that looks at them many times.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OperandSpan {
+    start: u32,
+    count: u32,
 }
 
 /// An instruction. Its operands are in [`Function::operands`].
@@ -357,6 +366,18 @@ impl Function {
         &self.operands[self[inst].operand_range()]
     }
 
+    /// Where the operands of `inst` lie, for [`Function::operand`].
+    #[inline]
+    pub fn operand_span(&self, inst: InstId) -> OperandSpan {
+        OperandSpan { start: self[inst].operand_start, count: self[inst].operand_count }
+    }
+
+    /// Operand `index` of those in `span`.
+    #[inline]
+    pub fn operand(&self, span: OperandSpan, index: u32) -> Option<&Operand> {
+        if index < span.count { self.operands.get(span.start as usize + index as usize) } else { None }
+    }
+
     /// The operands of `inst` before the `=`.
     #[inline]
     pub fn results(&self, inst: InstId) -> &[Operand] {
@@ -387,41 +408,85 @@ impl Function {
     /// Adds an instruction. Its leading explicit writes are its results.
     #[inline]
     pub fn insert(&mut self, at: Point, opcode: Opcode, operands: &[Operand]) -> InstId {
+        self.insert_with(at, opcode, operands, InstFlags::empty(), Source::default())
+    }
+
+    /// Does what [`Function::insert`] does, and gives the instruction `flags` and a `source`.
+    pub fn insert_with(
+        &mut self,
+        at: Point,
+        opcode: Opcode,
+        operands: &[Operand],
+        flags: InstFlags,
+        source: Source,
+    ) -> InstId {
         let id = InstId::new(self.insts.len());
         let (block, prev, next) = match at {
-            Point::Before(next) => (self[next].block, self[next].prev, Some(next)),
-            Point::End(block) => (block, self[block].last, None),
+            Point::Before(next) => (self[next].block, self[next].prev.replace(id), Some(next)),
+            Point::End(block) => (block, self[block].last.replace(id), None),
         };
-        let operand_start = self.operands.len() as u32;
+        match prev {
+            Some(prev) => self[prev].next = Some(id),
+            None => self[block].first = Some(id),
+        }
+        let (operand_start, operand_count) = (self.operands.len() as u32, operands.len() as u32);
         let results = self.add_operands(id, operands);
+        let (memory, bundled, erased) = (MemList::default(), false, false);
         self.insts.push(Inst {
             opcode,
-            flags: InstFlags::empty(),
-            memory: MemList::default(),
-            source: Source::default(),
-            bundled: false,
-            erased: false,
+            flags,
+            memory,
+            source,
+            bundled,
+            erased,
             results,
             operand_start,
-            operand_count: operands.len() as u32,
+            operand_count,
             block,
             prev,
             next,
         });
-        self.link(block, prev, Some(id));
-        self.link(block, Some(id), next);
         id
     }
 
     /// Takes `inst` out of its block.
     #[inline]
     pub fn erase(&mut self, inst: InstId) {
-        let Inst { block, prev, next, erased, .. } = self[inst];
-        debug_assert!(!erased);
+        self.erase_noting(inst, |_| {});
+    }
+
+    /// Takes `inst` out of its block, and calls `unread` with the definition of each input that has lost its last use.
+    #[inline]
+    pub fn erase_noting(&mut self, inst: InstId, mut unread: impl FnMut(InstId)) {
+        let data = &mut self[inst];
+        debug_assert!(!data.erased);
+        data.erased = true;
+        let (block, prev, next, operands) = (data.block, data.prev, data.next, data.operand_range());
         self.link(block, prev, next);
-        self[inst].erased = true;
-        for index in self[inst].operand_range() {
-            self.release(inst, self.operands[index]);
+        for &operand in &self.operands[operands] {
+            release(&mut self.regs, inst, operand).into_iter().for_each(&mut unread);
+        }
+    }
+
+    /// Lets `new` take the place of `old`, whose definition must then be erased.
+    /// An instruction that reads `old` goes on naming it until [`Function::update_inputs`] is called for it.
+    #[inline]
+    pub fn supersede(&mut self, old: Reg, new: Reg) {
+        let new = current(&self.regs, new);
+        self[new].uses += std::mem::take(&mut self[old].uses);
+        self[old].successor = Some(new);
+    }
+
+    /// Makes `inst` name the registers that have superseded its inputs.
+    #[inline]
+    pub fn update_inputs(&mut self, inst: InstId) {
+        let data = &self.insts[inst.index()];
+        for operand in &mut self.operands[data.operand_range()] {
+            if let Operand::Reg { reg, flags, .. } = operand
+                && let Some(successor) = self.regs[reg.index()].successor
+            {
+                (*reg, *flags) = (current(&self.regs, successor), *flags - RegFlags::KILLED);
+            }
         }
     }
 
@@ -430,8 +495,8 @@ impl Function {
     pub fn set_operand(&mut self, inst: InstId, index: usize, operand: Operand) {
         let range = self[inst].operand_range();
         let old = std::mem::replace(&mut self.operands[range][index], operand);
-        self.release(inst, old);
-        self.acquire(inst, operand);
+        release(&mut self.regs, inst, old);
+        acquire(&mut self.regs, inst, operand);
     }
 
     /// Makes the virtual-register operand at `index` name `reg`, and keeps the rest of it.
@@ -449,7 +514,7 @@ impl Function {
     /// Replaces all operands.
     pub fn set_operands(&mut self, inst: InstId, operands: &[Operand]) {
         for index in self[inst].operand_range() {
-            self.release(inst, self.operands[index]);
+            release(&mut self.regs, inst, self.operands[index]);
         }
         self[inst].operand_start = self.operands.len() as u32;
         self[inst].operand_count = operands.len() as u32;
@@ -457,13 +522,16 @@ impl Function {
     }
 
     /// Appends `operands` to the arena, and counts the results among them.
-    #[inline]
+    #[inline(always)]
     fn add_operands(&mut self, inst: InstId, operands: &[Operand]) -> u16 {
         self.operands.extend_from_slice(operands);
-        operands.iter().for_each(|&operand| self.acquire(inst, operand));
-        let is_result =
-            |operand: &&Operand| operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
-        operands.iter().take_while(is_result).count() as u16
+        let mut results = 0;
+        for (index, &operand) in operands.iter().enumerate() {
+            acquire(&mut self.regs, inst, operand);
+            let is_result = operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
+            results += usize::from(is_result && results == index);
+        }
+        results as u16
     }
 
     #[inline]
@@ -477,27 +545,40 @@ impl Function {
             None => self[block].last = prev,
         }
     }
+}
 
-    #[inline]
-    fn acquire(&mut self, inst: InstId, operand: Operand) {
-        match operand {
-            Operand::Reg { reg, flags, .. } if flags.contains(RegFlags::DEF) => self[reg].def = Some(inst),
-            Operand::Reg { reg, .. } => self[reg].uses += 1,
-            _ => {}
-        }
+/// `reg`, or what has superseded it.
+#[inline(always)]
+fn current(regs: &[RegInfo], mut reg: Reg) -> Reg {
+    while let Some(successor) = regs[reg.index()].successor {
+        reg = successor;
     }
+    reg
+}
 
-    #[inline]
-    fn release(&mut self, inst: InstId, operand: Operand) {
-        match operand {
-            Operand::Reg { reg, flags, .. } if flags.contains(RegFlags::DEF) => {
-                // A replacement may already have taken the register over.
-                self[reg].def.take_if(|def| *def == inst);
-            }
-            Operand::Reg { reg, .. } => self[reg].uses -= 1,
-            _ => {}
+#[inline(always)]
+fn acquire(regs: &mut [RegInfo], inst: InstId, operand: Operand) {
+    match operand {
+        Operand::Reg { reg, flags, .. } if flags.contains(RegFlags::DEF) => {
+            regs[reg.index()].def = Some(inst)
         }
+        Operand::Reg { reg, .. } => regs[current(regs, reg).index()].uses += 1,
+        _ => {}
     }
+}
+
+/// Gives the definition of an input that has lost its last use.
+#[inline(always)]
+fn release(regs: &mut [RegInfo], inst: InstId, operand: Operand) -> Option<InstId> {
+    let Operand::Reg { reg, flags, .. } = operand else { return None };
+    if flags.contains(RegFlags::DEF) {
+        // A replacement may already have taken the register over.
+        regs[reg.index()].def.take_if(|def| *def == inst);
+        return None;
+    }
+    let info = &mut regs[current(regs, reg).index()];
+    info.uses -= 1;
+    info.def.filter(|_| info.uses == 0)
 }
 
 macro_rules! indexed_by {

@@ -1,6 +1,6 @@
 //! Values that are decoded on first use, so that start-up does not grow with the number of rules.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::sync::OnceLock;
 
 /// A `T` that stays in its encoded form until [`Lazy::get`] asks for it.
@@ -26,7 +26,7 @@ impl<T> From<T> for Lazy<T> {
     }
 }
 
-impl<T: DeserializeOwned> Lazy<T> {
+impl<T: Deserialize<'static>> Lazy<T> {
     /// The value.
     #[inline]
     pub fn get(&self) -> &T {
@@ -36,7 +36,7 @@ impl<T: DeserializeOwned> Lazy<T> {
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Serialize for Lazy<T> {
+impl<T: Serialize + Deserialize<'static>> Serialize for Lazy<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(&encode(self.get()))
     }
@@ -45,5 +45,14 @@ impl<T: Serialize + DeserializeOwned> Serialize for Lazy<T> {
 impl<'de: 'static, T> Deserialize<'de> for Lazy<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Lazy { encoded: Deserialize::deserialize(deserializer)?, value: OnceLock::new() })
+    }
+}
+
+impl<T: Deserialize<'static>> std::ops::Deref for Lazy<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.get()
     }
 }

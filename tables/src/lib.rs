@@ -119,6 +119,8 @@ pub struct TargetInfo {
     pub word_bits: u32,
     /// The size of a pointer into each address space, from 0. Others are like address space 0.
     pub pointer_bits: Vec<u32>,
+    /// The numbers that cost nothing in place of a register, where an operand takes an immediate.
+    pub free_immediates: std::ops::Range<i64>,
     /// The register that says which lanes are active.
     pub execution_mask: Option<PhysReg>,
 }

@@ -51,9 +51,10 @@ pub struct OperandPattern {
 
 /// Rules in order of preference, and a trie that finds the first that matches.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Matcher {
     /// The rules. A written rule stands once for each way to commute it and each choice among `|`.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<Lazy<Rule>>,
     /// The trie.
     pub trie: Node,
     /// How many slots the rules use.
@@ -108,6 +109,8 @@ pub enum Question {
     Immediate(Place),
     /// The value of a register that holds a constant of at most 64 bits, sign-extended.
     Constant(Place),
+    /// The size of the memory that the root touches.
+    MemoryBits,
     /// 1 if the root may run once for the whole wave, else 0.
     Uniform,
 }
@@ -242,6 +245,8 @@ pub struct Rewrite {
     pub steps: Vec<Step>,
     /// A value for each result of the root, or for each output of an operand pattern.
     pub values: Vec<Arg>,
+    /// How many operand patterns the rule has.
+    pub calls: u8,
     /// The slot of the matched instruction that touches memory. New accesses take its memory operands,
     /// and if it is not the root they take its position too, and it goes.
     pub memory: Option<u8>,

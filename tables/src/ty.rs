@@ -8,16 +8,16 @@ use std::fmt;
 pub enum Element {
     /// No type, as on a register that has been selected.
     None,
+    /// `p1`.
+    Pointer,
     /// Plain bits: `s32`.
-    Bits,
+    Bits = 4,
     /// `i32`.
     Integer,
     /// `f32`.
     Float,
     /// `bf16`.
     BFloat,
-    /// `p1`.
-    Pointer,
 }
 
 /// A scalar, a pointer, or a vector of either.
@@ -25,10 +25,12 @@ pub enum Element {
 pub struct Ty(u32);
 
 // From the low end: 8 bits of size and 10 of address space for a pointer, or 18 of size otherwise;
-// 11 of lanes, which is 0 outside vectors; 3 of element kind.
+// 11 of lanes, which is 0 outside vectors; one for numbers, with two below it for their kind.
+// A pointer has none of those three, and so dropping the kind is one mask.
 const SPACE_SHIFT: u32 = 8;
 const LANES_SHIFT: u32 = 18;
 const KIND_SHIFT: u32 = 29;
+const NUMBER: u32 = (Element::Bits as u32) << KIND_SHIFT;
 const PAYLOAD: u32 = (1 << LANES_SHIFT) - 1;
 const LANES: u32 = Ty::MAX_LANES << LANES_SHIFT;
 
@@ -65,7 +67,7 @@ impl Ty {
     /// A pointer, if the address space and size are within the limits.
     pub fn pointer(address_space: u32, bits: u32) -> Option<Ty> {
         (address_space <= Ty::MAX_ADDRESS_SPACE && (1..1 << SPACE_SHIFT).contains(&bits))
-            .then(|| Ty((Element::Pointer as u32) << KIND_SHIFT | address_space << SPACE_SHIFT | bits))
+            .then(|| Ty(address_space << SPACE_SHIFT | bits))
     }
 
     /// `lanes` of this type's element, up to [`Ty::MAX_LANES`]. One lane gives the element itself.
@@ -91,16 +93,17 @@ impl Ty {
     #[inline]
     pub fn kind(self) -> Element {
         use Element::*;
-        [None, Bits, Integer, Float, BFloat, Pointer, None, None][(self.0 >> KIND_SHIFT) as usize]
+        match self.0 >> KIND_SHIFT {
+            _ if self.is_none() => None,
+            kind @ 4.. => [Bits, Integer, Float, BFloat][kind as usize & 3],
+            _ => Pointer,
+        }
     }
 
     /// This type with integers and floats as plain bits, which is how rules see it.
     #[inline]
     pub fn shape(self) -> Ty {
-        match self.kind() {
-            Element::None | Element::Pointer | Element::Bits => self,
-            _ => Ty(self.0 & (LANES | PAYLOAD) | (Element::Bits as u32) << KIND_SHIFT),
-        }
+        Ty(self.0 & (NUMBER | LANES | PAYLOAD))
     }
 
     /// Whether this is [`Ty::NONE`].
@@ -118,13 +121,13 @@ impl Ty {
     /// Whether this is one pointer.
     #[inline]
     pub fn is_pointer(self) -> bool {
-        self.kind() == Element::Pointer && !self.is_vector()
+        self.0 & (NUMBER | LANES) == 0 && !self.is_none()
     }
 
     /// Whether this is one number.
     #[inline]
     pub fn is_scalar(self) -> bool {
-        !matches!(self.kind(), Element::None | Element::Pointer) && !self.is_vector()
+        self.0 & (NUMBER | LANES) == NUMBER
     }
 
     /// The number of lanes: 1 outside vectors.
@@ -142,7 +145,7 @@ impl Ty {
     /// The size of one lane.
     #[inline]
     pub fn element_bits(self) -> u32 {
-        self.0 & if self.kind() == Element::Pointer { (1 << SPACE_SHIFT) - 1 } else { PAYLOAD }
+        self.0 & if self.0 & NUMBER == 0 { (1 << SPACE_SHIFT) - 1 } else { PAYLOAD }
     }
 
     /// The whole size.

@@ -135,7 +135,7 @@ impl Shape {
                     let chosen = forced.unwrap_or_else(|| rng.usize(..arms.len()));
                     self.add_tests(tables, &arms[chosen], slot(at), arm, rng);
                 }
-                Test::Is(Question::Uniform, _) | Test::OneUse(_) | Test::Chip(_) => {}
+                Test::Is(Question::Uniform | Question::MemoryBits, _) | Test::OneUse(_) | Test::Chip(_) => {}
             }
         }
     }

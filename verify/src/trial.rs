@@ -210,7 +210,13 @@ impl<'t> Trial<'_, 't> {
         }
 
         let first_new = cx.function.inst_count();
-        cx.apply(found, root).map_err(refused)?;
+        // In the selector, what stops a rule is an operand that does not fit.
+        let broken = |reason: tinsel_engine::Refusal| {
+            Attempt::Broken(format!("the result is not well formed: {reason}"))
+        };
+        cx.apply(found, root).map_err(|reason| {
+            if set == RuleSetId::SELECT && self.realistic { broken(reason) } else { refused(reason) }
+        })?;
         let mut built = (first_new..cx.function.inst_count()).map(InstId::new);
         let fits =
             built.try_for_each(|inst| if set == RuleSetId::SELECT { cx.constrain(inst) } else { Ok(()) });

@@ -220,19 +220,20 @@ impl Context<'_> {
 
     /// Defines result `index` of `inst` as `value`.
     pub(crate) fn replace_result(&mut self, inst: InstId, index: usize, value: Reg) {
-        self.build_into(op::COPY, self.reg_at(inst, index), &[value]);
+        self.replace(self.reg_at(inst, index), value);
     }
 
     /// The register that the merge `inst` puts back together, if it undoes one unmerge.
     pub(crate) fn reunited(&self, inst: InstId) -> Option<Reg> {
         let parts = self.function.inputs(inst);
         let unmerge = self.function[parts.first()?.reg()?].def()?;
-        let regs = |operands: &'_ [Operand]| {
-            operands.iter().map(|operand| operand.reg()).collect::<smallvec::SmallVec<[_; 8]>>()
-        };
         let undoes = self.function[unmerge].opcode == op::G_UNMERGE_VALUES
             && self.sees_inputs_of(unmerge, self.function[inst].block())
-            && regs(parts) == regs(self.function.results(unmerge));
+            && parts.iter().map(|part| part.reg()).eq(self
+                .function
+                .results(unmerge)
+                .iter()
+                .map(|result| result.reg()));
         undoes.then(|| self.reg_at(unmerge, parts.len()))
     }
 }

@@ -1,0 +1,230 @@
+//! Makes the operands of a selected instruction fit it.
+//!
+//! Bank selection leaves constants and uniform values where they are. Here each use of one becomes an
+//! immediate, is read as it is, or gets a register in the bank that the operand wants.
+
+use crate::{Context, Refusal};
+use smallvec::SmallVec;
+use tinsel_mir::{InstId, Operand, Point, Reg};
+use tinsel_tables::{BankId, ClassId, OpcodeInfo, OperandKind, PhysReg, Signature, Traits, Ty, op};
+
+/// Whether an instruction that runs in each lane can still read a register that all lanes share.
+#[derive(Clone, Copy, PartialEq)]
+enum Sharing {
+    NotAsked,
+    /// Only this one, which it reads already.
+    Only(Option<Reg>),
+}
+
+impl Context<'_> {
+    /// Fits the operands of the instruction about to be built. Tells whether more must be done once it
+    /// stands, by [`Context::constrain_selected`].
+    #[inline(always)]
+    pub(crate) fn constrain_new_operands(
+        &mut self,
+        info: &OpcodeInfo,
+        signature: &Signature,
+    ) -> Result<bool, Refusal> {
+        let (word, mut sharing, mut is_unfinished) = (self.tables.target.word_bits, Sharing::NotAsked, false);
+        let mut constants = SmallVec::<[_; 2]>::new();
+        for (index, declared) in signature.operands.iter().enumerate() {
+            let OperandKind::Register { bank, ty, class, immediate } = declared.kind else { continue };
+            let Some(&Operand::Reg { reg, .. }) = self.scratch.operands.get(index) else { continue };
+            let present = &self.function[reg];
+            let is_result = index < signature.results.into();
+            let is_as_usual = present.bank == Some(bank)
+                && class.is_none()
+                && (present.ty.shape() == ty
+                    || present.ty.bits().div_ceil(word) == ty.bits().div_ceil(word) && !present.ty.is_none());
+            if let Some(value) =
+                self.constant_value(reg).filter(|_| !is_result && !self.tables[bank].lane_mask)
+            {
+                let takes_numbers = immediate
+                    && !ty.is_vector()
+                    && !info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE);
+                if takes_numbers && self.tables.target.free_immediates.contains(&value) {
+                    self.scratch.operands[index] = Operand::Imm(value);
+                    continue;
+                }
+                // Some instructions need two inputs to be one register.
+                if let Some(&(_, own)) =
+                    constants.iter().find(|earlier: &&(_, Reg)| earlier.0 == (reg, declared.kind))
+                {
+                    self.scratch.operands[index] = Operand::read(own);
+                    continue;
+                }
+                // A constant of its own takes a register for no longer than it must.
+                let (home, own) = (self.function[reg].bank, self.local_constant(self.ty(reg), value));
+                constants.push(((reg, declared.kind), own));
+                let is_shared = immediate && self.may_share(own, home, signature, &mut sharing);
+                self.function[own].bank = if is_shared { home } else { Some(bank) };
+                self.scratch.operands[index] = Operand::read(own);
+                is_unfinished |= !is_shared && !self.narrow_class(own, bank, ty, class)?;
+            } else if !is_as_usual
+                && !(immediate
+                    && !is_result
+                    && self.may_share(reg, self.function[reg].bank, signature, &mut sharing))
+            {
+                is_unfinished |= !self.narrow_class(reg, bank, ty, class)?;
+            }
+        }
+        self.scratch.shared = if let Sharing::Only(reg) = sharing { reg } else { None };
+        Ok(is_unfinished)
+    }
+
+    /// Whether an instruction that runs in each lane can read `reg`, of the uniform bank `home`, as it is.
+    /// It can read one such register, and only if it reads nothing else that all lanes share.
+    fn may_share(
+        &self,
+        reg: Reg,
+        home: Option<BankId>,
+        signature: &Signature,
+        sharing: &mut Sharing,
+    ) -> bool {
+        if !home.is_some_and(|home| self.tables[home].uniform) {
+            return false;
+        }
+        if *sharing == Sharing::NotAsked {
+            let mut inputs = signature.operands[signature.results.into()..].iter();
+            let reads_more = inputs.any(
+                |input| matches!(input.kind, OperandKind::Register { bank, .. } if self.is_shared(bank)),
+            ) || signature.implicit_uses.iter().any(|&reg| !self.tables.is_reserved(reg));
+            *sharing = Sharing::Only((!reads_more).then_some(reg));
+        }
+        *sharing == Sharing::Only(Some(reg))
+    }
+
+    #[inline]
+    fn is_shared(&self, bank: BankId) -> bool {
+        self.tables[bank].uniform || self.tables[bank].lane_mask
+    }
+
+    /// The class that `reg` has so far.
+    #[inline]
+    pub(crate) fn class_of(&self, reg: Reg) -> Option<ClassId> {
+        let info = &self.function[reg];
+        info.class.or_else(|| self.tables.default_class(self.subtarget, info.bank?, info.ty.bits()))
+    }
+
+    /// The registers that an operand allows.
+    fn allowed_class(&self, bank: BankId, ty: Ty, class: Option<ClassId>) -> Result<ClassId, Refusal> {
+        let allowed = class.or_else(|| self.tables.default_class(self.subtarget, bank, ty.bits()));
+        allowed.ok_or_else(|| Refusal::new("no register class holds one of its operands"))
+    }
+
+    /// Narrows the class of `reg` to what an operand allows, if the two have anything in common.
+    fn narrow_class(
+        &mut self,
+        reg: Reg,
+        bank: BankId,
+        ty: Ty,
+        class: Option<ClassId>,
+    ) -> Result<bool, Refusal> {
+        let allowed = self.allowed_class(bank, ty, class)?;
+        let common = self.class_of(reg).and_then(|present| self.tables.common_subclass(present, allowed));
+        self.function[reg].class = common.or(self.function[reg].class);
+        Ok(common.is_some())
+    }
+
+    /// Narrows the class of each register of `inst` to what its operand allows, or else copies it.
+    pub(crate) fn constrain_selected(&mut self, inst: InstId) -> Result<(), Refusal> {
+        let tables = self.tables;
+        let shared = self.scratch.shared.take();
+        for (index, info) in tables.signature(self.function[inst].opcode).operands.iter().enumerate() {
+            let OperandKind::Register { bank, ty, class, immediate } = info.kind else { continue };
+            let Some(&Operand::Reg { reg, subreg: None, .. }) = self.function.operands(inst).get(index)
+            else {
+                continue;
+            };
+            // What the input has selected itself may use any freedom that the instruction has.
+            let is_free = immediate && shared == Some(reg)
+                || inst.index() < self.input_count && self.function[reg].ty.is_none();
+            if is_free || self.narrow_class(reg, bank, ty, class)? {
+                continue;
+            }
+            let allowed = self.allowed_class(bank, ty, class)?;
+            if self.class_of(reg).is_none_or(|present| tables[present].bits != tables[allowed].bits) {
+                return Err(Refusal::new(format!("its operand ${} has the wrong size", info.name)));
+            } else if tables[bank].uniform && self.traits(inst).contains(Traits::WATERFALL) {
+                self.waterfalls.push((inst, index));
+            } else {
+                self.copy_operand(inst, index, bank, allowed)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_operand(
+        &mut self,
+        inst: InstId,
+        index: usize,
+        bank: BankId,
+        class: ClassId,
+    ) -> Result<(), Refusal> {
+        let reg = self.reg_at(inst, index);
+        let copy = self.function.add_reg(self.ty(reg));
+        (self.function[copy].bank, self.function[copy].class) = (Some(bank), Some(class));
+        self.source = self.function[inst].source;
+        let is_result = index < self.function[inst].result_count();
+        if is_result && self.traits(inst).contains(Traits::TERMINATOR) {
+            return Err(Refusal::new("its result is in a class that it cannot write"));
+        }
+        let (to, from) = if is_result { (reg, copy) } else { (copy, reg) };
+        self.check_direction(from, to)?;
+        self.function.set_reg(inst, index, copy);
+        if !is_result {
+            // Some instructions need two inputs to be one register.
+            let is_same = |cx: &Self, later: usize| cx.function.operands(inst)[later].reg() == Some(reg);
+            let declared = &self.tables.signature(self.function[inst].opcode).operands;
+            for later in
+                (index + 1..declared.len()).filter(|&later| declared[later].kind == declared[index].kind)
+            {
+                if is_same(self, later) {
+                    self.function.set_reg(inst, later, copy);
+                }
+            }
+        }
+        let point = if is_result { self.function.after(inst) } else { Point::Before(inst) };
+        self.building_at(point, |cx| cx.build_into(op::COPY, to, &[from]));
+        Ok(())
+    }
+
+    /// Refuses a copy that would keep one lane's value for all, and ties a per-lane copy to the execution mask.
+    pub(crate) fn constrain_copy(&mut self, copy: InstId) -> Result<(), Refusal> {
+        match *self.function.operands(copy) {
+            [Operand::Reg { reg: to, .. }, Operand::Reg { reg: from, .. }] => self.check_direction(from, to),
+            [to, from, Operand::Phys { reg: PhysReg::NONE, flags, .. }] => {
+                let mask = self
+                    .tables
+                    .target
+                    .execution_mask
+                    .ok_or_else(|| Refusal::new("the target has no execution mask"))?;
+                self.function.set_operands(copy, &[to, from, Operand::physical(mask, flags)]);
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn check_direction(&self, from: Reg, to: Reg) -> Result<(), Refusal> {
+        match self.function[from].bank.zip(self.function[to].bank) {
+            Some((from, to)) if from != to && self.is_shared(to) && !self.is_shared(from) => {
+                let (from, to) = (&self.tables[from].name, &self.tables[to].name);
+                Err(Refusal::new(format!("it would copy from `{from}`, a value for each lane, to `{to}`")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Finishes an instruction that a `select` rule has built, as the selector does.
+    pub fn constrain(&mut self, inst: InstId) -> Result<(), Refusal> {
+        if self.function[inst].is_erased() || self.function[inst].opcode != op::COPY {
+            return Ok(());
+        }
+        if let Some(to) = self.function.operands(inst)[0].reg() {
+            self.function[to].class = self.class_of(to);
+        }
+        self.constrain_copy(inst)
+    }
+}
