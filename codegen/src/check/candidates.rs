@@ -43,6 +43,7 @@ impl Numbers {
             Test::Is(Question::Immediate(at) | Question::Constant(at), value) => self
                 .values
                 .extend([*value, value.wrapping_add(1)].map(|near| (Role::Operand(at.operand), near))),
+            Test::Is(Question::MemoryBits, bits) => self.values.extend([(Role::MemoryBits, *bits)]),
             Test::Holds(condition) => self.add_condition(c, condition),
             Test::Pattern { pattern, .. } if self.patterns.insert(*pattern) => {
                 let arms = &c.t[*pattern].matcher.get().rules;

@@ -58,7 +58,7 @@ impl Explorer<'_> {
     /// Follows an example of `rule` on each chip that it tells apart.
     fn start_from(&mut self, owner: Owner, opcode: Opcode, index: usize, rule: &Rule) {
         let (c, stage) = (self.c, self.stage);
-        let numbers = Numbers::of(c, c.rules(owner).get(index));
+        let numbers = Numbers::of(c, c.rules(owner).get(index).map(Lazy::get));
         let seeds = std::cell::RefCell::new(Vec::new());
         c.search(Input::new(opcode), &numbers, |input| {
             let view = c.view(input).of(stage);

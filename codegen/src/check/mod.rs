@@ -90,7 +90,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn rules(&self, owner: Owner) -> &'a [Rule] {
+    fn rules(&self, owner: Owner) -> &'a [Lazy<Rule>] {
         self.matcher(owner).map_or(&[], |matcher| &matcher.rules)
     }
 

@@ -33,15 +33,16 @@ pub fn check(c: &Checker) -> Vec<Diagnostic> {
                 {
                     continue;
                 }
-                let found = c.search(Input::new(opcode), &Numbers::of(c, [winner, loser]), |input| {
-                    let view = c.view(input).of(set);
-                    Ok(view.matches(&winner.tests)?
-                        && view.matches(&loser.tests)?
-                        && !build_alike(view, winner, loser)?
-                        && View { is_plain: true, ..view }
-                            .find(set)?
-                            .is_some_and(|(first, _)| first == earlier))
-                });
+                let found =
+                    c.search(Input::new(opcode), &Numbers::of(c, [winner, loser].map(Lazy::get)), |input| {
+                        let view = c.view(input).of(set);
+                        Ok(view.matches(&winner.tests)?
+                            && view.matches(&loser.tests)?
+                            && !build_alike(view, winner, loser)?
+                            && View { is_plain: true, ..view }
+                                .find(set)?
+                                .is_some_and(|(first, _)| first == earlier))
+                    });
                 let Some(input) = found else { continue };
                 reported.insert(written[later].span);
                 let view = c.view(&input);

@@ -43,7 +43,7 @@ impl<'a> View<'a> {
     /// The first rule of `set` that matches: its index and itself.
     pub fn find(self, set: RuleSetId) -> Answer<Option<(usize, &'a Rule)>> {
         let Some(matcher) = self.c.matcher(Owner::Opcode(set, self.input.opcode)) else { return Ok(None) };
-        Ok(self.of(set).walk(&matcher.trie)?.map(|index| (index, &matcher.rules[index])))
+        Ok(self.of(set).walk(&matcher.trie)?.map(|index| (index, matcher.rules[index].get())))
     }
 
     /// The first arm of an operand pattern that matches, with its view.
@@ -51,7 +51,7 @@ impl<'a> View<'a> {
         let matcher = self.c.t[pattern].matcher.get();
         let inner =
             View { slots: self.c.slots(Owner::Pattern(pattern)), subject: Some(self.path(at)?), ..*self };
-        Ok(inner.walk(&matcher.trie)?.map(|index| (inner, index, &matcher.rules[index])))
+        Ok(inner.walk(&matcher.trie)?.map(|index| (inner, index, matcher.rules[index].get())))
     }
 
     fn walk(&self, node: &Node) -> Answer<Option<usize>> {
@@ -138,6 +138,9 @@ impl<'a> View<'a> {
             Question::Immediate(place) => is(self.path(place)?, Property::Number),
             Question::Constant(place) => {
                 self.constant(self.path(place)?)?.map_or(Ok(false), |path| is(path, Property::Number))
+            }
+            Question::MemoryBits => {
+                Ok(self.value(&Expr::Builtin(Builtin::Query(Query::MemoryBits), vec![Expr::Root]))? == answer)
             }
             Question::Uniform => Ok(self.input.value(UNIFORM)? == answer),
         }

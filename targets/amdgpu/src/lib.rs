@@ -41,16 +41,14 @@ impl<'t> Amdgpu<'t> {
 }
 
 /// The ways in which a function may be set up that rules tell apart, with `tables` that include AMDGPU's:
-/// as usual, with 32-bit denormals flushed, and outside IEEE mode.
+/// as usual, and with 32-bit denormals flushed.
 pub fn settings(tables: &Tables) -> Vec<Setting> {
     let Ok(exports) = rules::Exports::bind(tables) else { return vec![Setting::default()] };
-    let without = |fields: &[&str], value| {
-        let mut mode = Yaml::default();
-        fields.iter().for_each(|field| mode.set(field, false));
-        Setting { info: Yaml::Map(vec![("mode".into(), mode)]), registers: vec![(exports.mode, value)] }
-    };
-    let flushing = without(&["fp32-input-denormals", "fp32-output-denormals"], exports.FLUSHING_MODE);
-    vec![Setting::default(), flushing, without(&["ieee"], exports.GRAPHICS_MODE)]
+    let mut mode = Yaml::default();
+    mode.set("fp32-input-denormals", false);
+    mode.set("fp32-output-denormals", false);
+    let info = Yaml::Map(vec![("mode".into(), mode)]);
+    vec![Setting::default(), Setting { info, registers: vec![(exports.mode, exports.FLUSHING_MODE)] }]
 }
 
 impl Target for Amdgpu<'_> {
