@@ -8,7 +8,7 @@ use crate::builder::{Operands, Regs};
 use crate::reshape::is_merge;
 use crate::sweep::{Sweep, entry};
 use crate::{Context, PassResult, Refusal, lane_masks, uniformity};
-use tinsel_mir::{BlockId, InstId, Operand, Reg};
+use tinsel_mir::{BlockId, InstId, Operand, Reg, RegFlags};
 use tinsel_tables::{Action, BankId, OperandKind, RuleSetId, Traits, Ty, op};
 
 /// The latest copy of a register in another bank.
@@ -30,8 +30,10 @@ impl Context<'_> {
         for &block in &flow.order {
             let mut next = self.function[block].first();
             while let Some(inst) = next {
-                is_source[inst.index()] =
-                    self.is_divergence_source(inst).or_else(|why| self.fail(self.stage, inst, why))?;
+                if self.engine.matcher(RuleSetId::DIVERGENT, self.function[inst].opcode).is_some() {
+                    is_source[inst.index()] =
+                        self.is_divergence_source(inst).or_else(|why| self.fail(self.stage, inst, why))?;
+                }
                 next = self.function[inst].next();
             }
         }
@@ -105,12 +107,40 @@ impl Context<'_> {
     /// Puts those results of `inst` that have no bank yet in `banks`.
     #[inline]
     pub(crate) fn place_results(&mut self, inst: InstId, banks: &[BankId]) {
+        let operands = self.function.operand_span(inst);
         for index in 0..self.function[inst].result_count() {
-            if let Some(result) = self.function.operands(inst)[index].reg() {
-                let info = &mut self.function[result];
+            if let Some(&Operand::Reg { reg, .. }) = self.function.operand(operands, index as u32) {
+                let info = &mut self.function[reg];
                 info.bank = info.bank.or(nth_or_last(banks, index));
             }
         }
+    }
+
+    /// Whether `inst`, which the rules put wholly in `bank`, can read all its registers where they are.
+    /// It is the usual case, and much quicker to tell than which must move.
+    #[inline]
+    pub(crate) fn is_content_in(&self, inst: InstId, bank: BankId) -> bool {
+        let opcode = self.function[inst].opcode;
+        !(opcode == op::COPY || is_merge(opcode))
+            && self.function.operands(inst).iter().all(|operand| match *operand {
+                Operand::Reg { reg, flags, .. } => {
+                    let present = self.function[reg].bank;
+                    present == Some(bank)
+                        || !flags.contains(RegFlags::DEF)
+                            && present.is_some_and(|from| self.is_left_to_selector(reg, from, bank))
+                }
+                _ => true,
+            })
+    }
+
+    /// Whether the selector can bring `reg` from one bank to the other, or read it where it is.
+    #[inline]
+    fn is_left_to_selector(&self, reg: Reg, from: BankId, to: BankId) -> bool {
+        let is_undefined =
+            self.function[reg].def().is_some_and(|def| self.function[def].opcode == op::G_IMPLICIT_DEF);
+        self.tables[from].uniform
+            && !is_undefined
+            && !self.tables.transfers.iter().any(|transfer| (transfer.from, transfer.to) == (from, to))
     }
 
     /// The bank that a value of type `ty` is in, given that its registers are in `bank`.
@@ -128,11 +158,15 @@ impl Context<'_> {
 
     /// Gives each register that has a class the bank of that class.
     pub(crate) fn place_by_class(&mut self) {
-        for reg in (0..self.function.reg_count() as u32).map(Reg) {
+        let mut next = 0;
+        while let Some(skipped) =
+            self.function.regs()[next..].iter().position(|info| info.class.is_some() && info.bank.is_none())
+        {
+            let reg = Reg((next + skipped) as u32);
             let info = self.function[reg];
-            if let (None, Some(class)) = (info.bank, info.class) {
-                self.function[reg].bank = self.tables[class].bank.map(|bank| self.bank_for(bank, info.ty));
-            }
+            self.function[reg].bank =
+                info.class.and_then(|class| self.tables[class].bank).map(|bank| self.bank_for(bank, info.ty));
+            next = reg.index() + 1;
         }
     }
 
@@ -240,18 +274,9 @@ impl Context<'_> {
     ) -> Result<(), Refusal> {
         let reg = self.reg_at(inst, index);
         let is_rebuilt = self.is_rebuilt(reg);
-        let is_plain_copy = |from: BankId| {
-            self.tables[from].uniform && !self.tables.transfers.iter().any(|t| (t.from, t.to) == (from, bank))
-        };
         match self.function[reg].bank {
             Some(from) if from == bank && !is_rebuilt => return Ok(()),
-            Some(from)
-                if !only_carries
-                    && is_plain_copy(from)
-                    && (!is_rebuilt || self.constant_value(reg).is_some()) =>
-            {
-                return Ok(());
-            }
+            Some(from) if !only_carries && self.is_left_to_selector(reg, from, bank) => return Ok(()),
             _ => {}
         }
         let point = self.point_of_use(inst, index);

@@ -32,12 +32,15 @@ impl Context<'_> {
             let Some(&Operand::Reg { reg, .. }) = self.scratch.operands.get(index) else { continue };
             let present = &self.function[reg];
             let is_result = index < signature.results.into();
-            let is_as_usual = present.bank == Some(bank)
-                && class.is_none()
-                && (present.ty.shape() == ty
-                    || present.ty.bits().div_ceil(word) == ty.bits().div_ceil(word) && !present.ty.is_none());
-            if let Some(value) =
-                self.constant_value(reg).filter(|_| !is_result && !self.tables[bank].lane_mask)
+            let is_alike = |present: Ty| {
+                present == ty
+                    || present.bits() == ty.bits()
+                    || (1..=word).contains(&present.bits()) && ty.bits() <= word
+            };
+            let is_as_usual = present.bank == Some(bank) && class.is_none() && is_alike(present.ty.shape());
+            if !is_result
+                && let Some(value) = self.constant_value(reg)
+                && !self.tables[bank].lane_mask
             {
                 let takes_numbers = immediate
                     && !ty.is_vector()
@@ -59,7 +62,8 @@ impl Context<'_> {
                 let is_shared = immediate && self.may_share(own, home, signature, &mut sharing);
                 self.function[own].bank = if is_shared { home } else { Some(bank) };
                 self.scratch.operands[index] = Operand::read(own);
-                is_unfinished |= !is_shared && !self.narrow_class(own, bank, ty, class)?;
+                let is_as_usual = class.is_none() && is_alike(self.ty(own));
+                is_unfinished |= !is_shared && !is_as_usual && !self.narrow_class(own, bank, ty, class)?;
             } else if !is_as_usual
                 && !(immediate
                     && !is_result

@@ -4,26 +4,39 @@ use crate::matcher::Frame;
 use crate::{Context, HookValue, Refusal};
 use smallvec::SmallVec;
 use tinsel_mir::{InstId, MemFlags, Operand, Reg, StackSlot};
-use tinsel_tables::{Builtin, Expr, Query, Ty};
+use tinsel_tables::{Builtin, Expr, Place, Pure, Query, Ty};
 
 impl Context<'_> {
     #[inline(always)]
     pub(crate) fn evaluate(&mut self, expr: &Expr, frame: Frame) -> i64 {
         match expr {
             Expr::Literal(value) => *value,
-            Expr::TypeOf(place) => self.register(frame, *place).map_or(Ty::NONE, |reg| self.ty(reg)).raw(),
+            Expr::Root => self.matches.root().into_raw(),
             _ => self.evaluate_further(expr, frame),
         }
     }
 
     #[inline]
     pub(crate) fn evaluate_type(&mut self, expr: &Expr, frame: Frame) -> Ty {
-        Ty::from_raw(self.evaluate(expr, frame))
+        if let Expr::TypeOf(place) = expr {
+            self.type_at(frame, *place)
+        } else {
+            Ty::from_raw(self.evaluate(expr, frame))
+        }
+    }
+
+    #[inline(always)]
+    fn type_at(&self, frame: Frame, place: Place) -> Ty {
+        self.register(frame, place).map_or(Ty::NONE, |reg| self.ty(reg))
     }
 
     fn evaluate_further(&mut self, expr: &Expr, frame: Frame) -> i64 {
         match expr {
-            Expr::Literal(_) | Expr::TypeOf(_) => self.evaluate(expr, frame),
+            Expr::Literal(_) | Expr::Root => self.evaluate(expr, frame),
+            Expr::TypeOf(place) => self.type_at(frame, *place).raw(),
+            Expr::Builtin(Builtin::Pure(Pure::Bits), of) if let [Expr::TypeOf(place)] = of[..] => {
+                self.type_at(frame, place).bits().into()
+            }
             Expr::Feature(feature) => self.subtarget.has(*feature).into(),
             Expr::ChipField(field) => self.tables[self.subtarget.chip()].fields[usize::from(*field)],
             Expr::Immediate(place) => match self.operand(frame, *place) {
@@ -43,7 +56,6 @@ impl Context<'_> {
                 None => self.refuse(Refusal::new("a rule reads an operand that is no virtual register")),
             },
             Expr::Inst(slot) => self.matches.inst(frame, *slot).into_raw(),
-            Expr::Root => self.matches.root().into_raw(),
             Expr::Argument => self.matches.argument,
             Expr::Binary(op, both) => {
                 op.apply(self.evaluate(&both[0], frame), self.evaluate(&both[1], frame))

@@ -98,12 +98,17 @@ impl Context<'_> {
 
     /// Turns each register's type and bank into a class.
     fn give_classes(&mut self) -> PassResult {
+        // Neighbours are mostly alike.
+        let mut latest = (None, Ty::NONE, None);
         for reg in (0..self.function.reg_count() as u32).map(Reg) {
-            let info = self.function[reg];
+            let info = &self.function[reg];
             if info.def().is_none() && info.uses() == 0 && info.class.is_none() {
                 continue;
             }
-            let class = self.class_of(reg);
+            if info.class.is_none() && (info.bank, info.ty) != (latest.0, latest.1) {
+                latest = (info.bank, info.ty, self.class_of(reg));
+            }
+            let class = info.class.or(latest.2);
             if let (None, Some(def)) = (class, info.def()) {
                 return self.fail(Stage::Select, def, Refusal::new("no register class holds its result"));
             }

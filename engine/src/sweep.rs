@@ -243,10 +243,12 @@ impl<'a, 'c> Sweep<'a, 'c> {
             self.cx.follow_back_edges(inst)?;
         }
         match self.cx.find(RuleSetId::BANKS, inst)? {
-            Some(Match { rule: Rule { action: action @ Action::Map { results, .. }, .. }, .. }) => {
+            Some(Match { rule: Rule { action: action @ Action::Map { results, inputs }, .. }, .. }) => {
                 self.cx.place_results(inst, results);
                 match self.cx.function[inst].opcode {
                     op::G_PHI => self.mapped_phis.push((inst, action)),
+                    _ if matches!((&results[..], &inputs[..]), (&[bank], &[same]) if bank == same && self.cx.is_content_in(inst, bank)) =>
+                        {}
                     _ => self.cx.meet_banks(inst, Some(action), &mut self.moved)?,
                 }
                 Ok(Outcome::Kept)

@@ -254,6 +254,12 @@ impl Function {
         self.regs.len()
     }
 
+    /// Every virtual register's entry, by number.
+    #[inline]
+    pub fn regs(&self) -> &[RegInfo] {
+        &self.regs
+    }
+
     /// Adds an empty block at the end of the layout.
     pub fn add_block(&mut self) -> BlockId {
         let block = BlockId::new(self.blocks.len());
@@ -463,7 +469,7 @@ impl Function {
         data.erased = true;
         let (block, prev, next, operands) = (data.block, data.prev, data.next, data.operand_range());
         self.link(block, prev, next);
-        for &operand in &self.operands[operands] {
+        for operand in &self.operands[operands] {
             release(&mut self.regs, inst, operand).into_iter().for_each(&mut unread);
         }
     }
@@ -481,7 +487,7 @@ impl Function {
     #[inline]
     pub fn update_inputs(&mut self, inst: InstId) {
         let data = &self.insts[inst.index()];
-        for operand in &mut self.operands[data.operand_range()] {
+        for operand in &mut self.operands[data.operand_range()][data.result_count()..] {
             if let Operand::Reg { reg, flags, .. } = operand
                 && let Some(successor) = self.regs[reg.index()].successor
             {
@@ -495,8 +501,8 @@ impl Function {
     pub fn set_operand(&mut self, inst: InstId, index: usize, operand: Operand) {
         let range = self[inst].operand_range();
         let old = std::mem::replace(&mut self.operands[range][index], operand);
-        release(&mut self.regs, inst, old);
-        acquire(&mut self.regs, inst, operand);
+        release(&mut self.regs, inst, &old);
+        acquire(&mut self.regs, inst, &operand);
     }
 
     /// Makes the virtual-register operand at `index` name `reg`, and keeps the rest of it.
@@ -514,7 +520,7 @@ impl Function {
     /// Replaces all operands.
     pub fn set_operands(&mut self, inst: InstId, operands: &[Operand]) {
         for index in self[inst].operand_range() {
-            release(&mut self.regs, inst, self.operands[index]);
+            release(&mut self.regs, inst, &self.operands[index]);
         }
         self[inst].operand_start = self.operands.len() as u32;
         self[inst].operand_count = operands.len() as u32;
@@ -525,13 +531,10 @@ impl Function {
     #[inline(always)]
     fn add_operands(&mut self, inst: InstId, operands: &[Operand]) -> u16 {
         self.operands.extend_from_slice(operands);
-        let mut results = 0;
-        for (index, &operand) in operands.iter().enumerate() {
-            acquire(&mut self.regs, inst, operand);
-            let is_result = operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
-            results += usize::from(is_result && results == index);
-        }
-        results as u16
+        operands.iter().for_each(|operand| acquire(&mut self.regs, inst, operand));
+        let is_result =
+            |operand: &&Operand| operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
+        operands.iter().take_while(is_result).count() as u16
     }
 
     #[inline]
@@ -556,27 +559,36 @@ fn current(regs: &[RegInfo], mut reg: Reg) -> Reg {
     reg
 }
 
+/// The entry that counts the uses of `reg`.
 #[inline(always)]
-fn acquire(regs: &mut [RegInfo], inst: InstId, operand: Operand) {
-    match operand {
+fn counted(regs: &mut [RegInfo], reg: Reg) -> &mut RegInfo {
+    match regs[reg.index()].successor {
+        None => &mut regs[reg.index()],
+        Some(successor) => &mut regs[current(regs, successor).index()],
+    }
+}
+
+#[inline(always)]
+fn acquire(regs: &mut [RegInfo], inst: InstId, operand: &Operand) {
+    match *operand {
         Operand::Reg { reg, flags, .. } if flags.contains(RegFlags::DEF) => {
             regs[reg.index()].def = Some(inst)
         }
-        Operand::Reg { reg, .. } => regs[current(regs, reg).index()].uses += 1,
+        Operand::Reg { reg, .. } => counted(regs, reg).uses += 1,
         _ => {}
     }
 }
 
 /// Gives the definition of an input that has lost its last use.
 #[inline(always)]
-fn release(regs: &mut [RegInfo], inst: InstId, operand: Operand) -> Option<InstId> {
-    let Operand::Reg { reg, flags, .. } = operand else { return None };
+fn release(regs: &mut [RegInfo], inst: InstId, operand: &Operand) -> Option<InstId> {
+    let Operand::Reg { reg, flags, .. } = *operand else { return None };
     if flags.contains(RegFlags::DEF) {
         // A replacement may already have taken the register over.
         regs[reg.index()].def.take_if(|def| *def == inst);
         return None;
     }
-    let info = &mut regs[current(regs, reg).index()];
+    let info = counted(regs, reg);
     info.uses -= 1;
     info.def.filter(|_| info.uses == 0)
 }
