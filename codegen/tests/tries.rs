@@ -15,7 +15,7 @@ struct World<'a> {
 
 impl<'a> World<'a> {
     /// A world made of the wishes of a few rules, so that many get far.
-    fn random(rules: &'a [Rule], rng: &mut Rng) -> World<'a> {
+    fn random(rules: &[&'a Rule], rng: &mut Rng) -> World<'a> {
         let mut world = World::default();
         for _ in 0..rng.usize(1..8) {
             for test in &rules[rng.usize(..rules.len())].tests {
@@ -64,7 +64,7 @@ fn leaves(node: &Node, filled: &[u8]) -> usize {
                 | Question::Bank(at)
                 | Question::Immediate(at)
                 | Question::Constant(at) => (at.slot, 0),
-                Question::Uniform => (0, 0),
+                Question::Uniform | Question::MemoryBits => (0, 0),
             };
             assert!(filled.contains(&asked), "{question:?} comes too early");
             cases.iter().map(|(_, node)| leaves(node, &[filled, &[new]].concat())).sum()
@@ -79,11 +79,12 @@ fn check(tables: &Tables, worlds: usize, rng: &mut Rng) -> usize {
     for Matcher { rules, trie, .. } in
         opcodes.chain(tables.patterns.iter().map(|pattern| &pattern.matcher)).map(Lazy::get)
     {
+        let rules: &Vec<_> = &rules.iter().map(Lazy::get).collect();
         assert!(leaves(trie, &[0]) <= rules.len());
         for _ in (0..worlds).take_while(|_| !rules.is_empty()) {
             let world = World::random(rules, rng);
             let first = rules.iter().position(|rule| rule.tests.iter().all(|test| world.passes(test)));
-            assert_eq!(world.walk(trie), first, "{}", tables.describe(&rules[first.unwrap_or(0)]));
+            assert_eq!(world.walk(trie), first, "{}", tables.describe(rules[first.unwrap_or(0)]));
             matches += usize::from(first.is_some());
         }
     }

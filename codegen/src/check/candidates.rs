@@ -76,6 +76,9 @@ impl Numbers {
             }
             _ => {}
         });
+        if condition.any(&|part| matches!(part, Expr::Builtin(Builtin::Pure(Pure::CountOnes), _))) {
+            bounds.extend(bounds.clone().range(1..63).map(|ones| (1 << ones) - 1));
+        }
         for near in bounds.into_iter().flat_map(|bound| [bound.wrapping_sub(1), bound, bound.wrapping_add(1)])
         {
             for scale in &scales {
@@ -155,6 +158,7 @@ impl Checker<'_> {
             for test in sets.flat_map(|owner| self.rules(owner)).flat_map(|rule| &rule.tests) {
                 match test {
                     Test::Is(Question::Type(Place { slot: 0, .. }), raw) => types.push(Ty::from_raw(*raw)),
+                    Test::Is(Question::MemoryBits, bits @ 8..=1024) => types.push(Ty::scalar(*bits as u32)),
                     Test::Holds(Expr::Binary(_, both)) => match &**both {
                         [Expr::Builtin(Builtin::Pure(Pure::Element), _), Expr::Literal(lane)] => {
                             types.extend([2, 3].map(|lanes| Ty::from_raw(*lane).with_lanes(lanes)))
@@ -162,6 +166,10 @@ impl Checker<'_> {
                         [Expr::Builtin(Builtin::Pure(Pure::Bits), _), Expr::Literal(bits @ 1..=1024)] => {
                             types.extend([1, 2].map(|times| Ty::scalar(times * *bits as u32)))
                         }
+                        [
+                            Expr::Builtin(Builtin::Query(Query::MemoryBits), _),
+                            Expr::Literal(bits @ 8..=1024),
+                        ] => types.push(Ty::scalar(*bits as u32)),
                         _ => {}
                     },
                     _ => {}

@@ -3,10 +3,13 @@
 //! They run on finished tables, and only on a description without other mistakes.
 
 mod candidates;
+mod coverage;
 mod cycles;
 mod dead;
 mod immediates;
 mod input;
+#[cfg(test)]
+mod mutation;
 mod names;
 mod overlap;
 mod shapes;
@@ -31,7 +34,7 @@ pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored) {
     names::check(d, loaded);
     let checker = Checker::new(t, stored);
     let checks: &[fn(&Checker) -> Vec<Diagnostic>] =
-        &[immediates::check, dead::check, overlap::check, cycles::check];
+        &[immediates::check, dead::check, overlap::check, cycles::check, coverage::check];
     for check in checks {
         checker.work.set(0);
         for mistake in check(&checker) {

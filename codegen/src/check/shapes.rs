@@ -162,7 +162,8 @@ impl View<'_> {
             "G_FRAME_INDEX" | "G_GLOBAL_VALUE" => ty(0)?.is_pointer(),
             "G_BRCOND" => ty(0)? == Ty::S1,
             "G_SELECT" => ty(1)?.element() == Ty::S1,
-            "G_ICMP" | "G_FCMP" => is_numeric(0)?,
+            "G_ICMP" | "G_FCMP" => ty(0)?.element() == Ty::S1,
+            "G_UADDE" | "G_USUBE" | "G_SADDE" | "G_SSUBE" => ty(1)?.element() == Ty::S1,
             "G_TRUNC" | "G_FPTRUNC" => extends(1, 0)?,
             "G_ANYEXT" | "G_ZEXT" | "G_SEXT" | "G_FPEXT" => extends(0, 1)?,
             "G_SEXT_INREG" | "G_ASSERT_ZEXT" | "G_ASSERT_SEXT" => {

@@ -139,9 +139,7 @@ impl<'a> View<'a> {
             Question::Constant(place) => {
                 self.constant(self.path(place)?)?.map_or(Ok(false), |path| is(path, Property::Number))
             }
-            Question::MemoryBits => {
-                Ok(self.value(&Expr::Builtin(Builtin::Query(Query::MemoryBits), vec![Expr::Root]))? == answer)
-            }
+            Question::MemoryBits => Ok(self.query(Query::MemoryBits, &[Expr::Root])? == answer),
             Question::Uniform => Ok(self.input.value(UNIFORM)? == answer),
         }
     }
