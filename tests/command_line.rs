@@ -90,12 +90,12 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
         ("k.ll", 1, &["LLVM IR", "irtranslator"]),
         ("missing.mir", 1, &["missing.mir"]),
         ("sin.mir", 1, &["no chip is named"]),
-        ("typo.mir -mcpu=gfx942", 1, &["error: typo.mir:6:17: ", "G_ADD"]),
-        ("types.mir -mcpu=gfx942", 1, &["error: types.mir:6:5: "]),
+        ("typo.mir -mcpu=gfx942", 1, &["error: typo.mir:7:17: ", "G_ADD"]),
+        ("types.mir -mcpu=gfx942", 1, &["error: types.mir:7:5: "]),
         (
             "sin.mir -mcpu=gfx942",
             1,
-            &["error: sin.mir:6:5: ", "%1:_(s64) = G_FSIN %0", "function `f`", "gfx942"],
+            &["error: sin.mir:7:5: ", "%1:_(s64) = G_FSIN %0", "function `f`", "gfx942"],
         ),
     ];
     for (words, status, parts) in cases {
@@ -107,7 +107,7 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
     assert!(
         out.contains("failedISel:      true")
             && out.contains("G_FSIN")
-            && err.starts_with("warning: sin.mir:6:5: "),
+            && err.starts_with("warning: sin.mir:7:5: "),
         "{out}{err}"
     );
 }

@@ -39,8 +39,12 @@ fn selected_code_stores_what_the_generic_code_stores() {
             let generic = mir(&random::body(seed));
             let Ok(expected) = run(&mut interpreter, &read(&generic), seed) else { continue };
             compared += 1;
-            for optimize in [true, false] {
-                let selected = compile(&generic, &Options { optimize, ..options(chip) }).mir();
+            let at_once = |optimize| compile(&generic, &Options { optimize, ..options(chip) }).mir();
+            let one_stage = |text: String, stage| {
+                compile(&text, &Options { passes: Passes::between(stage..stage + 1), ..options(chip) }).mir()
+            };
+            let in_steps = (seed % 4 == 0).then(|| (0..Stage::ALL.len()).fold(generic.clone(), one_stage));
+            for selected in [at_once(true), at_once(false)].into_iter().chain(in_steps) {
                 let difference = run(&mut interpreter, &read(&selected), seed)
                     .map(|wave| wave.memory.difference(&expected.memory));
                 assert_eq!(
@@ -88,20 +92,4 @@ fn tries_find_the_rule_that_a_naive_matcher_finds() {
         matched.iter().filter(|&&count| count > 1000).count() >= 5,
         "too few matches to show anything: {matched:?}"
     );
-}
-
-#[test]
-fn stopping_after_a_stage_and_starting_again_gives_the_same_instructions() {
-    let opcodes = |text: &str| {
-        let function = read(text);
-        function.all_insts().map(|inst| function[inst].opcode).collect::<Vec<_>>()
-    };
-    for seed in seeds(60) {
-        let (generic, options) = (mir(&random::body(seed)), options(CHIPS[seed as usize % 2]));
-        let one_stage = |text: String, stage| {
-            compile(&text, &Options { passes: Passes::between(stage..stage + 1), ..options.clone() }).mir()
-        };
-        let in_steps = (0..Stage::ALL.len()).fold(generic.clone(), one_stage);
-        assert_eq!(opcodes(&in_steps), opcodes(&compile(&generic, &options).mir()), "seed {seed}");
-    }
 }

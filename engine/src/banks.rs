@@ -99,6 +99,10 @@ impl Context<'_> {
             return Ok(!self.is_rebuilt(reg));
         }
         let inputs: Regs = self.function.inputs(def).iter().filter_map(|input| input.reg()).take(4).collect();
+        // What makes one value of many, as a ballot does, has a uniform result wherever its inputs are.
+        if inputs.iter().any(|&input| !self.function[input].uniform) {
+            return Ok(false);
+        }
         inputs
             .into_iter()
             .try_fold(false, |found, input| Ok(found || self.will_be_in_lanes(input, depth - 1)?))

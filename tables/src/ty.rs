@@ -67,7 +67,7 @@ impl Ty {
     /// A pointer, if the address space and size are within the limits.
     pub fn pointer(address_space: u32, bits: u32) -> Option<Ty> {
         (address_space <= Ty::MAX_ADDRESS_SPACE && (1..1 << SPACE_SHIFT).contains(&bits))
-            .then(|| Ty(address_space << SPACE_SHIFT | bits))
+            .then_some(Ty(address_space << SPACE_SHIFT | bits))
     }
 
     /// `lanes` of this type's element, up to [`Ty::MAX_LANES`]. One lane gives the element itself.

@@ -25,7 +25,7 @@ pub fn mir(body: &str) -> String {
         .map(|line| format!("{}{line}\n", if line.starts_with("bb.") { "  " } else { "    " }))
         .collect();
     let entry = if indented.starts_with("  bb.") { "" } else { "  bb.0:\n" };
-    format!("---\nname: f\nbody: |\n{entry}{indented}")
+    format!("---\nname: f\ntracksRegLiveness: true\nbody: |\n{entry}{indented}")
 }
 
 /// Every stage on `chip`, with the verifier after each.

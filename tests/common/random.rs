@@ -22,7 +22,9 @@ pub struct Program {
 
 /// The body of a random function. `$sgpr0_sgpr1` points to constant memory.
 pub fn body(seed: u64) -> String {
-    let text = "%0:_(p1) = COPY $vgpr0_vgpr1\n%1:_(p4) = COPY $sgpr0_sgpr1\n".into();
+    let text =
+        "liveins: $vgpr0_vgpr1, $sgpr0_sgpr1\n%0:_(p1) = COPY $vgpr0_vgpr1\n%1:_(p4) = COPY $sgpr0_sgpr1\n"
+            .into();
     let mut program =
         Program { rng: Rng::with_seed(seed), text, values: Vec::new(), registers: 2, stored: 0 };
     let favourite = program.any_type();

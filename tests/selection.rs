@@ -1,0 +1,256 @@
+//! What AMDGPU's rules must and must not do, where a slip gives a wrong program that is still well formed.
+
+mod common;
+
+use common::{CHIPS, compile, mir, options, random};
+use std::process::Command;
+
+/// Each case starts with these, which the output numbers from `%0`: a pointer and a number for each lane,
+/// and one of each for the wave.
+const INPUTS: &str = "
+    liveins: $vgpr0_vgpr1, $vgpr2, $vgpr4_vgpr5, $sgpr0_sgpr1, $sgpr2, $sgpr3, $sgpr4_sgpr5
+    %out:_(p1) = COPY $vgpr0_vgpr1
+    %lane:_(s32) = COPY $vgpr2
+    %table:_(p4) = COPY $sgpr0_sgpr1
+    %wave:_(s32) = COPY $sgpr2
+    %zero:_(s32) = G_CONSTANT i32 0
+    %one:_(s32) = G_CONSTANT i32 1";
+
+/// And ends by storing `%result`.
+const OUTPUT: &str = "
+    G_STORE %result(s32), %out(p1) :: (store (s32), addrspace 1)
+    S_ENDPGM 0";
+
+/// A loop that counts in `%next` and that each lane leaves in a round of its own.
+const LOOP: &str = "
+    %nobody:_(MASK) = G_CONSTANT iWAVE 0
+    G_BR %bb.1
+  bb.1:
+    successors: %bb.1, %bb.2
+    %left:_(MASK) = G_PHI %nobody(MASK), %bb.0, %leaving(MASK), %bb.1
+    %count:_(s32) = G_PHI %wave(s32), %bb.0, %next(s32), %bb.1
+    %next:_(s32) = G_ADD %count, %one
+    %done:_(s1) = G_ICMP intpred(ugt), %next(s32), %lane
+    %even:_(s1) = G_ICMP intpred(slt), %count(s32), %lane
+    %leaving:_(MASK) = G_INTRINSIC intrinsic(@llvm.amdgcn.if.break), %done(s1), %left(MASK)
+    %all:_(s1) = G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.loop), %leaving(MASK)
+    G_BRCOND %all(s1), %bb.2
+    G_BR %bb.1
+  bb.2:
+    G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.end.cf), %leaving(MASK)";
+
+/// A branch that some lanes take, up to the phis where they meet again.
+const BRANCH: &str = "
+    %some:_(s1) = G_ICMP intpred(ult), %lane(s32), %wave
+    %any:_(s1), %others:_(MASK) = G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.if), %some(s1)
+    G_BRCOND %any(s1), %bb.1
+    G_BR %bb.2
+  bb.1:
+    successors: %bb.2
+    %twice:_(s32) = G_SHL %wave, %one(s32)
+    %odd:_(s1) = G_ICMP intpred(eq), %lane(s32), %twice
+  bb.2:";
+
+const JOIN: &str = "G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.end.cf), %others(MASK)";
+
+struct Case {
+    why: &'static str,
+    chips: &'static [&'static str],
+    body: &'static [&'static str],
+    /// Each is some words that one line of the output has, in order. After `!`, no line has them.
+    expect: &'static [&'static str],
+}
+
+const CASES: &[Case] = &[
+    Case {
+        why: "uniform values that meet after a divergent branch differ between lanes",
+        chips: &CHIPS,
+        body: &[BRANCH, "%result:_(s32) = G_PHI %wave(s32), %bb.0, %twice(s32), %bb.1", JOIN],
+        expect: &["vgpr_32 PHI", "!sreg PHI", "S_LSHL_B32"],
+    },
+    Case {
+        why: "a lane mask written under a branch keeps the bits of the other lanes",
+        chips: &CHIPS,
+        body: &[
+            BRANCH,
+            "%met:_(s1) = G_PHI %some(s1), %bb.0, %odd(s1), %bb.1",
+            JOIN,
+            "%result:_(s32) = G_ZEXT %met(s1)",
+        ],
+        expect: &["S_ANDN2_B $exec", "S_OR_B"],
+    },
+    Case {
+        why: "a lane that leaves a loop keeps the counter of its own round",
+        chips: &CHIPS,
+        body: &[LOOP, "%result:_(s32) = G_MUL %next, %next"],
+        expect: &["S_ADD_", "vgpr_32 COPY implicit $exec", "V_MUL_LO_U32", "!S_MUL", "!READFIRSTLANE"],
+    },
+    Case {
+        why: "a lane that leaves a loop keeps the boolean of its own round",
+        chips: &CHIPS,
+        body: &[LOOP, "%result:_(s32) = G_ZEXT %even(s1)"],
+        expect: &["S_ANDN2_B $exec", "S_AND_B $exec", "V_CNDMASK_B32"],
+    },
+    Case {
+        why: "a scalar load takes an offset that is not negative",
+        chips: &CHIPS,
+        body: &["%offset:_(s64) = G_CONSTANT i64 64
+            %address:_(p4) = G_PTR_ADD %table, %offset(s64)
+            %result:_(s32) = G_LOAD %address(p4) :: (invariant load (s32), addrspace 4)"],
+        expect: &["S_LOAD_DWORD_IMM %2, 64"],
+    },
+    Case {
+        why: "a scalar load takes no negative offset",
+        chips: &CHIPS,
+        body: &["%offset:_(s64) = G_CONSTANT i64 -64
+            %address:_(p4) = G_PTR_ADD %table, %offset(s64)
+            %result:_(s32) = G_LOAD %address(p4) :: (invariant load (s32), addrspace 4)"],
+        expect: &["S_LOAD_DWORD_IMM", "!S_LOAD -64"],
+    },
+    Case {
+        why: "the scalar cache does not see the kernel's own stores",
+        chips: &CHIPS,
+        body: &["%address:_(p1) = COPY $sgpr4_sgpr5
+            %result:_(s32) = G_LOAD %address(p1) :: (load (s32), addrspace 1)"],
+        expect: &["GLOBAL_LOAD_DWORD_SADDR", "!S_LOAD"],
+    },
+    Case {
+        why: "a flat access finds its memory from the base, so an offset folds where it stays in bounds",
+        chips: &CHIPS,
+        body: &["%base:_(p0) = COPY $vgpr4_vgpr5
+            %offset:_(s64) = G_CONSTANT i64 64
+            %address:_(p0) = inbounds G_PTR_ADD %base, %offset(s64)
+            %result:_(s32) = G_LOAD %address(p0) :: (load (s32))"],
+        expect: &["FLAT_LOAD_DWORD , 64, 0"],
+    },
+    Case {
+        why: "a flat offset that may leave its object is added",
+        chips: &CHIPS,
+        body: &["%base:_(p0) = COPY $vgpr4_vgpr5
+            %offset:_(s64) = G_CONSTANT i64 64
+            %address:_(p0) = G_PTR_ADD %base, %offset(s64)
+            %result:_(s32) = G_LOAD %address(p0) :: (load (s32))"],
+        expect: &["FLAT_LOAD_DWORD", "!FLAT_LOAD_DWORD 64,"],
+    },
+    Case {
+        why: "a product and a sum round twice unless both allow otherwise",
+        chips: &CHIPS,
+        body: &["%product:_(s32) = G_FMUL %lane, %wave\n%result:_(s32) = contract G_FADD %product, %lane"],
+        expect: &["V_MUL_F32", "V_ADD_F32", "!V_FMA"],
+    },
+    Case {
+        why: "negation and magnitude are source modifiers",
+        chips: &CHIPS,
+        body: &["%size:_(s32) = G_FABS %lane
+            %less:_(s32) = G_FNEG %size
+            %result:_(s32) = G_FMUL %less, %lane"],
+        expect: &["V_MUL_F32_e64 3, %1, 0, %1", "!V_XOR", "!V_OR"],
+    },
+    Case {
+        why: "the constant bus of gfx9 carries one scalar register",
+        chips: &["gfx942"],
+        body: &["%other:_(s32) = COPY $sgpr3\n%result:_(s32) = G_FMA %wave, %other, %lane"],
+        expect: &["V_FMA", "!V_FMA %3, %4,"],
+    },
+    Case {
+        why: "an operand that must be scalar is read for one value at a time",
+        chips: &["gfx1100"],
+        body: &["%descriptor:_(<8 x s32>) = G_LOAD %out(p1) :: (load (<8 x s32>), addrspace 1)
+            %result:_(s32) = G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.image.load.1d), 1, %lane(s32), %descriptor(<8 x s32>), 0, 0 :: (dereferenceable load (s32), addrspace 8)"],
+        expect: &["V_READFIRSTLANE_B32", "S_AND_SAVEEXEC_B32", "IMAGE_LOAD", "SI_WATERFALL_LOOP"],
+    },
+];
+
+fn input(body: &[&str], chip: &str) -> String {
+    let wave = if chip == "gfx1100" { "32" } else { "64" };
+    let text = [&[INPUTS], body, &[OUTPUT]].concat().join("\n");
+    mir(&text.replace("MASK", "sWAVE").replace("WAVE", wave))
+}
+
+fn selected_cases() -> impl Iterator<Item = (&'static Case, &'static str, String)> {
+    let runs = CASES.iter().flat_map(|case| case.chips.iter().map(move |&chip| (case, chip)));
+    runs.map(|(case, chip)| (case, chip, compile(&input(case.body, chip), &options(chip)).mir()))
+}
+
+fn has_in_order(line: &str, words: &str) -> bool {
+    words.split(' ').try_fold(line, |rest, word| Some(rest.split_once(word)?.1)).is_some()
+}
+
+#[test]
+fn each_case_selects_what_it_must() {
+    let mut failures = String::new();
+    for (case, chip, selected) in selected_cases() {
+        let body = selected.split_once("body:").unwrap().1;
+        for expected in case.expect {
+            let words = expected.trim_start_matches('!');
+            if body.lines().any(|line| has_in_order(line, words)) == expected.starts_with('!') {
+                failures += &format!("{} ({chip}): `{expected}`{body}", case.why);
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn what_has_no_right_code_is_refused() {
+    let cases = [
+        (
+            "%some:_(s1) = G_ICMP intpred(eq), %lane(s32), %wave
+             G_BRCOND %some(s1), %bb.1
+             bb.1:
+             %result:_(s32) = COPY %lane",
+            "must be structurized",
+        ),
+        ("%result:_(s32) = G_FREM %lane, %wave", "G_FREM %1, %3"),
+    ];
+    for chip in CHIPS {
+        for (body, culprit) in cases {
+            let error = tinsel::compile(&input(&[body], chip), &options(chip)).err().unwrap().to_string();
+            assert!(error.contains(culprit) && error.contains(chip), "{error}");
+        }
+    }
+}
+
+/// The assembly that llc makes of selected MIR, with its verifier on after each pass.
+fn finish(selected: &str, chip: &str) -> String {
+    let file = tempfile::Builder::new().suffix(".mir").tempfile().unwrap();
+    // llc 22 writes `$vcc_lo` as an implicit operand in a wave of 32, but reads only `$vcc`.
+    std::fs::write(&file, selected.replace("implicit $vcc_lo", "implicit $vcc")).unwrap();
+    let output = Command::new("llc-22")
+        .args(["-mtriple=amdgcn-amd-amdhsa", "-mattr=-real-true16", "-mcpu", chip, "-o", "-"])
+        .args(["-global-isel", "-start-after=instruction-select", "-verify-machineinstrs"])
+        .arg(file.path())
+        .output()
+        .expect("llc-22 is on PATH");
+    assert!(output.status.success(), "{}\n{selected}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+#[ignore = "needs llc-22"]
+fn llc_verifies_and_finishes_what_is_selected() {
+    for (case, chip, selected) in selected_cases() {
+        assert!(finish(&selected, chip).contains("global_store_"), "{} ({chip})", case.why);
+    }
+    for chip in CHIPS {
+        let function = |seed| {
+            mir(&(random::body(seed) + "S_ENDPGM 0")).replace(
+                "name: f",
+                &format!("name: f{seed}\nmachineFunctionInfo: {{ isEntryFunction: true }}"),
+            )
+        };
+        let selected = compile(&(0..100).map(function).collect::<String>(), &options(chip)).mir();
+        assert!(finish(&selected, chip).contains("f99:"));
+    }
+}
+
+#[test]
+#[ignore = "needs llc-22"]
+fn llc_leaves_a_lanes_copy_of_a_counter_in_the_loop() {
+    for chip in CHIPS {
+        let selected = compile(&input(&[LOOP, "%result:_(s32) = COPY %next"], chip), &options(chip)).mir();
+        let assembly = finish(&selected, chip);
+        let body = assembly.split_once("Loop Header").unwrap().1.split_once("s_cbranch_execnz").unwrap().0;
+        assert!(body.contains("v_mov_b32"), "{assembly}");
+    }
+}
