@@ -56,11 +56,41 @@ pub fn before_selection(view: View<'_>) -> Answer<Fate<'_>> {
         return Ok(Fate::Elsewhere);
     }
     match found {
-        Some((index, Rule { action: action @ Action::Map { .. }, .. })) => Ok(Fate::Mapped(index, action)),
+        Some((index, Rule { action: action @ Action::Map { .. }, .. })) => {
+            Ok(Fate::Mapped(index, rebuilt(view)?.unwrap_or(action)))
+        }
         Some((index, arm)) => applied(RuleSetId::BANKS, index, &arm.action),
         None if c.has(RuleSetId::BANKS) => Ok(Fate::Stuck(RuleSetId::LEGALIZE, legal, RuleSetId::BANKS)),
         None => Ok(Fate::Elsewhere),
     }
+}
+
+/// See [`Checker::wanted`].
+pub fn wanted_banks(t: &Tables) -> Vec<Option<Action>> {
+    let mut wanted = vec![None; t.banks.len()];
+    for arm in t[RuleSetId::BANKS].matchers.iter().flat_map(|(_, matcher)| &matcher.get().rules) {
+        if let Action::Map { inputs, .. } = &arm.get().action {
+            for &bank in inputs {
+                wanted[bank.index()]
+                    .get_or_insert_with(|| Action::Map { results: vec![bank], inputs: vec![bank] });
+            }
+        }
+    }
+    wanted
+}
+
+/// The engine makes a constant again in the bank of each user. This gives the mapping of such a copy.
+fn rebuilt(view: View<'_>) -> Answer<Option<&Action>> {
+    if !matches!(view.input.opcode, op::G_CONSTANT | op::G_FCONSTANT | op::G_IMPLICIT_DEF) {
+        return Ok(None);
+    }
+    let result = Path::ROOT.operand(0)?;
+    let (t, ty, bank) = (view.c.t, view.ty(result)?, view.bank(result)?);
+    let holds_it = match ty {
+        Ty::S1 => t[bank].lane_mask || t[bank].booleans.is_some(),
+        _ => !t[bank].lane_mask && t[bank].classes.iter().any(|(class, _)| t[*class].bits == ty.bits()),
+    };
+    Ok(view.c.wanted[bank.index()].as_ref().filter(|_| holds_it))
 }
 
 /// Whether the engine or a rule for it alone selects an instruction whose banks are settled.

@@ -53,6 +53,8 @@ pub struct Checker<'a> {
     takes_anything: Vec<bool>,
     /// For each opcode, the types to try.
     types: Vec<OnceCell<Vec<i64>>>,
+    /// For each bank that some `banks` arm wants an input in, the mapping that puts a result there.
+    wanted: Vec<Option<Action>>,
     work: Cell<usize>,
 }
 
@@ -74,7 +76,15 @@ impl<'a> Checker<'a> {
         }
         let chips = (0..t.chips.len()).map(|chip| Subtarget::new(t, ChipId(chip as u16), &[])).collect();
         let types = vec![OnceCell::new(); t.opcodes.len()];
-        Checker { t, stored, chips, takes_anything, types, work: Cell::new(0) }
+        Checker {
+            t,
+            stored,
+            chips,
+            takes_anything,
+            types,
+            wanted: coverage::wanted_banks(t),
+            work: Cell::new(0),
+        }
     }
 
     /// Whether there is still time for `work`.
