@@ -35,6 +35,8 @@ pub struct Context<'a> {
     /// The operands that need a uniform register and have none, each by its instruction and index.
     /// The selector lists them, for a target's pass to put each such instruction in a loop.
     pub waterfalls: Vec<(InstId, usize)>,
+    /// What watches the search for rules, and switches some off.
+    pub observer: Option<Box<crate::Observer<'a>>>,
     pub(crate) engine: &'a Engine<'a>,
     pub(crate) flow: Arc<Flow>,
     pub(crate) stage: Stage,
@@ -68,6 +70,7 @@ impl<'a> Context<'a> {
             at: Point::End(function.layout[0]),
             source: Source::default(),
             waterfalls: Vec::new(),
+            observer: None,
             engine,
             flow: Arc::new(Flow { cfg, cycles, order }),
             stage: Stage::Combine,

@@ -3,6 +3,8 @@
 //! A match leaves its instructions in slots. An operand pattern gets a frame of slots of its own, and
 //! is remembered as a call, so that its outputs are built only if the whole rule matches.
 
+mod stepwise;
+
 use crate::{Context, Refusal};
 use tinsel_mir::{InstId, Operand, OperandSpan, Reg};
 use tinsel_tables::{Action, Matcher, Node, PatternId, Place, Question, Rule, RuleSetId, Test, Traits, op};
@@ -92,6 +94,9 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub fn find(&mut self, set: RuleSetId, root: InstId) -> Result<Option<Match<'a>>, Refusal> {
         let Some(matcher) = self.engine.matcher(set, self.function[root].opcode) else { return Ok(None) };
+        if self.observer.is_some() {
+            return self.find_observed(set, matcher, root);
+        }
         let frame = self.start(matcher, root);
         let rule = self.walk(&matcher.trie, frame);
         self.unless_refused(())?;
@@ -237,7 +242,9 @@ impl<'a> Context<'a> {
             Test::Flags(slot, flags) => self.function[self.matches.inst(frame, *slot)].flags.contains(*flags),
             Test::Chip(condition) => self.subtarget.holds(*condition),
             Test::Holds(condition) => self.evaluate(condition, frame) != 0,
-            Test::Pattern { pattern, at, call } => self.match_pattern(*pattern, frame, *at, *call),
+            Test::Pattern { pattern, at, call } => {
+                self.match_pattern(*pattern, frame, *at, *call, |cx, arms, frame| cx.walk(&arms.trie, frame))
+            }
         }
     }
 
@@ -255,7 +262,14 @@ impl<'a> Context<'a> {
         a == b || constant(a).is_some_and(|first| constant(b) == Some(first))
     }
 
-    fn match_pattern(&mut self, pattern: PatternId, outer: Frame, at: Place, call: u8) -> bool {
+    fn match_pattern(
+        &mut self,
+        pattern: PatternId,
+        outer: Frame,
+        at: Place,
+        call: u8,
+        choose: impl FnOnce(&mut Self, &'a Matcher, Frame) -> Option<u16>,
+    ) -> bool {
         let (matcher, matches) = (self.tables[pattern].matcher.get(), &mut self.matches);
         let (slots, calls) = (matches.used_slots, matches.used_calls);
         (matches.used_slots, matches.used_calls) =
@@ -267,7 +281,7 @@ impl<'a> Context<'a> {
         }
         let frame = Frame { slots: slots as u8, calls: calls as u8, subject: operand_index(outer, at) };
         matches.slots[usize::from(frame.slots)] = matches.slot(outer, at.slot);
-        let Some(rule) = self.walk(&matcher.trie, frame) else {
+        let Some(rule) = choose(self, matcher, frame) else {
             (self.matches.used_slots, self.matches.used_calls) = (slots, calls);
             return false;
         };

@@ -85,7 +85,7 @@ impl Context<'_> {
                 }
                 self.function.erase(inst);
             }
-            _ => return Err(Refusal::new("no `select` rule matches it")),
+            _ => return Err(self.unmatched(RuleSetId::SELECT, inst, "no `select` rule matches it")),
         }
         Ok(())
     }

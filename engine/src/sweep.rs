@@ -182,7 +182,9 @@ impl<'a, 'c> Sweep<'a, 'c> {
         }
         if stage == Stage::Legalize || stage == Stage::Banks && is_new {
             let found = self.cx.find(RuleSetId::LEGALIZE, inst)?;
-            let found = found.ok_or_else(|| Refusal::new("no `legalize` rule covers it"))?;
+            let found = found.ok_or_else(|| {
+                self.cx.unmatched(RuleSetId::LEGALIZE, inst, "no `legalize` rule covers it")
+            })?;
             if !matches!(found.rule.action, Action::Keep) {
                 if !is_overdue && (is_merge(opcode) || opcode == op::G_CONSTANT) {
                     self.postponed.push(inst);
@@ -254,7 +256,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
                 Ok(Outcome::Kept)
             }
             Some(found) => self.act(found, inst),
-            None if is_needed => Err(Refusal::new("no `banks` rule covers it")),
+            None if is_needed => Err(self.cx.unmatched(RuleSetId::BANKS, inst, "no `banks` rule covers it")),
             None => self.cx.meet_banks(inst, None, &mut self.moved).map(|()| Outcome::Kept),
         }
     }
@@ -312,7 +314,8 @@ impl<'a> Context<'a> {
                 self.matches.argument = self.argument_of(found, argument).unwrap_or(0);
                 let Some(inner) = self.find(*set, root)? else {
                     let (by, name) = (self.tables.describe(found.rule), &self.tables[*set].name);
-                    return Err(Refusal::new(format!("{by} says `{name}`, and no such rule matches it")));
+                    let reason = format!("{by} says `{name}`, and no such rule matches it");
+                    return Err(self.unmatched(*set, root, &reason));
                 };
                 return self.apply(inner, root);
             }

@@ -13,6 +13,7 @@ mod register;
 mod rule;
 pub mod semantics;
 mod ty;
+mod wording;
 
 pub use builtin::*;
 pub use chip::*;
@@ -22,6 +23,7 @@ pub use opcode::*;
 pub use register::*;
 pub use rule::*;
 pub use ty::*;
+pub use wording::Wording;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
