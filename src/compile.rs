@@ -1,5 +1,6 @@
 //! Takes a MIR file through the stages, function by function.
 
+use crate::inspect::Observed;
 use crate::machine::Machines;
 use crate::{Error, OnFailure, Options, Stage, Statistics};
 use rayon::prelude::*;
@@ -56,6 +57,14 @@ pub fn compile(input: &str, options: &Options) -> Result<Output, Error> {
 
 /// Compiles the text of a MIR file for any target. If several functions fail, the error is the first's.
 pub fn compile_with(target: &dyn Target, input: &str, options: &Options) -> Result<Output, Error> {
+    if options.disabled_rules.is_empty() {
+        return compile_file(target, input, options);
+    }
+    compile_file(&Observed::new(target, options, None, &|_, _, _| {})?, input, options)
+}
+
+/// [`compile_with`], for a target that already passes over the disabled rules.
+pub(crate) fn compile_file(target: &dyn Target, input: &str, options: &Options) -> Result<Output, Error> {
     let mut output = Output::default();
     let file = timed(&mut output.statistics.reading, || MirFile::split(input))?;
     let module = file.module.as_ref();

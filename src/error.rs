@@ -35,9 +35,20 @@ pub enum Error {
     #[allow(missing_docs)]
     UnknownChip { name: String, known: String },
     /// The description has no such feature.
-    #[error("unknown feature `{name}`{}", suggestion.as_ref().map_or(String::new(), |near| format!("; did you mean `{near}`?")))]
+    #[error("unknown feature `{name}`{}", did_you_mean(suggestion))]
     #[allow(missing_docs)]
     UnknownFeature { name: String, suggestion: Option<String> },
+    /// The description has no such rule, rule file, instruction or stage.
+    #[error("unknown {what} `{name}`{}", did_you_mean(suggestion))]
+    #[allow(missing_docs)]
+    Unknown { what: &'static str, name: String, suggestion: Option<String> },
+    /// There is no matcher to show.
+    #[error("there is no `{stage}` rule for {opcode}")]
+    #[allow(missing_docs)]
+    NoRules { stage: String, opcode: String },
+    /// There is nothing to explain.
+    #[error("there is no instruction on line {0}")]
+    NoInstruction(u32),
     /// There is no such pass.
     #[error("unknown pass `{0}`; the passes are {names}", names = Stage::ALL.map(Stage::name).join(", "))]
     UnknownPass(String),
@@ -47,6 +58,17 @@ pub enum Error {
     /// The threads could not be started.
     #[error("cannot start threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
+}
+
+fn did_you_mean(suggestion: &Option<String>) -> String {
+    suggestion.as_ref().map_or(String::new(), |near| format!("; did you mean `{near}`?"))
+}
+
+/// The one of `known` that `name` may be a slip for.
+pub(crate) fn nearest<'n>(name: &str, known: impl Iterator<Item = &'n str>) -> Option<String> {
+    let near = known.filter(|known| !known.is_empty()).map(|known| (strsim::levenshtein(known, name), known));
+    let (distance, nearest) = near.min_by_key(|&(distance, _)| distance)?;
+    (3 * distance <= name.len()).then(|| nearest.into())
 }
 
 impl Error {

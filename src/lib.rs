@@ -1,8 +1,8 @@
 //! Tinsel: a rule-based instruction selector generator, and an AMDGPU selector built with it.
 //!
 //! This crate is the front door. [`compile`] selects instructions for MIR, [`check`] compiles a rule
-//! file, and [`Description::verify`] tests its rules against instruction semantics. The `tinsel` command is a thin
-//! shell over these three.
+//! file, and [`Description::verify`] tests its rules against instruction semantics. [`inspect`] has the
+//! rule author's tools. The `tinsel` command is a thin shell over these.
 //!
 //! ```
 //! let mir = "
@@ -28,6 +28,7 @@
 
 mod compile;
 mod error;
+pub mod inspect;
 mod machine;
 mod options;
 mod rules;

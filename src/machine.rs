@@ -74,11 +74,8 @@ fn switches(tables: &Tables, list: &str) -> Result<Vec<(FeatureId, bool)>, Error
     let switch = |written: &str| {
         let name = written.strip_prefix(['+', '-']).unwrap_or(written);
         let feature = tables.feature_flagged(name).ok_or_else(|| {
-            let flags = tables.features.iter().map(|feature| &feature.flag);
-            let nearest = flags.min_by_key(|flag| strsim::levenshtein(flag, name));
-            let suggestion =
-                nearest.filter(|flag| 3 * strsim::levenshtein(flag, name) <= name.len()).cloned();
-            Error::UnknownFeature { name: name.into(), suggestion }
+            let flags = tables.features.iter().map(|feature| feature.flag.as_str());
+            Error::UnknownFeature { name: name.into(), suggestion: crate::error::nearest(name, flags) }
         })?;
         Ok((feature, !written.starts_with('-')))
     };

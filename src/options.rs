@@ -16,6 +16,8 @@ pub struct Options {
     pub passes: Passes,
     /// Whether `combine` rules run. `-O0` switches them off.
     pub optimize: bool,
+    /// Rules to pass over, each as `NAME` or `FILE:LINE`. With any, matching is slower.
+    pub disabled_rules: Vec<String>,
     /// What to do about a function that cannot be compiled.
     pub on_failure: OnFailure,
     /// Whether the verifier runs after each stage. It always runs on the input.
@@ -36,6 +38,7 @@ impl Default for Options {
             features: String::new(),
             passes: Passes::all(),
             optimize: true,
+            disabled_rules: Vec::new(),
             on_failure: OnFailure::Stop,
             verify_each: false,
             simplify: false,

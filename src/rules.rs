@@ -3,14 +3,16 @@
 use crate::{Diagnostics, Effort, Report};
 use std::fmt;
 use std::path::Path;
-use tinsel_codegen::Disk;
-use tinsel_engine::Engine;
+use tinsel_amdgpu::Amdgpu;
+use tinsel_codegen::{Disk, Files};
 use tinsel_engine::tables::Tables;
+use tinsel_engine::{BindError, Engine, Target};
 
 /// A rule file without mistakes, compiled to tables. `Display` sums it up in a line.
 #[derive(Debug)]
 pub struct Description {
     tables: Tables,
+    sources: Vec<String>,
 }
 
 /// Compiles the description whose root is `path`, or gives every mistake in it.
@@ -23,7 +25,7 @@ pub struct Description {
 /// ```
 pub fn check(path: impl AsRef<Path>) -> Result<Description, Diagnostics> {
     tinsel_codegen::compile(&path, &files_of(path.as_ref()))
-        .map(|compiled| Description { tables: compiled.tables })
+        .map(|compiled| Description { tables: compiled.tables, sources: compiled.sources })
 }
 
 /// Where the description whose root is `root` finds the files that it includes.
@@ -38,6 +40,29 @@ pub fn files_of(root: &Path) -> Disk {
 }
 
 impl Description {
+    /// The AMDGPU description that is built in, compiled anew so that it has its source.
+    pub fn builtin() -> Description {
+        let files = Disk::new().embedded(tinsel_rules::file);
+        let root = files.read_library("amdgpu/amdgpu.tin").expect("the library is embedded");
+        let compiled = tinsel_codegen::compile(root.path, &files).expect("the build has compiled it");
+        Description { tables: compiled.tables, sources: compiled.sources }
+    }
+
+    /// The text of one of [`Tables::files`].
+    pub fn source(&self, file: &str) -> Option<&str> {
+        self.tables.files.iter().position(|name| name == file).map(|index| self.sources[index].as_str())
+    }
+
+    /// A target to compile with. One that describes AMDGPU gets its hooks and Rust passes, by name.
+    /// Any other is rules alone.
+    pub fn target(&self) -> Result<Box<dyn Target + '_>, BindError> {
+        Ok(if self.tables.target.name == tinsel_amdgpu::rules::tables().target.name {
+            Box::new(Amdgpu::new(&self.tables, &[])?)
+        } else {
+            Box::new(Engine::new(&self.tables, &[])?)
+        })
+    }
+
     /// Its tables, which an [`Engine`] or a target can bind.
     pub fn tables(&self) -> &Tables {
         &self.tables

@@ -55,6 +55,8 @@ pub struct Compiled {
     pub tables: Tables,
     /// The files on disk that it was read from.
     pub files: Vec<PathBuf>,
+    /// The text of each of [`Tables::files`].
+    pub sources: Vec<String>,
 }
 
 impl Compiled {
@@ -131,7 +133,8 @@ fn stages(root: File, files: &dyn Files, checks: Checks, d: &mut Description) ->
     let rules = rules::lower(d, &mut resolved);
     let stored = order::store(d, rules, &mut resolved.tables);
     checks(d, &loaded, &mut resolved.tables, &stored);
-    Ok(Compiled { tables: resolved.tables, files: loaded.paths })
+    let sources = d.sources.iter().map(|source| source.text.to_string()).collect();
+    Ok(Compiled { tables: resolved.tables, files: loaded.paths, sources })
 }
 
 /// "1 operand", "2 operands".

@@ -3,6 +3,7 @@
 use crate::matcher::Match;
 use crate::{Context, Miss, Refusal, Stage};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 use tinsel_mir::InstId;
 use tinsel_tables::{Matcher, Opcode, Origin, PatternId, Question, Rule, RuleSetId, Test};
 
@@ -62,7 +63,7 @@ pub struct Detail<'a> {
 /// Set as [`Context::observer`], it makes matching go rule by rule, which is slower and finds the same.
 #[derive(Debug)]
 pub struct Observer<'a> {
-    off: &'a SwitchedOff,
+    off: Arc<SwitchedOff>,
     focus: Option<Focus>,
     decisions: Vec<Option<Decision<'a>>>,
     /// Where in `decisions` the answers are that a later search may replace.
@@ -71,7 +72,7 @@ pub struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     /// An observer that has seen nothing.
-    pub fn new(off: &'a SwitchedOff, focus: Option<Focus>) -> Self {
+    pub fn new(off: Arc<SwitchedOff>, focus: Option<Focus>) -> Self {
         Observer { off, focus, decisions: Vec::new(), provisional: FxHashMap::default() }
     }
 

@@ -2,7 +2,11 @@
 
 #![allow(dead_code, reason = "each test file uses some of this")]
 
+mod folder;
 pub mod random;
+
+#[allow(unused_imports, reason = "not every test file runs the command")]
+pub use folder::Folder;
 
 use tinsel::engine::mir::{Function, MirFile};
 use tinsel::engine::tables::{Subtarget, Tables};

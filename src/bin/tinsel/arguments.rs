@@ -18,6 +18,16 @@ pub enum Command {
     },
     /// Run both sides of each rule on edge and random values.
     Verify(Verify),
+    /// Show which rules the instruction on one line meets, and why others do not match.
+    Explain(crate::inspect::Explain),
+    /// Count how often each rule fires on some inputs.
+    Coverage(crate::inspect::Coverage),
+    /// Show what is legal on a chip, and what becomes of the rest.
+    Legality(crate::inspect::Legality),
+    /// Show the features, fields, instructions and rules in which two chips differ.
+    Diff(crate::inspect::Diff),
+    /// Write the trie that finds an instruction's rules, for Graphviz.
+    Matcher(crate::inspect::Matcher),
     /// Format rule files.
     Fmt(crate::editor::Format),
     /// Serve an editor with the Language Server Protocol, over standard input and output.
@@ -88,9 +98,12 @@ pub struct Compile {
     /// `-O0` runs no `combine` rules. The other levels are alike.
     #[arg(short = 'O', default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
     pub level: u8,
-    /// A description to use in place of the built-in one. It must include that one.
+    /// A description to use in place of the built-in one.
     #[arg(long, value_name = "FILE")]
     pub rules: Option<PathBuf>,
+    /// Switch off the rules with this name, or the rule that starts on this line.
+    #[arg(long, value_name = "NAME|FILE:LINE")]
+    pub disable_rule: Vec<String>,
     /// How many threads to use. The default is one for each core.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub jobs: Option<u16>,

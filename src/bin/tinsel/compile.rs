@@ -4,28 +4,19 @@ use crate::arguments::{Compile, FileType, Language};
 use crate::{Stop, print, report, rules};
 use std::path::Path;
 use std::{fs, io};
-use tinsel::{Error, OnFailure, Options, Output, Passes, Stage};
-use tinsel_amdgpu::Amdgpu;
+use tinsel::{Error, OnFailure, Options, Passes, Stage};
 
 const STANDARD_STREAM: &str = "-";
 
 pub fn run(arguments: Compile) -> Result<(), Stop> {
     let options = options(&arguments)?;
     let (name, input) = read(&arguments)?;
-    let located = |error: &Error| match error.place(&input) {
-        Some((line, column)) => format!("{name}:{line}:{column}: {error}"),
-        None => format!("{name}: {error}"),
-    };
+    let located = |error: &Error| located(&name, &input, error);
 
     let description = arguments.rules.as_deref().map(rules::load).transpose()?;
-    let target = match &description {
-        Some(description) => {
-            Amdgpu::new(description.tables(), &[]).map_err(|error| Stop::Failed(error.to_string()))?
-        }
-        None => Amdgpu::builtin(),
-    };
+    let target = rules::target(description.as_ref())?;
     let output =
-        tinsel::compile_with(&target, &input, &options).map_err(|error| Stop::Failed(located(&error)))?;
+        tinsel::compile_with(&*target, &input, &options).map_err(|error| Stop::Failed(located(&error)))?;
 
     report(output.trace());
     if arguments.global_isel_abort == 2 || arguments.pass_remarks_missed.is_some() {
@@ -41,7 +32,16 @@ pub fn run(arguments: Compile) -> Result<(), Stop> {
     match arguments.output.as_path() {
         _ if arguments.filetype == FileType::Null => Ok(()),
         path if path == Path::new(STANDARD_STREAM) => print(|out| output.write_to(out)),
-        path => save(&output, path).map_err(|error| Stop::Failed(format!("{}: {error}", path.display()))),
+        path => save(path, |file| output.write_to(file))
+            .map_err(|error| Stop::Failed(format!("{}: {error}", path.display()))),
+    }
+}
+
+/// `error` with its place in `input`, which is called `name`.
+pub fn located(name: impl std::fmt::Display, input: &str, error: &Error) -> String {
+    match error.place(input) {
+        Some((line, column)) => format!("{name}:{line}:{column}: {error}"),
+        None => format!("{name}: {error}"),
     }
 }
 
@@ -63,6 +63,7 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
         features: arguments.mattr.join(","),
         passes: passes(arguments).map_err(|error| Stop::Usage(error.to_string()))?,
         optimize: arguments.level > 0,
+        disabled_rules: arguments.disable_rule.clone(),
         on_failure: if arguments.global_isel_abort == 1 { OnFailure::Stop } else { OnFailure::Mark },
         verify_each: arguments.verify_machineinstrs == Some(true),
         simplify: arguments.simplify_mir == Some(true),
@@ -108,15 +109,15 @@ fn read(arguments: &Compile) -> Result<(String, String), Stop> {
 }
 
 /// Writes the whole file or leaves it as it was.
-fn save(output: &Output, path: &Path) -> io::Result<()> {
+pub fn save(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> io::Result<()> {
     // Through a link, the file that it names is replaced. A device or a pipe cannot be.
     let path = fs::canonicalize(path).unwrap_or(path.into());
     if path.exists() && !path.is_file() {
-        return output.write_to(&mut fs::File::create(path)?);
+        return write(&mut fs::File::create(path)?);
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    output.write_to(&mut file)?;
+    write(&mut file)?;
     file.persist(path)?;
     Ok(())
 }

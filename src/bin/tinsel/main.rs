@@ -3,6 +3,7 @@
 mod arguments;
 mod compile;
 mod editor;
+mod inspect;
 mod rules;
 
 use arguments::Command;
@@ -24,6 +25,11 @@ fn main() -> ExitCode {
         Command::Compile(arguments) => compile::run(*arguments),
         Command::Check { file } => rules::check(&file),
         Command::Verify(arguments) => rules::verify(&arguments),
+        Command::Explain(arguments) => inspect::explain(&arguments),
+        Command::Coverage(arguments) => inspect::coverage(&arguments),
+        Command::Legality(arguments) => inspect::legality(&arguments),
+        Command::Diff(arguments) => inspect::diff(&arguments),
+        Command::Matcher(arguments) => inspect::matcher(&arguments),
         Command::Fmt(arguments) => editor::format(&arguments),
         Command::Lsp { .. } => editor::serve(),
     };

@@ -4,7 +4,9 @@ use crate::arguments::Verify;
 use crate::{Stop, print, report};
 use std::io::{self, IsTerminal};
 use std::path::Path;
+use tinsel::engine::Target;
 use tinsel::{Description, Effort};
+use tinsel_amdgpu::Amdgpu;
 
 pub fn load(file: &Path) -> Result<Description, Stop> {
     tinsel::check(file).map_err(|mistakes| {
@@ -13,6 +15,12 @@ pub fn load(file: &Path) -> Result<Description, Stop> {
         report(format_args!("{}\n", mistakes.render(coloured)));
         Stop::Reported
     })
+}
+
+/// The target that `--rules` describes, or else the built-in one.
+pub fn target(description: Option<&Description>) -> Result<Box<dyn Target + '_>, Stop> {
+    let Some(description) = description else { return Ok(Box::new(Amdgpu::builtin())) };
+    description.target().map_err(|error| Stop::Failed(error.to_string()))
 }
 
 pub fn check(file: &Path) -> Result<(), Stop> {
