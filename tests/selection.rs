@@ -236,7 +236,7 @@ fn llc_verifies_and_finishes_what_is_selected() {
         let function = |seed| {
             mir(&(random::body(seed) + "S_ENDPGM 0")).replace(
                 "name: f",
-                &format!("name: f{seed}\nmachineFunctionInfo: {{ isEntryFunction: true }}"),
+                &format!("name: f{seed}\nmachineFunctionInfo: {{ stackPtrOffsetReg: '$sgpr32' }}"),
             )
         };
         let selected = compile(&(0..100).map(function).collect::<String>(), &options(chip)).mir();

@@ -64,12 +64,10 @@ impl Context<'_> {
                 self.scratch.operands[index] = Operand::read(own);
                 let is_as_usual = class.is_none() && is_alike(self.ty(own));
                 is_unfinished |= !is_shared && !is_as_usual && !self.narrow_class(own, bank, ty, class)?;
-            } else if !is_as_usual
-                && !(immediate
-                    && !is_result
-                    && self.may_share(reg, self.function[reg].bank, signature, &mut sharing))
-            {
-                is_unfinished |= !self.narrow_class(reg, bank, ty, class)?;
+            } else if !is_as_usual {
+                let home = self.function[reg].bank;
+                let is_shared = immediate && !is_result && self.may_share(reg, home, signature, &mut sharing);
+                is_unfinished |= !is_shared && !self.narrow_class(reg, bank, ty, class)?;
             }
         }
         self.scratch.shared = if let Sharing::Only(reg) = sharing { reg } else { None };

@@ -61,7 +61,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 #[test]
 fn the_hook_decides_which_masks_are_immediates() {
     let (function, tables) = (select().unwrap(), toy::tables());
-    let summary = |inst| {
+    let summary = |inst: mir::InstId| {
         (
             tables[function[inst].opcode].name.as_str(),
             function.operands(inst).last().and_then(|last| last.number()),
