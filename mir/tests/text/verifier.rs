@@ -40,7 +40,7 @@ fn generic_operands_fit_their_opcode() {
         ("%0:_(s32) = G_FCONSTANT double 1.0", "a float of the result's size"),
         ("%0:_(s32) = G_ZEXT %w", "must widen"),
         ("%0:_(s32) = G_FPEXT %d", "must widen"),
-        ("%0:_(s32) = G_TRUNC %p", "pointers cannot"),
+        ("%0:_(s32) = G_TRUNC %p", "does not take pointers"),
         ("%0:_(s16) = G_TRUNC %v", "the same number of lanes"),
         ("%0:_(<2 x s32>) = G_SELECT %b, %v, %v", ""),
         ("%0:_(s32) = G_SEXT_INREG %w, 32", "from 1 to 31"),
