@@ -117,6 +117,8 @@ pub struct Description {
     pub classes: FxHashMap<Name, (Rc<ast::Template>, Scope, Word)>,
     pub target: TargetInfo,
     pub hooks: Vec<HookSignature>,
+    /// The source that declares each hook.
+    pub hook_sources: Vec<usize>,
     pub patterns: Vec<Pattern>,
     pub exports: Vec<(Name, Term)>,
     pub rules: Vec<Rule>,

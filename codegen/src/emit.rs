@@ -15,9 +15,9 @@ fn identifier(name: &str) -> Ident {
     Ident::new_raw(name, Span::call_site())
 }
 
-pub fn items(tables: &Tables) -> TokenStream {
+pub fn items(tables: &Tables, own_hooks: &[HookSignature]) -> TokenStream {
     let bytes = Literal::byte_string(&tables.to_bytes());
-    let (exports, hooks) = (exports(tables), hooks(&tables.hooks));
+    let (exports, hooks) = (exports(tables), hooks(own_hooks));
     quote! {
         /// The tables of the description, decoded on first use.
         #[allow(dead_code)]
@@ -109,7 +109,7 @@ fn hooks(all: &[HookSignature]) -> TokenStream {
         }
     });
     quote! {
-        /// The Rust functions that the description declares with `extern fn`.
+        /// The Rust functions that the description declares with `extern fn`, less those of libraries that it includes.
         #[allow(dead_code, non_snake_case, clippy::too_many_arguments, clippy::wrong_self_convention)]
         pub trait Hooks {
             #(#declarations)*

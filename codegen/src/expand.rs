@@ -208,6 +208,7 @@ impl<'a> Expander<'a> {
                 d.check_size(d.hooks.len() + 1, u16::MAX.into(), "hooks", span)?;
                 d.define(name, Global::Hook(d.hooks.len()))?;
                 d.hooks.push(signature.clone());
+                d.hook_sources.push(span.file.into());
             }
             (StatementKind::Export(names), None) => {
                 for name in names {

@@ -46,7 +46,7 @@ pub use script::{Build, BuildError};
 use description::Description;
 use diagnostics::Fallible;
 use std::path::{Path, PathBuf};
-use tinsel_tables::Tables;
+use tinsel_tables::{HookSignature, Tables};
 
 /// A description without mistakes.
 #[derive(Debug)]
@@ -57,12 +57,14 @@ pub struct Compiled {
     pub files: Vec<PathBuf>,
     /// The text of each of [`Tables::files`].
     pub sources: Vec<String>,
+    /// The hooks that no library declares. A library's own crate implements the others.
+    own_hooks: Vec<HookSignature>,
 }
 
 impl Compiled {
     /// The items that give a crate these tables: `tables()`, `Exports`, `Hooks` and `hooks()`.
     pub fn to_rust(&self) -> proc_macro2::TokenStream {
-        emit::items(&self.tables)
+        emit::items(&self.tables, &self.own_hooks)
     }
 }
 
@@ -134,7 +136,10 @@ fn stages(root: File, files: &dyn Files, checks: Checks, d: &mut Description) ->
     let stored = order::store(d, rules, &mut resolved.tables);
     checks(d, &loaded, &mut resolved.tables, &stored);
     let sources = d.sources.iter().map(|source| source.text.to_string()).collect();
-    Ok(Compiled { tables: resolved.tables, files: loaded.paths, sources })
+    let declared = resolved.tables.hooks.iter().zip(&d.hook_sources);
+    let own = declared.filter(|(_, source)| !loaded.from_library.contains(source));
+    let own_hooks = own.map(|(hook, _)| hook.clone()).collect();
+    Ok(Compiled { tables: resolved.tables, files: loaded.paths, sources, own_hooks })
 }
 
 /// "1 operand", "2 operands".

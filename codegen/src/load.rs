@@ -5,7 +5,7 @@ use crate::description::Description;
 use crate::diagnostics::{Diagnostic, Fallible, Source, Span};
 use crate::files::{File, Files, is_missing, normalize};
 use petgraph::graph::{DiGraph, NodeIndex};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::{Path, PathBuf};
 
 const MAX_INCLUDE_DEPTH: u32 = 64;
@@ -21,6 +21,8 @@ pub struct Loaded {
     pub included: FxHashMap<Span, u16>,
     /// The files on disk.
     pub paths: Vec<PathBuf>,
+    /// The sources that were found in a library, and those that they include.
+    pub from_library: FxHashSet<usize>,
 }
 
 /// Files are read breadth first, so each is found by its shortest way from the root.
@@ -91,6 +93,7 @@ impl Loader<'_> {
         let distance = includer.distance + 1;
         let mut name = normalize(&Path::new(&includer.name).with_file_name(path));
         let mut found = self.files.read(&self.queue[from].0.with_file_name(path));
+        let in_library = is_missing(&found) || self.loaded.from_library.contains(&from);
         if is_missing(&found) {
             name = normalize(Path::new(path));
             found = self.files.read_library(&name);
@@ -112,7 +115,10 @@ impl Loader<'_> {
                 );
                 return self.description.error(span, message);
             }
-            None => self.add(file, name, distance),
+            None => {
+                self.loaded.from_library.extend(in_library.then_some(self.queue.len()));
+                self.add(file, name, distance)
+            }
         };
         let (from, target) = (NodeIndex::new(from), NodeIndex::new(to));
         if let Some((_, way)) = petgraph::algo::astar(&self.graph, target, |node| node == from, |_| 1, |_| 0)

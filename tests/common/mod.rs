@@ -12,7 +12,7 @@ use tinsel::engine::mir::{Function, MirFile};
 use tinsel::engine::tables::{Subtarget, Tables};
 use tinsel::{Options, Output};
 
-pub const CHIPS: [&str; 2] = ["gfx1100", "gfx942"];
+pub const CHIPS: [&str; 4] = ["gfx1100", "gfx1201", "gfx942", "gfx950"];
 
 pub fn tables() -> &'static Tables {
     tinsel_amdgpu::rules::tables()

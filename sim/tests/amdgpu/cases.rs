@@ -213,6 +213,36 @@ fn lanes() {
 }
 
 #[test]
+fn truth_tables_and_bfloats() {
+    check(
+        "gfx950",
+        &[
+            ("%r:vgpr_32 = V_BITOP3_B32_e64 s32=f0, s32=cc, s32=aa, 150", "00000096"),
+            ("%r:vgpr_32 = V_BITOP3_B32_e64 s32=f0, s32=cc, s32=aa, 3", "ffffff03"),
+            // Both are ties: one goes down to the even neighbour, and one up.
+            ("%r:vgpr_32 = V_CVT_PK_BF16_F32_e64 0, s32=3f808000, 0, s32=3f818000, 0, 0", "3f823f80"),
+            ("%r:vgpr_32 = V_CVT_PK_BF16_F32_e64 1, s32=7f7fffff, 0, s32=3f808001, 0, 0", "3f81ff80"),
+            ("%r:vgpr_32 = V_CVT_F32_BF16_e64 0, s32=1234c049, 0, 0", "c0490000"),
+        ],
+    );
+}
+
+#[test]
+fn without_ieee_mode_and_with_signed_scratch() {
+    check(
+        "gfx1201",
+        &[
+            ("%r:vgpr_32 = V_MIN_F32_e64 0, s32=7f800001, 0, s32=3f800000, 0, 0", "3f800000"),
+            ("%r:vgpr_32 = V_ADD_F32_e64 0, s32=3f800000, 0, s32=3f800000, 0, 1", "40800000"),
+            (
+                "G_STORE s32=7, p5=8 :: (store (s32), addrspace 5)\n%r:vgpr_32 = SCRATCH_LOAD_DWORD s32=fffffffc, 12, 0",
+                "00000007",
+            ),
+        ],
+    );
+}
+
+#[test]
 fn control_flow() {
     // Each lane counts up to its own number, and keeps its count when it leaves.
     let divergent_loop = "%z:sreg_32 = S_MOV_B32 0

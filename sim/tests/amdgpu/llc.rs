@@ -46,7 +46,7 @@ fn plain_instance(chip: &Subtarget, opcode: Opcode, constants: bool) -> Instance
     let name = &TABLES[opcode].name;
     // An image's shape must have as many coordinates as the address has words, less the level.
     let words = (1..=4)
-        .find(|n| name.contains(&format!("_V{n}_gfx11")) || name.contains(&format!("_V{n}_nsa")))
+        .find(|n| name.contains(&format!("_V{n}_gfx1")) || name.contains(&format!("_V{n}_nsa")))
         .unwrap_or(1);
     let dim = words - 1 - i64::from(name.contains("_MIP_") || name.contains("_L_"));
     // GFX9 has room for only one scalar register here.

@@ -11,7 +11,7 @@ use tinsel_mir::{Function, MirFile};
 use tinsel_sim::{Value, Wave};
 use tinsel_tables::{Subtarget, Tables};
 
-const CHIPS: [&str; 2] = ["gfx1100", "gfx942"];
+const CHIPS: [&str; 4] = ["gfx1100", "gfx1201", "gfx942", "gfx950"];
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let rules = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../rules");

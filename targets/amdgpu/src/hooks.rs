@@ -23,6 +23,12 @@ impl rules::Hooks for Hooks {
         Ok(cx.live_in(register, ty))
     }
 
+    fn at_entry(cx: &mut Context<'_>, name: &str, ty: Ty) -> Result<Reg, Refusal> {
+        let register = cx.tables.register_named(name).filter(|&it| cx.tables.register_bits(it) == ty.bits());
+        let missing = || Refusal::new(format!("`{name}` is no register of {} bits", ty.bits()));
+        Ok(cx.live_in(register.ok_or_else(missing)?, ty))
+    }
+
     fn has_input(cx: &mut Context<'_>, name: &str) -> Result<bool, Refusal> {
         Ok(inputs::field(cx, [inputs::ARGUMENTS, name]).is_some())
     }

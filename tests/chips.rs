@@ -1,0 +1,47 @@
+//! Where chips differ, each gets its own instructions.
+
+mod common;
+
+use common::{compile, mir, options};
+
+const INPUTS: &str = "%a:_(s32) = COPY $vgpr0\n%b:_(s32) = COPY $vgpr1\n%c:_(s32) = COPY $vgpr2";
+
+/// Selects `code`, which makes `%r`. The result must have each of `wanted`, and not those that start with `!`.
+fn check(chip: &str, code: &str, wanted: &[&str]) {
+    let selected = compile(&mir(&format!("{INPUTS}\n{code}\n$vgpr0 = COPY %r")), &options(chip)).mir();
+    for text in wanted {
+        let holds = text.strip_prefix('!').map_or(selected.contains(text), |text| !selected.contains(text));
+        assert!(holds, "{text} on {chip}:\n{selected}");
+    }
+}
+
+#[test]
+fn bitwise_operations_fold_into_a_truth_table() {
+    let parity = "%x:_(s32) = G_XOR %a, %b\n%r:_(s32) = G_XOR %x, %c";
+    check("gfx950", parity, &["V_BITOP3_B32_e64", ", 150, ", "!V_XOR"]);
+    check("gfx942", parity, &["V_XOR_B32_e64", "!V_BITOP3"]);
+    let three = "%x:_(s32) = G_OR %a, %b\n%y:_(s32) = G_XOR %a, %c\n%r:_(s32) = G_AND %x, %y";
+    check("gfx950", three, &["V_BITOP3_B32_e64", "!V_XOR", "!V_OR", "!V_AND"]);
+}
+
+#[test]
+fn group_ids_come_from_trap_registers() {
+    let id = |axis| format!("%r:_(s32) = G_INTRINSIC intrinsic(@llvm.amdgcn.workgroup.id.{axis})");
+    check("gfx1201", &id("x"), &["COPY $ttmp9", "!ttmp7"]);
+    check("gfx1201", &id("y"), &["COPY $ttmp7", "S_AND_B32", "65535"]);
+    check("gfx1201", &id("z"), &["COPY $ttmp7", "S_LSHR_B32", " 16"]);
+}
+
+#[test]
+fn a_barrier_is_split_where_the_chip_splits_it() {
+    let code = "G_INTRINSIC_CONVERGENT_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.s.barrier)\n%r:_(s32) = COPY %a";
+    check("gfx1201", code, &["S_BARRIER_SIGNAL_IMM -1\n    S_BARRIER_WAIT -1"]);
+    check("gfx1100", code, &["S_BARRIER\n", "!S_BARRIER_"]);
+}
+
+#[test]
+fn a_minimum_quiets_its_inputs_only_in_ieee_mode() {
+    let code = "%r:_(s32) = G_FMINIMUMNUM %a, %b";
+    check("gfx1100", code, &["V_MIN_F32_e64", "V_MAX_F32_e64"]);
+    check("gfx1201", code, &["V_MIN_F32_e64", "!V_MAX_F32_e64"]);
+}
