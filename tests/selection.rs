@@ -148,13 +148,13 @@ const CASES: &[Case] = &[
     },
     Case {
         why: "the constant bus of gfx9 carries one scalar register",
-        chips: &["gfx942"],
+        chips: &["gfx942", "gfx950"],
         body: &["%other:_(s32) = COPY $sgpr3\n%result:_(s32) = G_FMA %wave, %other, %lane"],
         expect: &["V_FMA", "!V_FMA %3, %4,"],
     },
     Case {
         why: "an operand that must be scalar is read for one value at a time",
-        chips: &["gfx1100"],
+        chips: &["gfx1100", "gfx1201"],
         body: &["%descriptor:_(<8 x s32>) = G_LOAD %out(p1) :: (load (<8 x s32>), addrspace 1)
             %result:_(s32) = G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.image.load.1d), 1, %lane(s32), %descriptor(<8 x s32>), 0, 0 :: (dereferenceable load (s32), addrspace 8)"],
         expect: &["V_READFIRSTLANE_B32", "S_AND_SAVEEXEC_B32", "IMAGE_LOAD", "SI_WATERFALL_LOOP"],
@@ -162,7 +162,7 @@ const CASES: &[Case] = &[
 ];
 
 fn input(body: &[&str], chip: &str) -> String {
-    let wave = if chip == "gfx1100" { "32" } else { "64" };
+    let wave = if ["gfx1100", "gfx1201"].contains(&chip) { "32" } else { "64" };
     let text = [&[INPUTS], body, &[OUTPUT]].concat().join("\n");
     mir(&text.replace("MASK", "sWAVE").replace("WAVE", wave))
 }
