@@ -239,7 +239,11 @@ fn llc_verifies_and_finishes_what_is_selected() {
                 &format!("name: f{seed}\nmachineFunctionInfo: {{ stackPtrOffsetReg: '$sgpr32' }}"),
             )
         };
-        let selected = compile(&(0..100).map(function).collect::<String>(), &options(chip)).mir();
+        // Without its IR, llc would save registers for a caller that a kernel does not have.
+        let kernel = |seed| format!("  define amdgpu_kernel void @f{seed}() {{ ret void }}\n");
+        let module: String = (0..100).map(kernel).collect();
+        let functions: String = (0..100).map(function).collect();
+        let selected = compile(&format!("--- |\n{module}...\n{functions}"), &options(chip)).mir();
         assert!(finish(&selected, chip).contains("f99:"));
     }
 }
