@@ -48,6 +48,7 @@ const BRANCH: &str = "
   bb.1:
     successors: %bb.2
     %twice:_(s32) = G_SHL %wave, %one(s32)
+    %square:_(s32) = G_FMUL %wave, %wave
     %odd:_(s1) = G_ICMP intpred(eq), %lane(s32), %twice
   bb.2:";
 
@@ -67,6 +68,18 @@ const CASES: &[Case] = &[
         chips: &CHIPS,
         body: &[BRANCH, "%result:_(s32) = G_PHI %wave(s32), %bb.0, %twice(s32), %bb.1", JOIN],
         expect: &["vgpr_32 PHI", "!sreg PHI", "S_LSHL_B32"],
+    },
+    Case {
+        why: "a value that only some lanes computed is read before the others come back",
+        chips: &["gfx1100", "gfx942"],
+        body: &[
+            "%nothing:_(s32) = G_IMPLICIT_DEF",
+            BRANCH,
+            "%met:_(s32) = G_PHI %nothing(s32), %bb.0, %square(s32), %bb.1",
+            JOIN,
+            "%result:_(s32) = G_ADD %met, %one",
+        ],
+        expect: &["V_MUL_F32", "V_READFIRSTLANE_B32", "sreg PHI", "!vgpr_32 PHI"],
     },
     Case {
         why: "a lane mask written under a branch keeps the bits of the other lanes",
@@ -192,6 +205,31 @@ fn each_case_selects_what_it_must() {
 }
 
 #[test]
+fn denormals_are_kept_on_the_side_where_the_mode_keeps_them() {
+    // The attribute, whether inputs and outputs are kept, the operation, and what it needs.
+    let cases = [
+        ("preserve-sign,ieee", [true, false], "G_FLOG2 %lane", Some("V_LDEXP_F32")),
+        ("preserve-sign,ieee", [true, false], "G_FEXP2 %lane", None),
+        ("ieee,preserve-sign", [false, true], "G_FLOG2 %lane", None),
+        ("ieee,preserve-sign", [false, true], "G_FEXP2 %lane", Some("V_LDEXP_F32")),
+        ("ieee,ieee", [true, true], "G_FDIV %lane, %wave", None),
+        ("dynamic,dynamic", [true, true], "G_FDIV %lane, %wave", Some("S_GETREG_B32")),
+    ];
+    for (attribute, [inputs, outputs], operation, expected) in cases {
+        let module = format!(
+            "--- |\n  define void @f() \"denormal-fp-math-f32\"=\"{attribute}\" {{ ret void }}\n...\n"
+        );
+        let mode = format!("{{ fp32-input-denormals: {inputs}, fp32-output-denormals: {outputs} }}");
+        let function = input(&[&format!("%result:_(s32) = {operation}")], "gfx942");
+        let text =
+            module + &function.replace("body:", &format!("machineFunctionInfo: {{ mode: {mode} }}\nbody:"));
+        let selected = compile(&text, &options("gfx942")).mir();
+        let found = ["V_LDEXP_F32", "S_GETREG_B32"].into_iter().find(|name| selected.contains(name));
+        assert_eq!(found, expected, "{attribute}: {selected}");
+    }
+}
+
+#[test]
 fn what_has_no_right_code_is_refused() {
     let cases = [
         (
@@ -256,5 +294,15 @@ fn llc_leaves_a_lanes_copy_of_a_counter_in_the_loop() {
         let assembly = finish(&selected, chip);
         let body = assembly.split_once("Loop Header").unwrap().1.split_once("s_cbranch_execnz").unwrap().0;
         assert!(body.contains("v_mov_b32"), "{assembly}");
+    }
+}
+
+#[test]
+#[ignore = "needs llc-22"]
+fn llc_asks_for_the_group_id_where_the_code_reads_it() {
+    let selected = compile(include_str!("../examples/kernels/saxpy.mir"), &options("gfx1100")).mir();
+    let assembly = finish(&selected, "gfx1100");
+    for line in ["s15", "user_sgpr_count 15", "user_sgpr_dispatch_ptr 0", "user_sgpr_kernarg_segment_ptr 1"] {
+        assert!(assembly.contains(line), "no `{line}` in\n{assembly}");
     }
 }

@@ -55,6 +55,9 @@ impl Context<'_> {
     /// Whether `inst` may run once for the whole wave, and that needs no value read back from the lanes.
     #[inline]
     pub(crate) fn runs_once_for_wave(&self, inst: InstId) -> bool {
+        if self.function[inst].opcode == op::G_PHI && self.is_partly_undefined(inst) {
+            return self.function[self.reg_at(inst, 0)].uniform;
+        }
         let has_results = self.function[inst].result_count() > 0;
         self.function.operands(inst).iter().all(|&operand| {
             operand.reg().is_none_or(|reg| {
@@ -62,6 +65,13 @@ impl Context<'_> {
                     && (self.per_lane_bank(reg).is_none() || self.is_rebuilt(reg))
             })
         })
+    }
+
+    /// Such a phi is uniform only in a uniform bank. In the lanes, those that came by the undefined input
+    /// would keep junk, which could then be read for all.
+    fn is_partly_undefined(&self, phi: InstId) -> bool {
+        uniformity::incoming(self.function, phi)
+            .any(|(_, value, _)| uniformity::is_undefined(self.function, value))
     }
 
     #[inline]
@@ -74,6 +84,7 @@ impl Context<'_> {
         let result = self.reg_at(phi, 0);
         if self.function[result].uniform
             && self.function[result].bank.is_none()
+            && !self.is_partly_undefined(phi)
             && self.will_be_in_lanes(result, LOOK_AHEAD)?
         {
             self.function[result].uniform = false;

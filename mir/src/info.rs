@@ -63,8 +63,12 @@ impl Yaml {
 
     /// Sets `key` to a scalar, if this is a mapping.
     pub fn set(&mut self, key: &str, value: impl ToString) {
+        self.insert(key, Yaml::Scalar(value.to_string(), Position::default()));
+    }
+
+    /// Sets `key` to `value`, if this is a mapping.
+    pub fn insert(&mut self, key: &str, value: Yaml) {
         let Yaml::Map(entries) = self else { return };
-        let value = Yaml::Scalar(value.to_string(), Position::default());
         match entries.iter_mut().find(|(known, _)| known == key) {
             Some(entry) => entry.1 = value,
             None => entries.push((key.to_owned(), value)),

@@ -18,6 +18,10 @@ impl rules::Hooks for Hooks {
         Ok(inputs::number(cx, path.split('.'))?.unwrap_or(otherwise))
     }
 
+    fn attribute_has(cx: &mut Context<'_>, name: &str, part: &str) -> Result<bool, Refusal> {
+        Ok(cx.ir_function().and_then(|it| it.attributes.get(name)).is_some_and(|value| value.contains(part)))
+    }
+
     fn input(cx: &mut Context<'_>, name: &str, ty: Ty) -> Result<Reg, Refusal> {
         let register = inputs::register(cx, name, ty)?;
         Ok(cx.live_in(register, ty))

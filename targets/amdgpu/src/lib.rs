@@ -4,6 +4,7 @@ mod control_flow;
 mod hooks;
 mod inputs;
 mod lds;
+mod padding;
 mod waterfall;
 
 /// What the rule compiler makes of the description.
@@ -64,7 +65,10 @@ impl Target for Amdgpu<'_> {
         if stage == Stage::Legalize { control_flow::lower(cx, &self.exports) } else { Ok(()) }
     }
 
-    fn after(&self, _: Stage, cx: &mut Context<'_>) -> PassResult {
+    fn after(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
+        if stage == Stage::Select {
+            padding::declare(&mut cx.function.info.target);
+        }
         waterfall::build_loops(cx, &self.exports);
         Ok(())
     }
