@@ -64,8 +64,10 @@ impl Context<'_> {
     /// selection builds is combined.
     pub fn run(&mut self, stage: Stage, combining: bool) -> PassResult {
         self.enter(stage);
-        if self.function.inst_count() == self.input_count {
-            self.refuse_bfloat_arithmetic()?;
+        // A later stage has only its own input to fear.
+        if matches!(stage, Stage::Combine | Stage::Legalize) || self.function.inst_count() == self.input_count
+        {
+            self.separate_bfloats()?;
         }
         match stage {
             Stage::Combine => Sweep::new(self, true).run()?,
@@ -96,20 +98,29 @@ impl Context<'_> {
         self.unmerged.clear();
     }
 
-    /// Rules see `bf16` as `s16`, so they would take it for a half.
-    fn refuse_bfloat_arithmetic(&self) -> PassResult {
-        let is_bfloat = |reg: Reg| self.function[reg].ty.kind() == Element::BFloat;
-        if !(0..self.function.reg_count() as u32).map(Reg).any(is_bfloat) {
+    /// Rules see `bf16` as `s16`, so they would take it for a half. Its conversions to and from a float
+    /// get opcodes of their own, and any other arithmetic is refused.
+    fn separate_bfloats(&mut self) -> PassResult {
+        let is_bfloat = |cx: &Self, reg: Reg| cx.function[reg].ty.kind() == Element::BFloat;
+        if !(0..self.function.reg_count() as u32).any(|reg| is_bfloat(self, Reg(reg))) {
             return Ok(());
         }
-        let computes = |&inst: &_| {
-            self.traits(inst).contains(Traits::FLOAT)
-                && self.function.operands(inst).iter().any(|operand| operand.reg().is_some_and(is_bfloat))
-        };
-        let found = self.function.all_insts().find(computes);
-        found.map_or(Ok(()), |inst| {
-            self.fail(self.stage, inst, Refusal::new("arithmetic on bf16 is not supported"))
-        })
+        for inst in self.function.all_insts().collect::<Vec<_>>() {
+            let mut regs = self.function.operands(inst).iter().filter_map(|operand| operand.reg());
+            if !self.traits(inst).contains(Traits::FLOAT) || !regs.any(|reg| is_bfloat(self, reg)) {
+                continue;
+            }
+            let own = match self.tables[self.function[inst].opcode].name.as_str() {
+                "G_FPTRUNC" => self.tables.opcode_named("G_BFLOAT_TRUNC"),
+                "G_FPEXT" => self.tables.opcode_named("G_BFLOAT_EXT"),
+                _ => None,
+            };
+            let Some(own) = own else {
+                return self.fail(self.stage, inst, Refusal::new("arithmetic on bf16 is not supported"));
+            };
+            (self.function[inst].opcode, self.function[inst].flags) = (own, Default::default());
+        }
+        Ok(())
     }
 
     /// Who built the target instructions that the function did not come with.

@@ -32,14 +32,24 @@ pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored) {
         return;
     }
     names::check(d, loaded);
-    let checker = Checker::new(t, stored);
-    let checks: &[fn(&Checker) -> Vec<Diagnostic>] =
-        &[immediates::check, dead::check, overlap::check, cycles::check, coverage::check];
-    for check in checks {
-        checker.work.set(0);
-        for mistake in check(&checker) {
-            d.reporter.report(mistake);
-        }
+    let t = &*t;
+    let run_all = |checks: &[fn(&Checker) -> Vec<Diagnostic>]| {
+        let checker = Checker::new(t, stored);
+        checks.iter().inspect(|_| checker.work.set(0)).flat_map(|check| check(&checker)).collect::<Vec<_>>()
+    };
+    // Coverage takes as long as the others together.
+    let mistakes = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(crate::STACK_BYTES);
+        let coverage = thread.spawn_scoped(scope, || run_all(&[coverage::check]));
+        let mut mistakes = run_all(&[immediates::check, dead::check, overlap::check, cycles::check]);
+        mistakes.extend(match coverage {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => run_all(&[coverage::check]),
+        });
+        mistakes
+    });
+    for mistake in mistakes {
+        d.reporter.report(mistake);
     }
 }
 
