@@ -37,14 +37,31 @@ fn show(values: &[Value]) -> String {
     values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(", ")
 }
 
+/// Whether two lanes stored to bytes that partly overlap. Who wins then depends on how the store is cut up.
+fn lanes_race(wave: &Wave) -> bool {
+    let stores = || {
+        wave.log.iter().filter_map(|effect| match *effect {
+            Effect::Store { lane, place, bytes } => Some((lane, place, bytes)),
+            _ => None,
+        })
+    };
+    stores().any(|(lane, place, bytes)| {
+        stores().any(|(other_lane, other, _)| {
+            lane != other_lane
+                && place.space == other.space
+                && (1..bytes).contains(&other.address.wrapping_sub(place.address))
+        })
+    })
+}
+
 impl<'t> Comparison<'_, 't> {
     /// Runs both on one set of random inputs.
     pub fn run(&self, interpreter: &mut Interpreter<'t>, rng: &mut Rng) -> Outcome {
         let start = self.random_wave(rng);
         let (mut old, mut new) = (start.clone(), start.clone());
         let old_jump = match self.execute(interpreter, &self.before.function, &mut old) {
-            Ok(jump) => jump,
-            Err(_) => return Outcome::Meaningless,
+            Ok(jump) if !lanes_race(&old) => jump,
+            _ => return Outcome::Meaningless,
         };
         let new_jump = self.execute(interpreter, self.after, &mut new);
         let opaque = |effect: &Effect| if let Effect::Opaque(opcode) = effect { Some(*opcode) } else { None };
