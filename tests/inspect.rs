@@ -347,9 +347,9 @@ fn the_tutorial_compiles_and_prints_what_it_says() {
                 let name = text.lines().find_map(|line| line.strip_prefix("name: ")).unwrap();
                 write(&format!("{name}.mir"), text);
             }
-            ("console", session) => {
+            ("console", transcript) => {
                 for (words, wanted) in
-                    session.split("$ tinsel ").skip(1).filter_map(|run| run.split_once('\n'))
+                    transcript.split("$ tinsel ").skip(1).filter_map(|run| run.split_once('\n'))
                 {
                     let output = folder.run(words);
                     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();

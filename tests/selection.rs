@@ -271,12 +271,8 @@ fn llc_verifies_and_finishes_what_is_selected() {
         assert!(finish(&selected, chip).contains("global_store_"), "{} ({chip})", case.why);
     }
     for chip in CHIPS {
-        let function = |seed| {
-            mir(&(random::body(seed) + "S_ENDPGM 0")).replace(
-                "name: f",
-                &format!("name: f{seed}\nmachineFunctionInfo: {{ stackPtrOffsetReg: '$sgpr32' }}"),
-            )
-        };
+        let function =
+            |seed| mir(&(random::body(seed) + "S_ENDPGM 0")).replace("name: f", &format!("name: f{seed}"));
         // Without its IR, llc would save registers for a caller that a kernel does not have.
         let kernel = |seed| format!("  define amdgpu_kernel void @f{seed}() {{ ret void }}\n");
         let module: String = (0..100).map(kernel).collect();

@@ -64,7 +64,7 @@ impl Context<'_> {
     /// selection builds is combined.
     pub fn run(&mut self, stage: Stage, combining: bool) -> PassResult {
         self.enter(stage);
-        // A later stage has only its own input to fear.
+        // A target may have built instructions before the legalizer. A later stage looks only if it is the first.
         if matches!(stage, Stage::Combine | Stage::Legalize) || self.function.inst_count() == self.input_count
         {
             self.separate_bfloats()?;

@@ -149,11 +149,6 @@ impl Value {
         Value { width: self.width, words: self.words.iter().map(|word| word.frozen()).collect() }
     }
 
-    /// Whether no bit is undefined or poison.
-    pub fn is_sure(&self) -> bool {
-        self.words.iter().all(|word| word.unsure() == 0)
-    }
-
     /// Whether any bit is poison.
     pub fn has_poison(&self) -> bool {
         self.words.iter().any(|word| word.poison != 0)

@@ -87,11 +87,6 @@ impl<'t> Wave<'t> {
         }
     }
 
-    /// Makes the undefined bits of later instructions come out differently. Nothing else changes.
-    pub fn reseed_undefined(&mut self, seed: u64) {
-        self.random.seed(seed);
-    }
-
     pub(crate) fn undefined_word(&mut self) -> Word {
         Word { bits: self.random.u128(..), undefined: u128::MAX, poison: 0 }
     }
