@@ -6,7 +6,7 @@ use crate::fold::{builtin_named, predicate_named};
 use crate::term::{Instruction, Kind, Statement, Term as Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tinsel_tables::semantics::{
-    Instance, Meaning, Model, OperandMeaning, Primitive, Problem, Semantics, Shape, Term, TermId,
+    Instance, Meaning, Model, OperandMeaning, Primitive, Problem, Semantics, Shape, Term, TermId, Wrapping,
 };
 use tinsel_tables::{
     BinaryOp, Builtin, ChipId, FeatureId, InstFlags, Opcode, OpcodeKind, OperandKind, PhysReg, Subtarget,
@@ -38,8 +38,14 @@ pub fn compile(description: &Description, tables: &Tables) -> Semantics {
             Some(Err(Reported)) | None => is_whole = false,
         }
     }
-    let semantics =
-        Semantics { terms: std::mem::take(&mut lowering.terms), meanings, model: model.unwrap_or_default() };
+    let wrappings =
+        crate::resolve::each(description, "Format", Wrapping::default, |format| lowering.wrapping(format));
+    let semantics = Semantics {
+        terms: std::mem::take(&mut lowering.terms),
+        meanings,
+        wrappings,
+        model: model.unwrap_or_default(),
+    };
     // Checking follows instructions into those that they name, so one mistake would show many times.
     if is_whole {
         let chips: Vec<_> =
@@ -83,6 +89,12 @@ impl Lowering<'_> {
             active_lanes: set_field(record, "active_lanes")
                 .map(|register| self.register(register))
                 .transpose()?,
+            program_counter: set_field(record, "program_counter")
+                .map(|register| self.register(register))
+                .transpose()?,
+            void_memory: set_field(record, "void_memory")
+                .map(|space| Ok(description.int(space)? as u32))
+                .transpose()?,
             lane_memories: spaces.collect::<Fallible<_>>()?,
             initial: description.list(record, "initial")?.iter().map(initial).collect::<Fallible<_>>()?,
             float_input: self.field(record, "float_input")?,
@@ -105,6 +117,7 @@ impl Lowering<'_> {
                 operands.push(match kind.map(|kind| &description[kind]) {
                     Some(kind) => OperandMeaning {
                         wrapper: self.field(kind, wrapper)?,
+                        displacement: None,
                         fallback: set_field(kind, "fallback").and_then(|ty| description.as_type(ty)),
                     },
                     None => OperandMeaning::default(),
@@ -114,12 +127,49 @@ impl Lowering<'_> {
         if operands.len() != self.tables.signature(opcode).operands.len() {
             return Err(Reported);
         }
+        let signature = self.tables.signature(opcode);
+        let names = || signature.operands.iter().map(|operand| &operand.name);
+        for (name, amount, span) in self.by_operand(record, "displaced")? {
+            match names().position(|known| *known == name) {
+                Some(index) => operands[index].displacement = Some(amount),
+                None => return description.unknown(span, "operand", &name, names()),
+            }
+        }
         Ok(Meaning {
             results: self.field(record, "semantics")?,
             finish: self.field(record, "finish")?,
             effects: self.field(record, "effects")?,
             whole_wave: description.flag(record, "whole_wave")?,
             operands,
+        })
+    }
+
+    /// A field that pairs operands with expressions.
+    fn by_operand(&mut self, record: &Record, field: &str) -> Fallible<Vec<(String, TermId, Span)>> {
+        let description = self.description;
+        let pair = |pair: &Source| match pair.kind() {
+            Kind::List(both)
+                if let [operand, value] = &both[..]
+                    && let Kind::Variable(name) = operand.kind() =>
+            {
+                Ok((name.to_string(), self.lower(value)?, operand.span()))
+            }
+            _ => description.expected("an operand and a value, as in `[$src, x]`", pair),
+        };
+        description.list(record, field)?.iter().map(pair).collect()
+    }
+
+    fn wrapping(&mut self, format: &Record) -> Fallible<Wrapping> {
+        let description = self.description;
+        let extras =
+            description.list(format, "extras")?.iter().map(|extra| description.text(extra.unqualified().1));
+        Ok(Wrapping {
+            extras: extras.map(|name| Ok(name?.to_string())).collect::<Fallible<_>>()?,
+            wrappers: self
+                .by_operand(format, "wraps")?
+                .into_iter()
+                .map(|(name, term, _)| (name, term))
+                .collect(),
         })
     }
 
@@ -310,7 +360,7 @@ impl Lowering<'_> {
         let mut seen = FxHashSet::default();
         while let Some(id) = waiting.pop() {
             match &semantics.terms[id.0 as usize] {
-                Term::Call(Primitive::Optional, _) => {}
+                Term::Call(Primitive::Optional | Primitive::Has, _) => {}
                 Term::Operand(name) if !names().chain(BOUND_NAMES).any(|known| known == name) => {
                     let error = self.complain(record, &[id], format!("there is no operand `${name}`"));
                     return self.description.report(error.suggest(name, names()));
@@ -332,6 +382,7 @@ impl Lowering<'_> {
         let operands = signature.operands.iter().map(|operand| shape(operand.kind)).collect();
         let instance = Instance {
             opcode,
+            format: None,
             flags: InstFlags::empty(),
             results: signature.results.into(),
             operands,

@@ -121,6 +121,8 @@ impl Run<'_, '_> {
         Ok(match node.op {
             _ if node.has_effect() && self.acting >> lane & 1 == 0 => self.wave.undefined_word(),
             Op::Constant(bits) => bits.into(),
+            Op::Input(operand, _) if operand < self.program.results.len() => self.wave.undefined_word(),
+            Op::Issue(_) | Op::Wait(_) => Word::default(),
             Op::Input(operand, at) => self.operands[operand][lane as usize].word(at, node.bits),
             Op::State(register, at) => self.wave.physical_in(register, lane).word(at, node.bits),
             Op::Slice(at) => inputs[0].slice(at, node.bits),

@@ -154,6 +154,7 @@ impl<'t> Interpreter<'t> {
         };
         let instance = Instance {
             opcode: function[inst].opcode,
+            format: None,
             flags: function[inst].flags,
             results: function[inst].result_count(),
             operands: passing.iter().map(shape).collect(),

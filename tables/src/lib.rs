@@ -6,6 +6,7 @@
 
 mod builtin;
 mod chip;
+pub mod encoding;
 mod expr;
 mod lazy;
 mod opcode;
@@ -105,6 +106,8 @@ pub struct Tables {
     pub files: Vec<String>,
     /// What the instructions compute.
     pub semantics: Lazy<semantics::Semantics>,
+    /// How they are written as bytes and as assembly.
+    pub encodings: Lazy<encoding::Encodings>,
     /// Lookup by name, built on first use.
     #[serde(skip)]
     pub names: NameIndex,

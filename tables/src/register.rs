@@ -142,6 +142,13 @@ pub struct Bank {
     pub classes: Vec<(ClassId, Option<ConditionId>)>,
 }
 
+impl Bank {
+    /// Whether each lane has a register of its own in it.
+    pub fn is_per_lane(&self) -> bool {
+        !self.uniform && !self.lane_mask
+    }
+}
+
 /// The instruction that moves a value between two banks.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]

@@ -13,6 +13,7 @@ mod value;
 pub use primitive::Primitive;
 pub use program::{MAX_NODE_BITS, Node, NodeId, Op, Program};
 
+use crate::encoding::FormatId;
 use crate::{BinaryOp, FeatureId, InstFlags, Opcode, PhysReg, Pure, Ty};
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +83,8 @@ impl Term {
 pub struct OperandMeaning {
     /// The `read` of an input, or the `write` of a result.
     pub wrapper: Option<TermId>,
+    /// How far its register is, at run time, from the one that is named.
+    pub displacement: Option<TermId>,
     /// Its type where nothing else settles it.
     pub fallback: Option<Ty>,
 }
@@ -105,11 +108,22 @@ impl Meaning {
     }
 }
 
+/// What a format adds to the meaning of its instructions.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Wrapping {
+    /// The names of the operands that it adds.
+    pub extras: Vec<String>,
+    /// By the name of an operand: what an input's register seems to hold, or what a result's register gets.
+    pub wrappers: Vec<(String, TermId)>,
+}
+
 /// The target's `ExecutionModel` record.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Model {
     pub active_lanes: Option<PhysReg>,
+    pub program_counter: Option<PhysReg>,
+    pub void_memory: Option<u32>,
     pub float_input: Option<TermId>,
     pub float_result: Option<TermId>,
     pub memory_of: Option<TermId>,
@@ -125,6 +139,8 @@ pub struct Semantics {
     pub terms: Vec<Term>,
     /// One for each opcode.
     pub meanings: Vec<Meaning>,
+    /// One for each format.
+    pub wrappings: Vec<Wrapping>,
     /// What generic instructions leave to the target.
     pub model: Model,
 }
@@ -146,6 +162,8 @@ pub enum Shape {
 pub struct Instance {
     /// What it does.
     pub opcode: Opcode,
+    /// The format that it was decoded from, whose extras end `operands`.
+    pub format: Option<FormatId>,
     /// Its flags.
     pub flags: InstFlags,
     /// How many of `operands` are results.

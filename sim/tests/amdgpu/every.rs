@@ -102,6 +102,7 @@ fn generic_instructions_have_programs() {
             let operands =
                 signature.operands.iter().map(|operand| shape((operand.kind, &operand.name))).collect();
             let instance = Instance {
+                format: None,
                 opcode,
                 flags,
                 results: signature.results.into(),

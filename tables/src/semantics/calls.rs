@@ -17,10 +17,15 @@ impl<'t> Elaborator<'t> {
         if primitive.has_effect() {
             self.unconditionally()?;
         }
-        if let (Optional, Term::Operand(name)) =
+        if let (Optional | Has, Term::Operand(name)) =
             (primitive, &self.semantics.terms[terms.first().map_or(0, |id| id.0 as usize)])
         {
-            return Ok(frame.get(name).cloned().unwrap_or(Value::Int(0)));
+            let value = frame.get(name).cloned();
+            return Ok(if primitive == Has {
+                self.truth(value.is_some())
+            } else {
+                value.unwrap_or(Value::Int(0))
+            });
         }
         let (eager, body) =
             terms.split_at(terms.len() - usize::from(matches!(primitive, Map | Fold | Update)));
@@ -28,7 +33,7 @@ impl<'t> Elaborator<'t> {
         let access =
             || self.instance.access.map_or_else(|| mistake("the instruction has no memory operand"), Ok);
         Ok(match primitive {
-            Optional => return mistake("`optional` takes the name of an operand"),
+            Optional | Has => return mistake(format!("`{}` takes the name of an operand", primitive.name())),
             Width => Value::Int(values[0].known_ty()?.bits().into()),
             TypeOf => Value::Type(values[0].known_ty()?),
             AccessBits => Value::Int(access()?.0.into()),
@@ -177,9 +182,14 @@ impl Builder {
                 }
                 return Ok(if primitive == Load { Value::Bits(Bits::concat(parts)) } else { Value::Nothing });
             }
-            Require | JumpIf | Exit | CopyBytes | FillBytes | Event => {
-                let op = if primitive == Event { Op::Event(values[0].text()?.into()) } else { op };
-                let mut inputs = self.numbers(&values[usize::from(primitive == Event)..])?;
+            Require | JumpIf | Exit | CopyBytes | FillBytes | Event | Issue | Wait => {
+                let (op, values) = match primitive {
+                    Event => (Op::Event(values[0].text()?.into()), &values[1..]),
+                    Issue => (Op::Issue(values[0].text()?.into()), &values[1..]),
+                    Wait => (Op::Wait(values[0].text()?.into()), &values[1..]),
+                    _ => (op, values),
+                };
+                let mut inputs = self.numbers(values)?;
                 if matches!(primitive, Require | JumpIf) {
                     inputs[0] = self.condition(&values[0])?;
                 }

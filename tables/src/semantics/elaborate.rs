@@ -31,6 +31,21 @@ pub(super) struct Elaborator<'t> {
     /// How many run-time choices the current term is within.
     pub choices: usize,
     depth: usize,
+    /// There until the instance's own instruction takes it.
+    outermost: Option<Outermost<'t>>,
+}
+
+/// What the format of an instance adds to its instruction, and to none that this names.
+#[derive(Default)]
+struct Outermost<'t> {
+    extras: Vec<(&'t str, Value<'t>)>,
+    wrappers: &'t [(String, TermId)],
+}
+
+impl Outermost<'_> {
+    fn wrapper(&self, operand: &str) -> Option<TermId> {
+        self.wrappers.iter().find(|(name, _)| name == operand).map(|&(_, term)| term)
+    }
 }
 
 impl Tables {
@@ -58,10 +73,25 @@ impl Semantics {
             Shape::Numbers(all) => Value::List(all.iter().copied().map(Value::Int).collect()),
         };
         let mut operands: Vec<_> = instance.operands.iter().enumerate().map(&mut operand).collect();
+        let wrapping = instance.format.map(|format| &self.wrappings[usize::from(format.0)]);
+        let extras = wrapping.map_or(&[][..], |wrapping| &wrapping.extras);
+        let added = operands.split_off(operands.len().saturating_sub(extras.len()));
+        let outermost = Some(Outermost {
+            extras: extras.iter().map(String::as_str).zip(added).collect(),
+            wrappers: wrapping.map_or(&[], |wrapping| &wrapping.wrappers),
+        });
         let inputs = operands.split_off(instance.results.min(operands.len()));
         let types = operands.iter().map(Value::known_ty).collect::<Result<Vec<_>, _>>()?;
-        let mut elaborator =
-            Elaborator { tables, semantics: self, subtarget, instance, builder, choices: 0, depth: 0 };
+        let mut elaborator = Elaborator {
+            tables,
+            semantics: self,
+            subtarget,
+            instance,
+            builder,
+            choices: 0,
+            depth: 0,
+            outermost,
+        };
         let results = elaborator.instruction(instance.opcode, instance.flags, &types, inputs)?;
         let mut program = elaborator.builder.program;
         program.results = results.into_iter().map(|result| result.parts).collect();
@@ -129,9 +159,22 @@ impl<'t> Elaborator<'t> {
         let values = types[..outs.len()].iter().copied().map(Value::Type).chain(inputs);
         let names = signature.operands.iter().map(|operand| operand.name.as_str()).zip(values).collect();
         let mut frame = Frame { names, flags, ..Frame::default() };
+        let outermost = self.outermost.take().unwrap_or_default();
+        frame.names.extend(outermost.extras.iter().cloned());
+        for (index, operand) in meaning.operands.iter().enumerate() {
+            let Some(term) = operand.displacement else { continue };
+            let amount = self.term(&mut Frame::default(), term, None)?;
+            let amount = self.builder.number(&amount)?;
+            if self.builder.constant_of(amount) != Some(0) {
+                self.builder.program.displacements.push((index, amount));
+            }
+        }
         for (index, operand) in signature.operands.iter().enumerate().skip(outs.len()) {
             let OperandKind::Register { ty, .. } = operand.kind else { continue };
-            let raw = frame.names[index].1.clone();
+            let mut raw = frame.names[index].1.clone();
+            if let Some(wrapper) = outermost.wrapper(&operand.name) {
+                raw = self.with(&frame, [("value", raw)], wrapper, None)?;
+            }
             let seen = match meaning.operands[index].wrapper {
                 Some(read) => {
                     let modifiers =
@@ -148,12 +191,15 @@ impl<'t> Elaborator<'t> {
                 outs.iter().zip(&results).map(|(out, value)| (out.name.as_str(), Value::Bits(value.clone())));
             self.with(&frame, names, effects, None)?;
         }
-        for (result, operand) in results.iter_mut().zip(&meaning.operands[..outs.len()]) {
-            if let Some(write) = operand.wrapper {
-                let written =
-                    self.with(&frame, [("value", Value::Bits(result.clone()))], write, Some(result.ty))?;
-                let fills_register =
-                    written.ty().filter(|ty| ty.bits() == self.tables.operand_bits(result.ty));
+        for (index, (result, out)) in results.iter_mut().zip(outs).enumerate() {
+            for write in [meaning.operands[index].wrapper, outermost.wrapper(&out.name)].into_iter().flatten()
+            {
+                let register = Ty::scalar(self.tables.operand_bits(result.ty));
+                let old =
+                    self.builder.wide(register, |b, at, size| b.add(Op::Input(index, at), size, Vec::new()));
+                let names = [("value", Value::Bits(result.clone())), ("old", Value::Bits(old))];
+                let written = self.with(&frame, names, write, Some(result.ty))?;
+                let fills_register = written.ty().filter(|ty| ty.bits() == register.bits());
                 *result = self.builder.sized(&written, fills_register.unwrap_or(result.ty))?;
             }
         }

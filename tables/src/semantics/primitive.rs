@@ -33,7 +33,7 @@ macro_rules! primitives {
 
 primitives! {
     // These are gone from a program.
-    Width "width" 1, TypeOf "type" 1, Flag "flag" 1, Optional "optional" 1,
+    Width "width" 1, TypeOf "type" 1, Flag "flag" 1, Optional "optional" 1, Has "has" 1,
     AccessBits "access_bits" 0, AccessAlignment "access_alignment" 0,
     Bit "bit" 2, Slice "slice" 3, Concat "concat" 1..=64, Zext "zext" 2, Sext "sext" 2,
     Item "item" 3, WithItem "with_item" 3, Pieces "pieces" 2, Assemble "assemble" 2, Reverse "reverse" 2,
@@ -55,12 +55,16 @@ primitives! {
 
     Load "load" 3, Store "store" 3, CopyBytes "copy_bytes" 5, FillBytes "fill_bytes" 4,
     Require "require" 1, JumpIf "jump_if" 2, Exit "exit" 0, Event "event" 1..=8,
+    Issue "issue" 2, Wait "wait" 2,
 }
 
 impl Primitive {
     /// Whether it matters when, and how often, it runs.
     pub fn has_effect(self) -> bool {
         use Primitive::*;
-        matches!(self, Load | Store | Update | CopyBytes | FillBytes | Require | JumpIf | Exit | Event)
+        matches!(
+            self,
+            Load | Store | Update | CopyBytes | FillBytes | Require | JumpIf | Exit | Event | Issue | Wait
+        )
     }
 }

@@ -22,7 +22,7 @@ impl NodeId {
 pub enum Op {
     /// These bits.
     Constant(u128),
-    /// An operand, by its position, from the given bit up.
+    /// An operand, by its position, from the given bit up. For a result, what its register held before.
     Input(usize, u32),
     /// A register, from the given bit up.
     State(PhysReg, u32),
@@ -40,6 +40,11 @@ pub enum Op {
     Apply(Primitive),
     /// The name of an `event`.
     Event(String),
+    /// The instruction is outstanding on this counter, in the queue whose number is the input. The operations of
+    /// a queue end in order, but for those of queue 0.
+    Issue(String),
+    /// Waits until no more operations than the input says are outstanding on this counter.
+    Wait(String),
 }
 
 /// One step of a [`Program`]. It has a value in each lane.
@@ -58,7 +63,7 @@ impl Node {
     pub fn has_effect(&self) -> bool {
         match self.op {
             Op::Apply(primitive) => primitive.has_effect(),
-            Op::Event(_) => true,
+            Op::Event(_) | Op::Issue(_) | Op::Wait(_) => true,
             _ => false,
         }
     }
@@ -73,6 +78,8 @@ pub struct Program {
     pub results: Vec<Vec<NodeId>>,
     /// The registers that it writes without naming them.
     pub writes: Vec<(PhysReg, Vec<NodeId>)>,
+    /// Operands whose register is further on in its file than the one that is named, and by how many.
+    pub displacements: Vec<(usize, NodeId)>,
     /// Whether it runs in inactive lanes too.
     pub whole_wave: bool,
     /// Whether each lane must run all of it before the next starts, as for an atomic.
@@ -84,7 +91,10 @@ impl Program {
     pub(super) fn prune(&mut self) {
         let mut needed: Vec<bool> = self.nodes.iter().map(Node::has_effect).collect();
         let outputs = self.results.iter().chain(self.writes.iter().map(|(_, value)| value));
-        outputs.flatten().for_each(|id| needed[id.index()] = true);
+        outputs
+            .flatten()
+            .chain(self.displacements.iter().map(|(_, id)| id))
+            .for_each(|id| needed[id.index()] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
             if needed[index] {
                 node.inputs.iter().for_each(|id| needed[id.index()] = true);
@@ -97,6 +107,7 @@ impl Program {
         self.nodes.retain(|_| kept.next() == Some(true));
         let outputs = self.results.iter_mut().chain(self.writes.iter_mut().map(|(_, value)| value));
         let inputs = self.nodes.iter_mut().map(|node| &mut node.inputs);
-        outputs.chain(inputs).flatten().for_each(|id| *id = moved[id.index()]);
+        let displacements = self.displacements.iter_mut().map(|(_, id)| id);
+        outputs.chain(inputs).flatten().chain(displacements).for_each(|id| *id = moved[id.index()]);
     }
 }

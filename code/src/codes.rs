@@ -1,0 +1,213 @@
+//! What the numbers in a field mean for one kind of operand.
+
+use crate::phrase::{Named, Subject};
+use crate::{Codec, Operand};
+use std::fmt::Write;
+use std::sync::Arc;
+use tinsel_tables::encoding::{CodeMeaning, CodingId, Constants, ConstantsId};
+use tinsel_tables::{Members, OperandKind, PhysKind, PhysReg};
+
+pub(crate) type Key = (CodingId, OperandKind, Option<ConstantsId>);
+
+/// The registers and constants that an operand can be, with their codes.
+#[derive(Debug, Default)]
+pub struct Codes<'t> {
+    runs: Vec<Runs<'t>>,
+    named: Vec<(u32, PhysReg, &'t str)>,
+    /// With the text of those that are floats.
+    constants: Vec<(u32, i64, Option<&'t str>)>,
+    literal: Option<u32>,
+    reading: Option<&'t Constants>,
+    /// The size of the operand's type.
+    width: u32,
+}
+
+/// Registers of one file, whose codes start at `first`.
+#[derive(Debug)]
+struct Runs<'t> {
+    first: u32,
+    file: u8,
+    /// How many registers of the file are within reach.
+    limit: u16,
+    length: u8,
+    align: u8,
+    half: Option<bool>,
+    prefix: &'t str,
+}
+
+impl Runs<'_> {
+    fn register(&self, code: u32) -> Option<PhysReg> {
+        let (file, first) = (self.file, u16::try_from(code.checked_sub(self.first)?).ok()?);
+        let fits =
+            first % u16::from(self.align) == 0 && first <= self.limit.checked_sub(self.length.into())?;
+        fits.then(|| match self.half {
+            Some(high) => PhysReg::new(PhysKind::Half { file, number: first, high }),
+            None => PhysReg::new(PhysKind::Run { file, first, count: self.length }),
+        })
+    }
+
+    fn code(&self, register: PhysReg) -> Option<u32> {
+        let (PhysKind::Run { first, .. } | PhysKind::Half { number: first, .. }) = register.kind() else {
+            return None;
+        };
+        Some(self.first + u32::from(first)).filter(|&code| self.register(code) == Some(register))
+    }
+}
+
+/// An operand as its field holds it.
+pub(crate) struct Coded {
+    pub code: u32,
+    pub literal: Option<u32>,
+}
+
+impl<'t> Codec<'t> {
+    pub(crate) fn codes(&self, key: Key) -> Arc<Codes<'t>> {
+        let mut known = self.codes.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        known.entry(key).or_insert_with(|| Arc::new(self.work_out_codes(key))).clone()
+    }
+
+    fn work_out_codes(&self, (coding, kind, constants): Key) -> Codes<'t> {
+        let (tables, subtarget) = (self.tables, &self.subtarget);
+        let OperandKind::Register { bank, ty, class, immediate } = kind else { return Codes::default() };
+        let Some(class) = class.or_else(|| tables.default_class(subtarget, bank, ty.bits())) else {
+            return Codes::default();
+        };
+        let (class, is_per_lane) = (&tables[class], tables[bank].is_per_lane());
+        let reading = constants.map(|id| &self.encodings[id]);
+        let mut codes = Codes { reading, width: ty.bits(), ..Codes::default() };
+        let itself = self.names.get("value").map(|&name| Named { name, index: 0, width: ty.bits() });
+        let subject = Subject { codec: self, number: 0, operands: itself.as_slice(), values: &[] };
+        for code in self.encodings[coding].iter().filter(|code| subject.holds(&code.conditions)) {
+            let first = code.item.first;
+            match code.item.meaning {
+                CodeMeaning::Numbered { file, count, half, ref prefix } => {
+                    let word = PhysReg::new(PhysKind::Run { file, first: 0, count: 1 });
+                    let Some(home) = tables.bank_of(word) else { continue };
+                    let is_welcome =
+                        if tables[home].is_per_lane() { is_per_lane } else { immediate || !is_per_lane };
+                    let Some(own) = tables.default_class(subtarget, home, class.bits).filter(|_| is_welcome)
+                    else {
+                        continue;
+                    };
+                    codes.runs.extend(tables[own].members.iter().filter_map(|members| match *members {
+                        Members::Runs { file: of, count: length, align, limit } if of == file => {
+                            Some(Runs { first, file, limit: limit.min(count), length, align, half, prefix })
+                        }
+                        _ => None,
+                    }));
+                }
+                CodeMeaning::Named { register, ref text } => {
+                    if class.contains(register) || immediate && tables.register_bits(register) == class.bits {
+                        codes.named.push((first, register, text));
+                    }
+                }
+                _ if !immediate => {}
+                CodeMeaning::Integers { from, to } => {
+                    let steps = (0..=from.abs_diff(to) as i64).map(|step| from + step * (to - from).signum());
+                    codes.constants.extend((first..).zip(steps).map(|(code, value)| (code, value, None)));
+                }
+                CodeMeaning::Floats => {
+                    let floats = (first..).zip(reading.iter().flat_map(|reading| &reading.floats));
+                    codes
+                        .constants
+                        .extend(floats.map(|(code, (bits, text))| (code, *bits, Some(text.as_str()))));
+                }
+                CodeMeaning::Literal => codes.literal = Some(first),
+            }
+        }
+        codes
+    }
+}
+
+impl Codes<'_> {
+    /// Each register, tuple and constant that has a code, by kind.
+    pub fn choices(&self) -> Vec<Vec<Operand>> {
+        let runs = self.runs.iter().map(|runs| {
+            let codes = runs.first..runs.first + u32::from(runs.limit);
+            codes.filter_map(|code| runs.register(code)).map(Operand::Register).collect()
+        });
+        let named = self.named.iter().map(|&(_, register, _)| Operand::Register(register)).collect();
+        let constants = self.constants.iter().map(|&(_, value, _)| Operand::Number(value)).collect();
+        runs.chain([named, constants]).filter(|kind: &Vec<_>| !kind.is_empty()).collect()
+    }
+
+    /// What the operand sees of a literal, if it can be one.
+    pub fn literal_value(&self, literal: u32) -> Option<i64> {
+        let extended = match self.reading {
+            Some(reading) if reading.signed => i64::from(literal as i32),
+            _ => literal.into(),
+        };
+        self.literal.map(|_| extended << self.reading.map_or(0, |reading| reading.literal_shift))
+    }
+
+    /// The literal that gives `value`.
+    fn literal_for(&self, value: i64) -> Option<u32> {
+        let literal = (value >> self.reading.map_or(0, |reading| reading.literal_shift)) as u32;
+        same_bits(self.literal_value(literal)?, value, self.width.max(32)).then_some(literal)
+    }
+
+    fn constant(&self, value: i64) -> Option<&(u32, i64, Option<&str>)> {
+        self.constants.iter().find(|&&(_, known, _)| same_bits(known, value, self.width))
+    }
+
+    /// The operand with this code, and whether it is the `literal`.
+    pub(crate) fn decode(&self, code: u32, literal: Option<u32>) -> Option<(Operand, bool)> {
+        if self.literal == Some(code) {
+            return Some((Operand::Number(self.literal_value(literal?)?), true));
+        }
+        let named = || Some(self.named.iter().find(|named| named.0 == code)?.1);
+        let register = self.runs.iter().find_map(|runs| runs.register(code)).or_else(named);
+        let constant = || Some(Operand::Number(self.constants.iter().find(|constant| constant.0 == code)?.1));
+        Some((register.map(Operand::Register).or_else(constant)?, false))
+    }
+
+    pub(crate) fn encode(&self, operand: Operand) -> Option<Coded> {
+        let code = match operand {
+            Operand::Register(register) => {
+                let named = || Some(self.named.iter().find(|named| named.1 == register)?.0);
+                self.runs.iter().find_map(|runs| runs.code(register)).or_else(named)?
+            }
+            Operand::Number(value) => match self.constant(value) {
+                Some(&(code, ..)) => code,
+                None => return Some(Coded { code: self.literal?, literal: Some(self.literal_for(value)?) }),
+            },
+        };
+        Some(Coded { code, literal: None })
+    }
+
+    /// Appends the assembly for `operand`, which must have a code.
+    pub(crate) fn print(&self, operand: Operand, out: &mut String) -> std::fmt::Result {
+        let register = match operand {
+            Operand::Register(register) => register,
+            Operand::Number(value) => {
+                return match (self.constant(value), self.literal_for(value)) {
+                    (Some((_, _, Some(text))), _) => out.write_str(text),
+                    (Some((_, value, None)), _) => write!(out, "{value}"),
+                    (None, Some(literal)) if self.width == 16 => write!(out, "{:#x}", literal as u16),
+                    (None, literal) => write!(out, "{:#x}", literal.ok_or(std::fmt::Error)?),
+                };
+            }
+        };
+        if let Some((_, _, text)) = self.named.iter().find(|named| named.1 == register) {
+            return out.write_str(text);
+        }
+        let prefix =
+            self.runs.iter().find(|runs| runs.code(register).is_some()).ok_or(std::fmt::Error)?.prefix;
+        match register.kind() {
+            PhysKind::Run { first, count: 1, .. } => write!(out, "{prefix}{first}"),
+            PhysKind::Run { first, count, .. } => {
+                write!(out, "{prefix}[{first}:{}]", first + u16::from(count) - 1)
+            }
+            PhysKind::Half { number, high, .. } => {
+                write!(out, "{prefix}{number}.{}", if high { 'h' } else { 'l' })
+            }
+            _ => Err(std::fmt::Error),
+        }
+    }
+}
+
+/// Whether two numbers are equal, or are the signed and the unsigned reading of one value of `width` bits.
+fn same_bits(a: i64, b: i64, width: u32) -> bool {
+    let (low, high) = (a.min(b), a.max(b));
+    low == high || width < 64 && (-1 << (width - 1)..0).contains(&low) && low + (1 << width) == high
+}

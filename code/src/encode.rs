@@ -1,0 +1,179 @@
+//! From instructions to bytes.
+
+use crate::form::{Form, Slot};
+use crate::{Codec, Inst, Operand, ones};
+
+/// Why an instruction has no bytes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EncodeError {
+    /// The chip lacks it, or the format that was asked for, or it is replaced before encoding.
+    #[error("`{0}` has no such encoding on this chip")]
+    NoForm(String),
+    /// It has too many operands or too few.
+    #[error("`{opcode}` takes {wanted} operands, but has {given}")]
+    #[allow(missing_docs)]
+    Count { opcode: String, wanted: usize, given: usize },
+    /// No format can hold this operand beside those before it.
+    #[error("`{opcode}` cannot be encoded with {value} as `${operand}`")]
+    #[allow(missing_docs)]
+    Operand { opcode: String, operand: String, value: String },
+    /// Each operand fits, but the formats forbid them together.
+    #[error("`{0}` cannot be encoded with these operands together")]
+    Combination(String),
+    /// Two instructions cannot share their bytes.
+    #[error("`{0}` and `{1}` cannot be issued together with these operands")]
+    Pair(String, String),
+}
+
+/// The bits of an instruction so far. Fields may overlap if they agree.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Word {
+    bits: u128,
+    set: u128,
+    filler: u128,
+    bytes: usize,
+}
+
+impl Word {
+    fn put(&mut self, bits: u128, set: u128) -> Option<()> {
+        ((self.bits ^ bits) & self.set & set == 0)
+            .then(|| (self.bits, self.set) = (self.bits | bits & set, self.set | set))
+    }
+
+    fn append_to(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&(self.bits | self.filler & !self.set).to_le_bytes()[..self.bytes]);
+    }
+}
+
+/// How far a form got before it failed. Later is further.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Refusal {
+    Count(usize),
+    Operand(usize),
+    Combination,
+}
+
+impl Slot<'_> {
+    /// The code of a number. One whose range is that of some bits, signed or not, stands for those bits.
+    fn number_code(&self, value: i64) -> Option<i64> {
+        let is_bits = self.min < 0 && self.max.checked_add(1) == self.min.checked_mul(-2);
+        let is_cut = is_bits && !self.pieces.iter().any(|piece| piece.signed);
+        (self.min..=self.max).contains(&value).then_some(if is_cut { value & self.max } else { value })
+    }
+}
+
+impl<'t> Codec<'t> {
+    /// Appends the bytes of `inst` to `out`.
+    pub fn encode(&self, inst: &Inst, out: &mut Vec<u8>) -> Result<(), EncodeError> {
+        self.choose(inst, |form| self.is_alone(form)).map(|(_, word)| word.append_to(out))
+    }
+
+    /// Appends the bytes that issue two instructions together.
+    pub fn encode_pair(&self, first: &Inst, second: &Inst, out: &mut Vec<u8>) -> Result<(), EncodeError> {
+        self.choose_pair(first, second).map(|(_, word)| word.append_to(out))
+    }
+
+    pub(crate) fn is_alone(&self, form: &Form) -> bool {
+        self.encodings[form.format].partner.is_none() && !self.is_partner(form.format)
+    }
+
+    pub(crate) fn choose_pair(
+        &self,
+        first: &Inst,
+        second: &Inst,
+    ) -> Result<([&Form<'t>; 2], Word), EncodeError> {
+        let (leader, mut word) = self.choose(first, |form| self.encodings[form.format].partner.is_some())?;
+        let (partner, other) =
+            self.choose(second, |form| self.encodings[leader.format].partner == Some(form.format))?;
+        let name = |inst: &Inst| self.tables[inst.opcode].name.clone();
+        word.put(other.bits, other.set).ok_or_else(|| EncodeError::Pair(name(first), name(second)))?;
+        Ok(([leader, partner], Word { bytes: word.bytes.max(other.bytes), ..word }))
+    }
+
+    /// The shortest of the `wanted` forms that holds `inst`.
+    pub(crate) fn choose(
+        &self,
+        inst: &Inst,
+        wanted: impl Fn(&Form) -> bool,
+    ) -> Result<(&Form<'t>, Word), EncodeError> {
+        let own = self.tables.signature(inst.opcode).operands.len();
+        let is_asked_for = |form: &Form| match inst.format {
+            Some(format) => form.format == format,
+            None => form.slots[own..].iter().all(|extra| extra.same_as.is_some()),
+        };
+        let (mut best, mut furthest) = (None::<(&Form, Word)>, None);
+        for form in self.forms(inst.opcode).iter().filter(|form| is_asked_for(form)) {
+            if best.is_none_or(|(_, word)| form.bytes < word.bytes) && wanted(form) {
+                match self.write(form, inst, if inst.format.is_some() { form.slots.len() } else { own }) {
+                    Ok(word) if best.is_none_or(|(_, other)| word.bytes < other.bytes) => {
+                        best = Some((form, word))
+                    }
+                    Ok(_) => {}
+                    Err(refusal) => furthest = furthest.max(Some(refusal)),
+                }
+            }
+        }
+        best.ok_or_else(|| self.refuse(inst, furthest))
+    }
+
+    fn write(&self, form: &Form<'t>, inst: &Inst, count: usize) -> Result<Word, Refusal> {
+        if inst.operands.len() != count {
+            return Err(Refusal::Count(count));
+        }
+        let mut word = Word { bits: form.fixed, set: form.mask, filler: form.filler, bytes: form.bytes };
+        for (index, (slot, &operand)) in form.slots.iter().zip(&inst.operands).enumerate() {
+            let is_same = slot.same_as.is_none_or(|other| inst.operands[usize::from(other)] == operand);
+            let is_placed = slot.same_as.is_some() && slot.pieces.is_empty()
+                || place(form, slot, operand, &mut word).is_some();
+            if !(is_same && is_placed) {
+                return Err(Refusal::Operand(index));
+            }
+        }
+        match form.subject(self, &inst.operands).number(self.encodings[form.format].requires) {
+            0 => Err(Refusal::Combination),
+            _ => Ok(word),
+        }
+    }
+
+    fn refuse(&self, inst: &Inst, refusal: Option<Refusal>) -> EncodeError {
+        let (opcode, own) =
+            (self.tables[inst.opcode].name.clone(), &self.tables.signature(inst.opcode).operands);
+        match refusal {
+            None => EncodeError::NoForm(opcode),
+            Some(Refusal::Count(wanted)) => EncodeError::Count { opcode, wanted, given: inst.operands.len() },
+            Some(Refusal::Combination) => EncodeError::Combination(opcode),
+            Some(Refusal::Operand(index)) => {
+                let extra =
+                    || Some(&self.encodings[self.encodings[inst.format?].extras[index - own.len()].0]);
+                let operand = own.get(index).map(|own| &own.name).or_else(extra).cloned().unwrap_or_default();
+                let value = match inst.operands[index] {
+                    Operand::Register(register) => format!("`${}`", self.tables.register_name(register)),
+                    Operand::Number(value) => value.to_string(),
+                };
+                EncodeError::Operand { opcode, operand, value }
+            }
+        }
+    }
+}
+
+fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<()> {
+    let code = match (&slot.codes, operand) {
+        (Some(codes), _) => {
+            let coded = codes.encode(operand)?;
+            if let Some(literal) = coded.literal {
+                let field = form.literal?;
+                word.put(u128::from(literal) << field.at, ones(field.bits) << field.at)?;
+                word.bytes = word.bytes.max(usize::from(field.at + field.bits) / 8);
+            }
+            coded.code.into()
+        }
+        (None, Operand::Number(value)) => slot.number_code(value)?,
+        (None, Operand::Register(_)) => return None,
+    };
+    for piece in &slot.pieces {
+        let part = (if piece.inverted { !code } else { code } >> piece.from) as u128;
+        word.put(part << piece.at, ones(piece.bits) << piece.at)?;
+    }
+    // Whatever the pieces have no room for shows in what comes back.
+    (slot.gather(word.bits) == code).then_some(())
+}

@@ -1,0 +1,71 @@
+//! Works out the phrases of a format as numbers.
+
+use crate::{Codec, Operand};
+use smallvec::SmallVec;
+use tinsel_tables::encoding::{NameId, Phrase, PhraseId};
+
+/// An operand that formats can name.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Named {
+    pub name: NameId,
+    pub index: u8,
+    /// The size of a register operand's type.
+    pub width: u32,
+}
+
+/// What a phrase is about. Without `values` it is about any instance of an instruction.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a, 't> {
+    pub codec: &'a Codec<'t>,
+    pub number: u32,
+    pub operands: &'a [Named],
+    pub values: &'a [Operand],
+}
+
+impl Subject<'_, '_> {
+    pub fn find(&self, name: NameId) -> Option<Named> {
+        self.operands.iter().copied().find(|operand| operand.name == name)
+    }
+
+    fn value(&self, name: NameId) -> Option<Operand> {
+        self.values.get(usize::from(self.find(name)?.index)).copied()
+    }
+
+    pub fn holds(&self, conditions: &[(PhraseId, bool)]) -> bool {
+        conditions.iter().all(|&(condition, truth)| (self.number(condition) != 0) == truth)
+    }
+
+    pub fn chosen(&self, index: PhraseId, all: &[PhraseId]) -> PhraseId {
+        all[(self.number(index) as usize).min(all.len() - 1)]
+    }
+
+    pub fn number(&self, id: PhraseId) -> i64 {
+        let tables = self.codec.tables;
+        match &self.codec.encodings[id] {
+            Phrase::Int(value) => *value,
+            Phrase::Operand(name) => match self.value(*name) {
+                Some(Operand::Number(value)) => value,
+                _ => 0,
+            },
+            Phrase::Has(name) => self.find(*name).is_some().into(),
+            Phrase::Width(name) => self.find(*name).map_or(0, |operand| operand.width.into()),
+            Phrase::IsRegister(name) => matches!(self.value(*name), Some(Operand::Register(_))).into(),
+            Phrase::IsPerLane(name) => match self.value(*name) {
+                Some(Operand::Register(register)) => {
+                    tables.bank_of(register).is_some_and(|bank| tables[bank].is_per_lane()).into()
+                }
+                _ => 0,
+            },
+            Phrase::Number => self.number.into(),
+            Phrase::Feature(feature) => self.codec.subtarget.has(*feature).into(),
+            Phrase::Not(x) => (self.number(*x) == 0).into(),
+            Phrase::Binary(op, a, b) => op.apply(self.number(*a), self.number(*b)),
+            Phrase::Pure(function, all) => {
+                function.apply(&all.iter().map(|&each| self.number(each)).collect::<SmallVec<[_; 4]>>())
+            }
+            Phrase::Choice(index, all) => self.number(self.chosen(*index, all)),
+            // The rule compiler lets no text stand where a number is needed.
+            Phrase::Text(_) | Phrase::Mnemonic | Phrase::Hex(_) | Phrase::Joined(..) => 0,
+        }
+    }
+}
