@@ -1,13 +1,12 @@
 //! Runs machine IR, one instruction's program at a time.
 
-use crate::evaluate::{Flow, evaluate};
+use crate::evaluate::evaluate;
 use crate::operands::{Form, Sharing};
-use crate::value::{Value, Word};
-use crate::{Effect, Fault, Stop, Wave, integer};
+use crate::{Bits, Domain, Effect, Fault, Flow, Stop, Wave};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use tinsel_mir::{BlockId, Function, InstId, Operand, RegFlags};
-use tinsel_tables::semantics::{Instance, Program, Shape};
+use tinsel_tables::semantics::{Instance, Program, Semantics, Shape};
 use tinsel_tables::{BinaryOp, OpcodeKind, OperandKind, Subtarget, Tables, Ty, op};
 
 /// An immediate of a target instruction with more values than this is an input of its program.
@@ -20,6 +19,7 @@ pub struct Interpreter<'t> {
     pub step_limit: u64,
     tables: &'t Tables,
     subtarget: Subtarget,
+    keeps_errors: bool,
     programs: FxHashMap<Instance, Program>,
 }
 
@@ -36,8 +36,14 @@ impl<'t> Interpreter<'t> {
             step_limit: 1_000_000,
             tables,
             subtarget: subtarget.clone(),
+            keeps_errors: false,
             programs: FxHashMap::default(),
         }
+    }
+
+    /// One in which an approximate instruction is off by as much as its semantics allow, as the seed decides.
+    pub fn with_errors(tables: &'t Tables, subtarget: &Subtarget) -> Interpreter<'t> {
+        Interpreter { keeps_errors: true, ..Interpreter::new(tables, subtarget) }
     }
 
     /// Runs `function` from its entry until it exits or runs off its last block, and says how many instructions ran.
@@ -75,11 +81,11 @@ impl<'t> Interpreter<'t> {
     }
 
     /// Runs one instruction that is no phi, and gives the block that it jumps to, if it does.
-    pub fn step(
+    pub fn step<W: Domain>(
         &mut self,
         function: &Function,
         inst: InstId,
-        wave: &mut Wave,
+        wave: &mut Wave<W>,
     ) -> Result<Option<BlockId>, Fault> {
         Ok(match self.execute(function, inst, wave)? {
             Flow::Jump(target) => Some(BlockId::new(target)),
@@ -87,7 +93,12 @@ impl<'t> Interpreter<'t> {
         })
     }
 
-    fn execute(&mut self, function: &Function, inst: InstId, wave: &mut Wave) -> Result<Flow, Fault> {
+    fn execute<W: Domain>(
+        &mut self,
+        function: &Function,
+        inst: InstId,
+        wave: &mut Wave<W>,
+    ) -> Result<Flow, Fault> {
         let (opcode, results) = (function[inst].opcode, function[inst].result_count());
         let all = function.operands(inst);
         let (operands, implicit) =
@@ -163,13 +174,16 @@ impl<'t> Interpreter<'t> {
         Ok(match self.programs.entry(instance) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let program = self.tables.semantics.get().program(self.tables, &self.subtarget, new.key())?;
+                let elaborate =
+                    if self.keeps_errors { Semantics::program_with_errors } else { Semantics::program };
+                let program =
+                    elaborate(self.tables.semantics.get(), self.tables, &self.subtarget, new.key())?;
                 new.insert(program)
             }
         })
     }
 
-    fn passing(&self, function: &Function, inst: InstId, index: usize, wave: &Wave) -> Passing {
+    fn passing<W: Domain>(&self, function: &Function, inst: InstId, index: usize, wave: &Wave<W>) -> Passing {
         let (opcode, operand) = (function[inst].opcode, function.operands(inst)[index]);
         let declared = self.tables.signature(opcode).operands.get(index).map(|declared| declared.kind);
         let separate = |ty| Passing::Value(Form { ty, sharing: Sharing::Separate });
@@ -212,17 +226,17 @@ impl<'t> Interpreter<'t> {
 }
 
 /// Whether a move to `to` runs once for the wave, and so in inactive lanes too.
-fn is_scalar_move(function: &Function, to: Operand, wave: &Wave) -> bool {
+fn is_scalar_move<W: Domain>(function: &Function, to: Operand, wave: &Wave<W>) -> bool {
     wave.form(function, to).is_some_and(|form| form.sharing != Sharing::Separate)
 }
 
 /// What a move from `from` puts in `to`. It cuts or zero-extends, but a flag register gets whether the value is not zero.
-fn copied(
+fn copied<W: Domain>(
     function: &Function,
     to: Operand,
     from: Operand,
-    wave: &mut Wave,
-) -> Result<(Vec<Value>, Sharing), Fault> {
+    wave: &mut Wave<W>,
+) -> Result<(Vec<Bits<W>>, Sharing), Fault> {
     let form_of =
         |operand| wave.form(function, operand).ok_or(Fault::Malformed("a move needs two registers"));
     let (source, target) = (form_of(from)?, form_of(to)?);
@@ -230,8 +244,11 @@ fn copied(
     if source.sharing != Sharing::Mask && target.sharing != Sharing::Mask && target.ty.bits() > 0 {
         let is_flag = matches!(to, Operand::Phys { .. }) && target.ty == Ty::S1;
         for value in &mut values {
-            let is_set = || Value::new(1, integer::binary(BinaryOp::Ne, value.low(), Word::default(), 128));
-            *value = if is_flag { is_set() } else { value.slice(0, target.ty.bits()) };
+            *value = if is_flag {
+                wave.binary(BinaryOp::Ne, [value.low(), W::default()], value.width().min(128), 1)
+            } else {
+                value.slice(0, target.ty.bits())
+            };
         }
     }
     Ok((values, source.sharing))

@@ -3,6 +3,8 @@
 //! A [`Wave`] is the state of a few lanes: registers, memory and a log of effects. An [`Interpreter`]
 //! runs machine IR on it, whether generic, selected or a mix, with no arithmetic but the description's.
 
+mod concrete;
+mod domain;
 mod evaluate;
 mod float;
 mod integer;
@@ -12,9 +14,10 @@ mod operands;
 mod value;
 mod wave;
 
+pub use domain::{Domain, Flow, Given, Step};
 pub use interpret::Interpreter;
 pub use memory::{Memory, Place};
-pub use value::{Value, Word};
+pub use value::{Bits, Value, Word};
 pub use wave::{Effect, Wave};
 
 use tinsel_mir::InstId;

@@ -3,11 +3,10 @@
 //! A register of a lane-mask bank holds one bit in each lane. It turns into a word with a bit for each
 //! lane, and back, wherever it meets a register or an operand of the other form.
 
-use crate::memory::junk_for;
-use crate::value::{Value, Word};
-use crate::{Fault, Wave};
+use crate::{Bits, Domain, Fault, Given, Step, Wave};
 use tinsel_mir::{Function, Operand, Reg, RegFlags};
-use tinsel_tables::Ty;
+use tinsel_tables::semantics::{Node, Op};
+use tinsel_tables::{BinaryOp, Ty};
 
 /// How the lanes hold a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,11 +26,11 @@ pub(crate) struct Form {
     pub sharing: Sharing,
 }
 
-impl Wave<'_> {
+impl<W: Domain> Wave<'_, W> {
     fn form_of_reg(&self, function: &Function, reg: Reg) -> Form {
         let info = &function[reg];
         let class = info.class.map(|class| &self.tables[class]);
-        let size = || class.map_or_else(|| self.get(reg).first().map_or(0, Value::width), |class| class.bits);
+        let size = || class.map_or_else(|| self.get(reg).first().map_or(0, Bits::width), |class| class.bits);
         let ty = if info.ty.is_none() { Ty::scalar(size()) } else { info.ty.shape() };
         match info.bank.or(class.and_then(|class| class.bank)).map(|bank| &self.tables[bank]) {
             Some(bank) if bank.lane_mask && (info.ty.is_none() || ty == Ty::S1) => {
@@ -65,7 +64,7 @@ impl Wave<'_> {
         })
     }
 
-    fn undefined_lanes(&mut self, form: Form) -> Vec<Value> {
+    fn undefined_lanes(&mut self, form: Form) -> Vec<Bits<W>> {
         let width = form.ty.bits();
         match form.sharing {
             Sharing::Uniform => vec![self.undefined(width); self.lanes() as usize],
@@ -73,21 +72,33 @@ impl Wave<'_> {
         }
     }
 
-    fn packed(&self, bits: &[Value], width: u32) -> Vec<Value> {
+    /// An operator that the interpreter itself needs, on words of `width` bits, with a result of `bits`.
+    pub(crate) fn binary(&mut self, op: BinaryOp, inputs: [W; 2], width: u32, bits: u32) -> Bits<W> {
+        let node = &Node { op: Op::Binary(op), bits, inputs: Vec::new() };
+        let inputs = &inputs.map(|input| input.slice(0, width));
+        Bits::new(bits, W::compute(self, &Step { node, inputs, widths: &[width; 2], lane: 0 }))
+    }
+
+    fn packed(&mut self, bits: &[Bits<W>], width: u32) -> Vec<Bits<W>> {
+        self.mixes_lanes = true;
         let word =
-            bits.iter().zip(0..).fold(Word::default(), |all, (bit, lane)| all.below(bit.word(0, 1), lane));
-        vec![Value::new(width, word); bits.len()]
+            bits.iter().zip(0..).fold(W::default(), |all, (bit, lane)| all.below(bit.word(0, 1), lane));
+        vec![Bits::new(width, word); bits.len()]
     }
 
     /// The operand as its register holds it.
-    fn contents(&mut self, function: &Function, operand: Operand, form: Form) -> Vec<Value> {
+    fn contents(&mut self, function: &Function, operand: Operand, form: Form) -> Vec<Bits<W>> {
         match operand {
             _ if operand.flags().contains(RegFlags::UNDEF) => self.undefined_lanes(form),
-            Operand::Phys { reg, .. } => self.physical(reg),
+            Operand::Phys { reg, .. } => {
+                self.touch(reg);
+                self.physical(reg)
+            }
             Operand::Reg { reg, .. } if self.get(reg).is_empty() => self.undefined_lanes(form),
             Operand::Reg { reg, subreg: Some(part), .. } => {
                 let is_mask = self.form_of_reg(function, reg).sharing == Sharing::Mask;
-                let whole = if is_mask { self.packed(self.get(reg), 64) } else { self.get(reg).to_vec() };
+                let held = self.get(reg).to_vec();
+                let whole = if is_mask { self.packed(&held, 64) } else { held };
                 let (at, width) = (self.tables[part].offset, self.tables[part].bits);
                 self.widened(whole, at + width, form.sharing)
                     .iter()
@@ -99,7 +110,7 @@ impl Wave<'_> {
     }
 
     /// `values` cut to `width`, or extended with undefined bits.
-    fn widened(&mut self, mut values: Vec<Value>, width: u32, sharing: Sharing) -> Vec<Value> {
+    fn widened(&mut self, mut values: Vec<Bits<W>>, width: u32, sharing: Sharing) -> Vec<Bits<W>> {
         match values[0].width() {
             have if have < width => {
                 let high = self.undefined_lanes(Form { ty: Ty::scalar(width - have), sharing });
@@ -114,19 +125,20 @@ impl Wave<'_> {
     /// `values`, which are held as `from` says, in the form `to`.
     pub(crate) fn convert(
         &mut self,
-        values: Vec<Value>,
+        values: Vec<Bits<W>>,
         from: Sharing,
         to: Form,
-    ) -> Result<Vec<Value>, Fault> {
+    ) -> Result<Vec<Bits<W>>, Fault> {
         let (have, width) = (values[0].width(), to.ty.bits());
         Ok(match (from, to.sharing) {
             (Sharing::Mask, Sharing::Uniform | Sharing::Separate) if width > 1 => self.packed(&values, width),
             (_, Sharing::Mask) if have > 1 => {
-                let word = Wave::agreed(&values, self.active())?;
+                self.mixes_lanes = true;
+                let word = W::agreed(self, &values, self.active_lanes())?;
                 (0..self.lanes()).map(|lane| word.slice(lane, 1)).collect()
             }
             (_, Sharing::Uniform) => {
-                let same = vec![Wave::agreed(&values, self.active())?.clone(); values.len()];
+                let same = vec![W::agreed(self, &values, self.active_lanes())?; values.len()];
                 self.widened(same, width, Sharing::Uniform)
             }
             _ => self.widened(values, width, from),
@@ -139,28 +151,27 @@ impl Wave<'_> {
         function: &Function,
         operand: Operand,
         to: Form,
-    ) -> Result<Vec<Value>, Fault> {
+    ) -> Result<Vec<Bits<W>>, Fault> {
         let width = to.ty.bits();
         if let Some(form) = self.form(function, operand) {
             let contents = self.contents(function, operand, form);
             return self.convert(contents, form.sharing, to);
         }
-        // Symbols lie at seeded addresses that suit any alignment up to 64 KiB.
-        let address = |key: u128, offset: i64| (key as i64 & 0x3fff_0000).wrapping_add(offset);
         let value = match operand {
             Operand::WideInt { words, .. } => {
-                let mut value = Value::default();
-                function.list(words).iter().for_each(|&word| value.append(&Value::signed(64, word)));
+                let mut value = Bits::default();
+                function.list(words).iter().for_each(|&word| value.append(&Bits::signed(64, word)));
                 value.slice(0, width)
             }
             Operand::Global { name, offset, .. } => {
-                Value::signed(width, address(junk_for((self.seed, function.text(name))), offset))
+                let address = W::given(self, Given::Global(function.text(name)), 64);
+                self.binary(BinaryOp::Add, [address, (offset as u128).into()], 64, 64).slice(0, width)
             }
-            Operand::Stack(slot) => Value::signed(width, address(junk_for((self.seed, slot)), 0)),
+            Operand::Stack(slot) => Bits::new(width, W::given(self, Given::Stack(slot), 64)),
             _ => {
                 let number =
                     operand.number().ok_or(Fault::Malformed("an operand that must be a value is none"))?;
-                Value::signed(if to.sharing == Sharing::Mask { 64 } else { width }, number)
+                Bits::signed(if to.sharing == Sharing::Mask { 64 } else { width }, number)
             }
         };
         self.convert(vec![value; self.lanes() as usize], Sharing::Uniform, to)
@@ -172,7 +183,7 @@ impl Wave<'_> {
         &mut self,
         function: &Function,
         operand: Operand,
-        values: Vec<Value>,
+        values: Vec<Bits<W>>,
         from: Sharing,
         all_lanes: bool,
     ) -> Result<(), Fault> {
@@ -181,23 +192,26 @@ impl Wave<'_> {
             form.ty = Ty::scalar(values[0].width());
         }
         let mut values = self.convert(values, from, form)?;
-        let (active, without_flags) = (self.active(), |operand| match operand {
+        let without_flags = |operand| match operand {
             Operand::Reg { reg, subreg, .. } => {
                 Operand::Reg { reg, subreg, flags: RegFlags::empty(), tied: None }
             }
             Operand::Phys { reg, .. } => Operand::physical(reg, RegFlags::empty()),
             other => other,
-        });
-        if !all_lanes && form.sharing != Sharing::Uniform && active.count_ones() < self.lanes() {
+        };
+        let all_run = self.active_lanes().known().is_some_and(|active| active.count_ones() == self.lanes());
+        if !all_lanes && form.sharing != Sharing::Uniform && !all_run {
             let old = match form.sharing {
                 Sharing::Mask => self.undefined_lanes(form),
                 _ => self.contents(function, without_flags(operand), form),
             };
-            let inactive = values.iter_mut().zip(old).zip(0..).filter(|(_, lane)| active >> lane & 1 == 0);
-            inactive.for_each(|((value, old), _)| *value = old);
+            self.keep_inactive(&mut values, &old);
         }
         match operand {
-            Operand::Phys { reg, .. } => self.set_physical(reg, &values),
+            Operand::Phys { reg, .. } => {
+                self.touch(reg);
+                self.set_physical(reg, &values);
+            }
             Operand::Reg { reg, subreg: Some(part), .. } => {
                 let whole = self.contents(function, Operand::read(reg), self.form_of_reg(function, reg));
                 let merged = whole

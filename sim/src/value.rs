@@ -1,7 +1,8 @@
 //! Bits that may be undefined or poison.
 
+use crate::Domain;
 use smallvec::SmallVec;
-use std::fmt;
+use std::fmt::{self, Write};
 use tinsel_tables::semantics::MAX_NODE_BITS;
 
 /// Ones in the low `width` bits.
@@ -68,30 +69,33 @@ impl Word {
 
 /// Any number of bits.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Value {
+pub struct Bits<W> {
     width: u32,
-    words: SmallVec<[Word; 1]>,
+    words: SmallVec<[W; 1]>,
 }
 
-impl Value {
+/// Any number of actual bits.
+pub type Value = Bits<Word>;
+
+impl<W: Domain> Bits<W> {
     /// `word` cut or zero-extended to `width`.
-    pub fn new(width: u32, word: impl Into<Word>) -> Value {
+    pub fn new(width: u32, word: impl Into<W>) -> Self {
         let word = word.into();
-        Value::from_fn(width, |at, _| if at == 0 { word } else { Word::default() })
+        Self::from_fn(width, |at, _| if at == 0 { word } else { W::default() })
     }
 
     /// `number` cut or sign-extended to `width`.
-    pub fn signed(width: u32, number: i64) -> Value {
-        Value::from_fn(width, |at, _| (i128::from(number).unbounded_shr(at) as u128).into())
+    pub fn signed(width: u32, number: i64) -> Self {
+        Self::from_fn(width, |at, _| (i128::from(number).unbounded_shr(at) as u128).into())
     }
 
     /// The value whose words `make` gives, from the first bit and the size of each.
-    pub fn from_fn(width: u32, mut make: impl FnMut(u32, u32) -> Word) -> Value {
+    pub fn from_fn(width: u32, mut make: impl FnMut(u32, u32) -> W) -> Self {
         let word = |at: u32| {
             let size = (width - at).min(MAX_NODE_BITS);
             make(at, size).slice(0, size)
         };
-        Value { width, words: (0..width).step_by(MAX_NODE_BITS as usize).map(word).collect() }
+        Self { width, words: (0..width).step_by(MAX_NODE_BITS as usize).map(word).collect() }
     }
 
     /// How many bits it has.
@@ -100,24 +104,27 @@ impl Value {
     }
 
     /// Up to 128 bits from `at`. Those past the end are 0.
-    pub fn word(&self, at: u32, width: u32) -> Word {
+    pub fn word(&self, at: u32, width: u32) -> W {
         let (index, offset) = ((at / MAX_NODE_BITS) as usize, at % MAX_NODE_BITS);
         let get = |index: usize| self.words.get(index).copied().unwrap_or_default();
+        if offset + width <= MAX_NODE_BITS {
+            return get(index).slice(offset, width);
+        }
         get(index).slice(offset, MAX_NODE_BITS).below(get(index + 1), MAX_NODE_BITS - offset).slice(0, width)
     }
 
     /// The low 128 bits.
-    pub fn low(&self) -> Word {
+    pub fn low(&self) -> W {
         self.words.first().copied().unwrap_or_default()
     }
 
     /// `width` bits from `at`. Those past the end are 0.
-    pub fn slice(&self, at: u32, width: u32) -> Value {
-        Value::from_fn(width, |offset, size| self.word(at + offset, size))
+    pub fn slice(&self, at: u32, width: u32) -> Self {
+        Self::from_fn(width, |offset, size| self.word(at + offset, size))
     }
 
     /// Adds the low `width` bits of `word` at the top.
-    pub fn push(&mut self, word: Word, width: u32) {
+    pub fn push(&mut self, word: W, width: u32) {
         let (word, used) = (word.slice(0, width), self.width % MAX_NODE_BITS);
         match self.words.last_mut() {
             Some(last) if used != 0 => *last = last.below(word, used),
@@ -130,25 +137,27 @@ impl Value {
     }
 
     /// Adds `high` at the top.
-    pub fn append(&mut self, high: &Value) {
+    pub fn append(&mut self, high: &Self) {
         for (index, &word) in (0..).zip(&high.words) {
             self.push(word, (high.width - index * MAX_NODE_BITS).min(MAX_NODE_BITS));
         }
     }
 
     /// This with `part` in place of its bits from `at`.
-    pub fn with(&self, at: u32, part: &Value) -> Value {
+    pub fn with(&self, at: u32, part: &Self) -> Self {
         let (mut whole, end) = (self.slice(0, at), at + part.width);
         whole.append(part);
         whole.append(&self.slice(end, self.width.saturating_sub(end)));
         whole
     }
 
-    /// See [`Word::frozen`].
-    pub fn frozen(&self) -> Value {
-        Value { width: self.width, words: self.words.iter().map(|word| word.frozen()).collect() }
+    /// See [`Domain::frozen`].
+    pub fn frozen(&self) -> Self {
+        Self { width: self.width, words: self.words.iter().map(|word| word.frozen()).collect() }
     }
+}
 
+impl Value {
     /// Whether any bit is poison.
     pub fn has_poison(&self) -> bool {
         self.words.iter().any(|word| word.poison != 0)
@@ -170,17 +179,13 @@ impl Value {
 /// Hexadecimal, with `p` for a digit that holds poison and `?` for one that is not all defined.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("0x")?;
-        (0..self.width.div_ceil(4)).rev().try_for_each(|digit| match self.word(4 * digit, 4) {
-            Word { poison: 1.., .. } => f.write_str("p"),
-            Word { undefined: 1.., .. } => f.write_str("?"),
-            Word { bits, .. } => write!(f, "{bits:x}"),
-        })
+        fmt::Debug::fmt(self, f)
     }
 }
 
-impl fmt::Debug for Value {
+impl<W: Domain> fmt::Debug for Bits<W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        f.write_str("0x")?;
+        (0..self.width.div_ceil(4)).rev().try_for_each(|digit| f.write_char(self.word(4 * digit, 4).digit()))
     }
 }

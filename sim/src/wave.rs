@@ -1,8 +1,7 @@
 //! The state that code runs on.
 
-use crate::memory::{Memory, junk_for};
-use crate::value::{Value, Word, mask};
-use crate::{Fault, Place};
+use crate::value::{Bits, Word, mask};
+use crate::{Domain, Given, Memory, Place};
 use rustc_hash::FxHashMap;
 use tinsel_mir::Reg;
 use tinsel_tables::{Opcode, PhysKind, PhysReg, Tables};
@@ -26,18 +25,24 @@ pub enum Effect {
 /// Masks keep the chip's size, but the lanes past [`Wave::lanes`] are never active. Physical registers
 /// that have not been written hold junk from the seed, which counts as defined.
 #[derive(Clone, Debug)]
-pub struct Wave<'t> {
+pub struct Wave<'t, W: Domain = Word> {
     /// The memory.
-    pub memory: Memory,
+    pub memory: W::Memory,
     /// What has happened, in order.
     pub log: Vec<Effect>,
-    pub(crate) tables: &'t Tables,
+    /// Whether any lane has seen its number, another lane, or a mask as a word.
+    /// Until one has, each lane has done what it would have done alone.
+    pub mixes_lanes: bool,
+    /// The description.
+    pub tables: &'t Tables,
     pub(crate) seed: u64,
+    pub(crate) random: fastrand::Rng,
     lanes: u32,
-    random: fastrand::Rng,
-    virtual_regs: Vec<Vec<Value>>,
+    /// A bit for each lane that runs.
+    active: W,
+    virtual_regs: Vec<Vec<Bits<W>>>,
     /// By the smallest whole register, with a value for each lane.
-    physical: FxHashMap<PhysReg, Vec<Word>>,
+    physical: FxHashMap<PhysReg, Vec<W>>,
 }
 
 /// Some bits of a register that is made of no others.
@@ -50,20 +55,40 @@ struct Unit {
 impl<'t> Wave<'t> {
     /// A wave of 1 to 64 `lanes`, all active, in the state that the description starts with.
     pub fn new(tables: &'t Tables, lanes: u32, seed: u64) -> Wave<'t> {
+        Wave::with_memory(tables, lanes, seed, Memory::new(seed))
+    }
+
+    /// A bit for each lane that runs.
+    pub fn active(&self) -> u64 {
+        self.active.bits as u64
+    }
+
+    /// Says which lanes run, on a target that has a register for it.
+    pub fn set_active(&mut self, lanes: u64) {
+        self.set_active_lanes(u128::from(lanes).into());
+    }
+}
+
+impl<'t, W: Domain> Wave<'t, W> {
+    /// [`Wave::new`] in any domain.
+    pub fn with_memory(tables: &'t Tables, lanes: u32, seed: u64, memory: W::Memory) -> Self {
+        let lanes = lanes.clamp(1, 64);
         let mut wave = Wave {
-            memory: Memory::new(seed),
+            memory,
             log: Vec::new(),
+            mixes_lanes: false,
             tables,
             seed,
-            lanes: lanes.clamp(1, 64),
             random: fastrand::Rng::with_seed(seed),
+            lanes,
+            active: mask(lanes).into(),
             virtual_regs: Vec::new(),
             physical: FxHashMap::default(),
         };
         for &(register, number) in &tables.semantics.get().model.initial {
-            wave.set_physical(register, &[Value::signed(tables.register_bits(register), number)]);
+            wave.set_physical(register, &[Bits::signed(tables.register_bits(register), number)]);
         }
-        wave.set_active(u64::MAX);
+        wave.set_active_lanes(wave.active);
         wave
     }
 
@@ -72,42 +97,55 @@ impl<'t> Wave<'t> {
         self.lanes
     }
 
-    /// A bit for each lane that runs.
-    pub fn active(&self) -> u64 {
-        let register = self.tables.semantics.get().model.active_lanes;
-        (register.map_or(u128::MAX, |register| self.physical_in(register, 0).low().bits) & mask(self.lanes))
-            as u64
+    /// [`Wave::active`] in any domain.
+    pub fn active_lanes(&self) -> W {
+        self.active
     }
 
-    /// Says which lanes run, on a target that has a register for it.
-    pub fn set_active(&mut self, lanes: u64) {
+    /// [`Wave::set_active`] in any domain.
+    pub fn set_active_lanes(&mut self, lanes: W) {
         if let Some(register) = self.tables.semantics.get().model.active_lanes {
-            let value = Value::new(self.tables.register_bits(register), u128::from(lanes) & mask(self.lanes));
+            let value = Bits::new(self.tables.register_bits(register), lanes.slice(0, self.lanes));
             self.set_physical(register, &[value]);
         }
     }
 
-    pub(crate) fn undefined_word(&mut self) -> Word {
-        Word { bits: self.random.u128(..), undefined: u128::MAX, poison: 0 }
+    /// The register that says which lanes run, if `register` overlaps it.
+    fn as_active_lanes(&self, register: PhysReg) -> Option<PhysReg> {
+        self.tables.semantics.get().model.active_lanes.filter(|&active| self.tables.overlap(active, register))
+    }
+
+    /// Notes that code reads or writes `register`.
+    pub(crate) fn touch(&mut self, register: PhysReg) {
+        self.mixes_lanes |= self.as_active_lanes(register).is_some();
+    }
+
+    /// Puts `old` in the lanes of `values` that do not run.
+    pub(crate) fn keep_inactive(&self, values: &mut [Bits<W>], old: &[Bits<W>]) {
+        for ((value, old), lane) in values.iter_mut().zip(old).zip(0..) {
+            let runs = self.active.slice(lane, 1);
+            let merged = |at, size| W::select(runs, value.word(at, size), old.word(at, size));
+            *value = Bits::from_fn(value.width(), merged);
+        }
     }
 
     /// Undefined bits.
-    pub fn undefined(&mut self, width: u32) -> Value {
-        Value::from_fn(width, |_, _| self.undefined_word())
+    pub fn undefined(&mut self, width: u32) -> Bits<W> {
+        Bits::from_fn(width, |_, size| W::undefined(self, size))
     }
 
     /// `values` over and over, until each lane has one.
-    fn for_each_lane<'v>(&self, values: &'v [Value]) -> impl Iterator<Item = &'v Value> + use<'v> {
+    fn for_each_lane<'v>(&self, values: &'v [Bits<W>]) -> impl Iterator<Item = &'v Bits<W>> + use<'v, W> {
         values.iter().cycle().take(self.lanes as usize)
     }
 
     /// The value of `reg` in each lane, or none before it is written. A lane mask has one bit in each.
-    pub fn get(&self, reg: Reg) -> &[Value] {
+    pub fn get(&self, reg: Reg) -> &[Bits<W>] {
         self.virtual_regs.get(reg.index()).map_or(&[], Vec::as_slice)
     }
 
     /// Sets `reg` in all lanes, active or not. The values repeat, so one serves for all.
-    pub fn set(&mut self, reg: Reg, values: &[Value]) {
+    pub fn set(&mut self, reg: Reg, values: &[Bits<W>]) {
         if self.virtual_regs.len() <= reg.index() {
             self.virtual_regs.resize(reg.index() + 1, Vec::new());
         }
@@ -147,48 +185,44 @@ impl<'t> Wave<'t> {
         }
     }
 
-    fn unit_in(&self, register: PhysReg, lane: u32) -> Word {
-        let unwritten =
-            || junk_for((self.seed, register, if self.is_shared(register) { 0 } else { lane })).into();
+    fn unit_in(&self, register: PhysReg, lane: u32) -> W {
+        let unwritten = || {
+            let given = Given::Register(register, (!self.is_shared(register)).then_some(lane));
+            W::given(self, given, self.tables.register_bits(register).min(128))
+        };
         self.physical.get(&register).map_or_else(unwritten, |lanes| lanes[lane as usize])
     }
 
     /// The value of `register` in one lane.
-    pub(crate) fn physical_in(&self, register: PhysReg, lane: u32) -> Value {
-        let (mut units, mut value) = (Vec::new(), Value::default());
+    pub(crate) fn physical_in(&self, register: PhysReg, lane: u32) -> Bits<W> {
+        let (mut units, mut value) = (Vec::new(), Bits::default());
         self.units(register, &mut units);
         for Unit { register, at, width } in units {
-            value.append(&Value::new(width, self.unit_in(register, lane).slice(at, width)));
+            value.append(&Bits::new(width, self.unit_in(register, lane).slice(at, width)));
         }
         value
     }
 
     /// The value of `register` in each lane.
-    pub fn physical(&self, register: PhysReg) -> Vec<Value> {
+    pub fn physical(&self, register: PhysReg) -> Vec<Bits<W>> {
         (0..self.lanes).map(|lane| self.physical_in(register, lane)).collect()
     }
 
     /// Sets `register` in all lanes, active or not. The values repeat, so one serves for all.
-    pub fn set_physical(&mut self, register: PhysReg, values: &[Value]) {
+    pub fn set_physical(&mut self, register: PhysReg, values: &[Bits<W>]) {
         let (mut units, mut start) = (Vec::new(), 0);
         self.units(register, &mut units);
         for Unit { register, at, width } in units {
-            let merge = |(lane, value): (u32, &Value)| {
-                self.unit_in(register, lane)
-                    .map(|old| old & !(mask(width) << at))
-                    .below(value.word(start, width.min(128)), at)
+            let merge = |(lane, value): (u32, &Bits<W>)| {
+                let (old, end) = (self.unit_in(register, lane), (at + width).min(128));
+                old.slice(0, at).below(value.word(start, end - at), at).below(old.slice(end, 128 - end), end)
             };
             let lanes = (0..).zip(self.for_each_lane(values)).map(merge).collect();
             self.physical.insert(register, lanes);
             start += width;
         }
-    }
-
-    /// The one value that the lanes of `among` have. With none of them, that of lane 0.
-    pub(crate) fn agreed(values: &[Value], among: u64) -> Result<&Value, Fault> {
-        let mut lanes =
-            values.iter().zip(0..).filter(|(_, lane)| among >> lane & 1 != 0).map(|(value, _)| value);
-        let first = lanes.next().unwrap_or(&values[0]);
-        if lanes.all(|other| first.may_equal(other)) { Ok(first) } else { Err(Fault::NotUniform) }
+        if let Some(active) = self.as_active_lanes(register) {
+            self.active = self.physical_in(active, 0).word(0, self.lanes).settled();
+        }
     }
 }

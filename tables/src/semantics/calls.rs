@@ -67,6 +67,7 @@ impl<'t> Elaborator<'t> {
                 self.builder.program.takes_turns = true;
                 old
             }
+            Approximate if !self.keeps_errors => values[0].clone(),
             FloatInput => self.modelled(model.float_input, values, 0)?,
             FloatResult => self.modelled(model.float_result, values, 0)?,
             MemoryOf => self.modelled(model.memory_of, values, 1)?,
@@ -205,7 +206,7 @@ impl Builder {
         use Primitive::*;
         let count = match primitive {
             Fma => 3,
-            Fconvert | FconvertTowardZero | ToFloat | ToInteger => 1,
+            Fconvert | FconvertTowardZero | ToFloat | ToInteger | Approximate => 1,
             _ => values.len(),
         };
         let (width, mut inputs) = self.nodes_alike(&values[..count])?;
@@ -216,7 +217,7 @@ impl Builder {
             float_size(width)?;
         }
         match primitive {
-            Fma => inputs.push(self.number(&values[3])?),
+            Fma | Approximate => inputs.push(self.number(&values[count])?),
             ToFloat | ToInteger => inputs.push(self.condition(&values[2])?),
             _ => {}
         }

@@ -30,6 +30,7 @@ pub(super) struct Elaborator<'t> {
     pub builder: Builder,
     /// How many run-time choices the current term is within.
     pub choices: usize,
+    pub keeps_errors: bool,
     depth: usize,
     /// There until the instance's own instruction takes it.
     outermost: Option<Outermost<'t>>,
@@ -63,6 +64,26 @@ impl Semantics {
         subtarget: &Subtarget,
         instance: &Instance,
     ) -> Result<Program, Failure> {
+        self.elaborate(tables, subtarget, instance, false)
+    }
+
+    /// The same with each `approximate` left in, for a verifier to make those errors.
+    pub fn program_with_errors(
+        &self,
+        tables: &Tables,
+        subtarget: &Subtarget,
+        instance: &Instance,
+    ) -> Result<Program, Failure> {
+        self.elaborate(tables, subtarget, instance, true)
+    }
+
+    fn elaborate(
+        &self,
+        tables: &Tables,
+        subtarget: &Subtarget,
+        instance: &Instance,
+        keeps_errors: bool,
+    ) -> Result<Program, Failure> {
         let mut builder = Builder::default();
         let mut operand = |(index, shape): (usize, &Shape)| match shape {
             Shape::Value(ty) if index < instance.results => Value::Type(*ty),
@@ -89,6 +110,7 @@ impl Semantics {
             instance,
             builder,
             choices: 0,
+            keeps_errors,
             depth: 0,
             outermost,
         };
