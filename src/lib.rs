@@ -32,6 +32,7 @@ pub mod inspect;
 mod machine;
 mod options;
 mod rules;
+pub mod run;
 mod statistics;
 
 pub use compile::{Output, compile, compile_with};

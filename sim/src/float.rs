@@ -11,6 +11,7 @@ use rustc_apfloat::{Float, FloatConvert, Round, Status};
 use std::f64::consts::TAU;
 use tinsel_tables::semantics::Primitive;
 
+#[inline(always)]
 fn fraction_bits(width: u32) -> u32 {
     match width {
         16 => 10,
@@ -20,8 +21,9 @@ fn fraction_bits(width: u32) -> u32 {
 }
 
 /// The bits that every quiet NaN has.
+#[inline(always)]
 fn quiet_nan(width: u32) -> u128 {
-    mask(width - 1) & !mask(fraction_bits(width) - 1)
+    (1 << (width - 1)) - (1 << (fraction_bits(width) - 1))
 }
 
 fn convert<F: FloatConvert<T>, T: Float>(value: F, round: Round) -> T {
@@ -30,7 +32,7 @@ fn convert<F: FloatConvert<T>, T: Float>(value: F, round: Round) -> T {
 
 fn widen(bits: u128, width: u32) -> f64 {
     match width {
-        16 => f64::from_bits(convert::<_, Double>(Half::from_bits(bits), Round::TowardZero).to_bits() as u64),
+        16 => from_half(bits as u32).into(),
         32 => f32::from_bits(bits as u32).into(),
         _ => f64::from_bits(bits as u64),
     }
@@ -57,7 +59,7 @@ fn narrow_quad(value: Quad, width: u32, round: Round) -> Word {
 fn narrow(value: f64, width: u32) -> Word {
     match width {
         _ if value.is_nan() => any_nan(width),
-        16 => narrow_quad(quad(value), width, Round::NearestTiesToEven),
+        16 => u128::from(double_to_half(value)).into(),
         32 => u128::from((value as f32).to_bits()).into(),
         _ => u128::from(value.to_bits()).into(),
     }
@@ -67,6 +69,32 @@ fn narrow(value: f64, width: u32) -> Word {
 fn narrow_inexact(cut: rustc_apfloat::StatusAnd<Quad>, scale: i32, width: u32) -> Word {
     let odd = Quad::from_bits(cut.value.to_bits() | u128::from(cut.status.contains(Status::INEXACT)));
     narrow_quad(odd.scalbn(scale), width, Round::NearestTiesToEven)
+}
+
+fn exact_fma([a, b, c]: [f64; 3], scale: i32, width: u32) -> Word {
+    narrow_inexact(quad(a).mul_add_r(quad(b), quad(c), Round::TowardZero), scale, width)
+}
+
+/// What [`narrow`] makes the same of as [`exact_fma`] gives, where the host's arithmetic can tell.
+fn quick_fma([a, b, c]: [f64; 3], scale: i32, width: u32) -> Option<f64> {
+    let sum = a.mul_add(b, c);
+    if width == 64 {
+        // Scaling a normal number to another changes no digit.
+        let exponent = (sum.to_bits() >> 52 & 0x7ff) as i32;
+        let stays_normal = [exponent, exponent + scale].iter().all(|exponent| (2..0x7ff).contains(exponent));
+        let scaled = || f64::from_bits(sum.to_bits().wrapping_add_signed(i64::from(scale) << 52));
+        return if scale == 0 || sum.is_nan() || a == 0.0 && c == 0.0 {
+            Some(sum)
+        } else {
+            stays_normal.then(scaled)
+        };
+    }
+    // The product is exact, and so is what the sum loses. With that in its last bit, the sum rounds only once.
+    let (product, taken) = (a * b, sum - a * b);
+    let lost = (product - (sum - taken)) + (c - taken);
+    let cut = sum.to_bits() - u64::from(sum.is_finite() && lost != 0.0 && (lost < 0.0) != (sum < 0.0));
+    let odd = f64::from_bits(cut | u64::from(sum.is_finite() && lost != 0.0));
+    Some(odd * f64::from_bits(((1023 + scale.clamp(-600, 600)) as u64) << 52))
 }
 
 /// The sine of so many whole turns, plus so many quarters. It is exact at each quarter.
@@ -83,16 +111,60 @@ fn sine_of_turns(turns: f64, quarters: f64) -> f64 {
     }
 }
 
-/// One bit, in the order of `llvm.is.fpclass`.
-fn class(bits: u128, width: u32) -> u128 {
-    let (size, least_normal) = (bits & mask(width - 1), 1 << fraction_bits(width));
-    let infinity = mask(width - 1) & !mask(fraction_bits(width));
-    let rank = match size {
-        _ if size >= quiet_nan(width) => return 2,
-        _ if size > infinity => return 1,
-        _ => u32::from(size > 0) + u32::from(size >= least_normal) + u32::from(size == infinity),
-    };
-    1 << if size == bits { 6 + rank } else { 5 - rank }
+/// One bit, in the order of `llvm.is.fpclass`. `top` is the float, or the high word of a double, which
+/// `has_low_bits` if its other word is not 0.
+#[inline(always)]
+pub(crate) fn class(top: u32, has_low_bits: bool, width: u32) -> u32 {
+    let (sign, least_normal) = (1 << (width.min(32) - 1), 1 << (fraction_bits(width) % 32));
+    let (size, infinity) = (top & (sign - 1) | u32::from(has_low_bits), sign - least_normal);
+    let rank = u32::from(size > 0) + u32::from(size >= least_normal) + u32::from(size == infinity);
+    let number = if top & sign == 0 { 64 << rank } else { 32 >> rank };
+    if size > infinity { 1 + u32::from(size & least_normal >> 1 != 0) } else { number }
+}
+
+/// 1 for equal, 2 for greater, 4 for less and 8 for unordered.
+#[inline(always)]
+pub(crate) fn compare<F: PartialOrd>(a: F, b: F) -> u32 {
+    let ordered = u32::from(a == b) | u32::from(a > b) << 1 | u32::from(a < b) << 2;
+    if ordered == 0 { 8 } else { ordered }
+}
+
+/// The bits of `value`, with one NaN for all, so that no result depends on the host.
+#[inline(always)]
+pub(crate) fn from_single(value: f32) -> u32 {
+    if value.is_nan() { quiet_nan(32) as u32 } else { value.to_bits() }
+}
+
+/// See [`from_single`].
+#[inline(always)]
+pub(crate) fn from_double(value: f64) -> u64 {
+    if value.is_nan() { quiet_nan(64) as u64 } else { value.to_bits() }
+}
+
+#[inline(always)]
+pub(crate) fn from_half(bits: u32) -> f32 {
+    let size = bits & 0x7fff;
+    let normal = (size << 13) + if size >= 0x7c00 { 224 << 23 } else { 112 << 23 };
+    let denormal = (size as i32 as f32 / 16_777_216.0).to_bits();
+    f32::from_bits((bits & 0x8000) << 16 | if size < 0x400 { denormal } else { normal })
+}
+
+#[inline(always)]
+pub(crate) fn to_half(value: f32) -> u32 {
+    let size = value.abs().to_bits();
+    let normal = (size.wrapping_sub(112 << 23).wrapping_add(0xfff + (size >> 13 & 1)) >> 13).min(0x7c00);
+    // The last place of 0.5 is that of a denormal half, so the addition does the rounding.
+    let denormal = (value.abs() + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
+    let number = value.to_bits() >> 16 & 0x8000 | if size < 113 << 23 { denormal } else { normal };
+    if value.is_nan() { quiet_nan(16) as u32 } else { number }
+}
+
+/// A set last bit stands for what the first rounding loses, so this rounds only once.
+#[inline(always)]
+pub(crate) fn double_to_half(value: f64) -> u32 {
+    const LOST: u64 = (1 << 29) - 1;
+    let odd = value.to_bits() & !LOST | u64::from(value.to_bits() & LOST != 0) << 29;
+    to_half(f64::from_bits(odd) as f32)
 }
 
 /// A float primitive with a result of `size` bits, on inputs whose sizes are `widths`.
@@ -116,22 +188,24 @@ pub(crate) fn apply(primitive: Primitive, inputs: &[Word], widths: &[u32], size:
             }
         }
     }
-    let ([a, b, c], first) = (values, inputs[0].bits);
+    let ([a, b, _], first) = (values, inputs[0].bits);
     let is_signed = || inputs[1].bits != 0;
     let result = match primitive {
         Fma => {
             let scale = signed(inputs[3].bits, widths[3]).clamp(-5000, 5000) as i32;
-            match width {
-                32 if scale == 0 => narrow((a as f32).mul_add(b as f32, c as f32).into(), size),
-                64 if scale == 0 => narrow(a.mul_add(b, c), size),
-                _ => narrow_inexact(quad(a).mul_add_r(quad(b), quad(c), Round::TowardZero), scale, size),
-            }
+            quick_fma(values, scale, width)
+                .map_or_else(|| exact_fma(values, scale, width), |sum| narrow(sum, width))
         }
-        Fcompare => a.partial_cmp(&b).map_or(8, |order| [4, 1, 2][(order as i8 + 1) as usize]).into(),
-        Fclass => class(first, width).into(),
+        Fcompare => u128::from(compare(a, b)).into(),
+        Fclass if width == 64 => u128::from(class((first >> 32) as u32, first as u32 != 0, width)).into(),
+        Fclass => u128::from(class(first as u32, false, width)).into(),
         Fexponent if a == 0.0 || !a.is_finite() => 0.into(),
+        Fexponent if a.is_normal() => u128::from(a.to_bits() >> 52 & 0x7ff).wrapping_sub(1023).into(),
         Fexponent => (quad(a).ilogb() as u128).into(),
         FconvertTowardZero => narrow_quad(quad(a), size, Round::TowardZero),
+        ToFloat if width <= 32 => {
+            narrow(if is_signed() { signed(first, width) as i32 as f64 } else { first as u32 as f64 }, size)
+        }
         ToFloat if is_signed() => {
             narrow_inexact(Quad::from_i128_r(signed(first, width), Round::TowardZero), 0, size)
         }
@@ -171,5 +245,57 @@ fn on_doubles(primitive: Primitive, a: f64, b: f64) -> f64 {
         FcosTurns => sine_of_turns(a, 1.0),
         Fconvert => a,
         _ => unreachable!("`{}` is no float primitive", primitive.name()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A float whose digits often end early, so that sums and conversions meet ties.
+    fn any(random: &mut fastrand::Rng, width: u32) -> f64 {
+        widen((random.u128(..) << random.u32(..width) | random.u128(..2)) & mask(width), width)
+    }
+
+    #[test]
+    fn every_half_converts_and_classifies_as_in_software() {
+        for bits in 0..=0xffff {
+            let (half, value) = (Half::from_bits(bits), widen(bits, 16));
+            assert_eq!(
+                narrow(value, 64),
+                narrow_quad(convert(half, Round::TowardZero), 64, Round::TowardZero)
+            );
+            let kinds = [half.is_zero(), half.is_denormal(), half.is_normal(), half.is_infinite()];
+            let expected = match kinds.iter().position(|&is_it| is_it) {
+                None => 2 - u32::from(half.is_signaling()),
+                Some(rank) if half.is_negative() => 32 >> rank,
+                Some(rank) => 64 << rank,
+            };
+            assert_eq!(class(bits as u32, false, 16), expected, "{bits:#x}");
+            let tie = (value + widen((bits + 1) & 0xffff, 16).clamp(-65536.0, 65536.0)) / 2.0;
+            for near in [value, tie, tie.next_up(), tie.next_down(), value * 1e300, value * 1e-300] {
+                assert_eq!(
+                    narrow(near, 16),
+                    narrow_quad(quad(near), 16, Round::NearestTiesToEven),
+                    "{near:e}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn quick_multiply_adds_are_exact() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for width in [16, 32, 64].repeat(30_000) {
+            let mut values = [(); 3].map(|()| any(&mut random, width));
+            if random.bool() {
+                let near = values[0] * values[1] * f64::from(random.i32(-4..4)).powi(random.i32(-12..12));
+                values[2] = widen(narrow(near, width).bits, width);
+            }
+            let scale = random.i32(-4096..4096) / (1 << random.u32(..14));
+            if let Some(sum) = quick_fma(values, scale, width) {
+                assert_eq!(narrow(sum, width), exact_fma(values, scale, width), "{values:?} {scale} {width}");
+            }
+        }
     }
 }

@@ -9,6 +9,7 @@ mod evaluate;
 mod float;
 mod integer;
 mod interpret;
+pub mod machine;
 mod memory;
 mod operands;
 mod value;

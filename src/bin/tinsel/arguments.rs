@@ -18,6 +18,8 @@ pub enum Command {
     },
     /// Run both sides of each rule on edge and random values.
     Verify(Verify),
+    /// Run a kernel of an HSA code object in the simulator.
+    Run(crate::run::Run),
     /// Show which rules the instruction on one line meets, and why others do not match.
     Explain(crate::inspect::Explain),
     /// Count how often each rule fires on some inputs.

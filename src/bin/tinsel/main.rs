@@ -5,6 +5,7 @@ mod compile;
 mod editor;
 mod inspect;
 mod rules;
+mod run;
 
 use arguments::Command;
 use std::io::{self, Write};
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         Command::Compile(arguments) => compile::run(*arguments),
         Command::Check { file } => rules::check(&file),
         Command::Verify(arguments) => rules::verify(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
         Command::Explain(arguments) => inspect::explain(&arguments),
         Command::Coverage(arguments) => inspect::coverage(&arguments),
         Command::Legality(arguments) => inspect::legality(&arguments),
