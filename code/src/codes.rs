@@ -1,7 +1,7 @@
 //! What the numbers in a field mean for one kind of operand.
 
-use crate::phrase::{Named, Subject};
-use crate::{Codec, Operand};
+use crate::phrase::Subject;
+use crate::{Codec, Operand, ones};
 use std::fmt::Write;
 use std::sync::Arc;
 use tinsel_tables::encoding::{CodeMeaning, CodingId, Constants, ConstantsId};
@@ -11,7 +11,7 @@ pub(crate) type Key = (CodingId, OperandKind, Option<ConstantsId>);
 
 /// The registers and constants that an operand can be, with their codes.
 #[derive(Debug, Default)]
-pub struct Codes<'t> {
+pub(crate) struct Codes<'t> {
     runs: Vec<Runs<'t>>,
     named: Vec<(u32, PhysReg, &'t str)>,
     /// With the text of those that are floats.
@@ -75,8 +75,7 @@ impl<'t> Codec<'t> {
         let (class, is_per_lane) = (&tables[class], tables[bank].is_per_lane());
         let reading = constants.map(|id| &self.encodings[id]);
         let mut codes = Codes { reading, width: ty.bits(), ..Codes::default() };
-        let itself = self.names.get("value").map(|&name| Named { name, index: 0, width: ty.bits() });
-        let subject = Subject { codec: self, number: 0, operands: itself.as_slice(), values: &[] };
+        let subject = Subject { codec: self, number: 0, operands: &[], values: &[] };
         for code in self.encodings[coding].iter().filter(|code| subject.holds(&code.conditions)) {
             let first = code.item.first;
             match code.item.meaning {
@@ -120,30 +119,29 @@ impl<'t> Codec<'t> {
 }
 
 impl Codes<'_> {
-    /// Each register, tuple and constant that has a code, by kind.
-    pub fn choices(&self) -> Vec<Vec<Operand>> {
-        let runs = self.runs.iter().map(|runs| {
-            let codes = runs.first..runs.first + u32::from(runs.limit);
-            codes.filter_map(|code| runs.register(code)).map(Operand::Register).collect()
-        });
-        let named = self.named.iter().map(|&(_, register, _)| Operand::Register(register)).collect();
-        let constants = self.constants.iter().map(|&(_, value, _)| Operand::Number(value)).collect();
-        runs.chain([named, constants]).filter(|kind: &Vec<_>| !kind.is_empty()).collect()
-    }
-
     /// What the operand sees of a literal, if it can be one.
-    pub fn literal_value(&self, literal: u32) -> Option<i64> {
+    fn literal_value(&self, literal: u32) -> Option<i64> {
         let extended = match self.reading {
+            // A negative number may come with its sign extended.
+            _ if self.width == 16 => {
+                Some(i64::from(literal as u16)).filter(|_| matches!(literal >> 16, 0 | 0xffff))?
+            }
             Some(reading) if reading.signed => i64::from(literal as i32),
             _ => literal.into(),
         };
         self.literal.map(|_| extended << self.reading.map_or(0, |reading| reading.literal_shift))
     }
 
+    /// How much of the literal the operand reads.
+    pub(crate) fn literal_bits(&self) -> u8 {
+        if self.width == 16 { 16 } else { 32 }
+    }
+
     /// The literal that gives `value`.
     fn literal_for(&self, value: i64) -> Option<u32> {
         let literal = (value >> self.reading.map_or(0, |reading| reading.literal_shift)) as u32;
-        same_bits(self.literal_value(literal)?, value, self.width.max(32)).then_some(literal)
+        let literal = literal & ones(self.literal_bits()) as u32;
+        same_bits(self.literal_value(literal)?, value, self.width).then_some(literal)
     }
 
     fn constant(&self, value: i64) -> Option<&(u32, i64, Option<&str>)> {
@@ -183,7 +181,7 @@ impl Codes<'_> {
                 return match (self.constant(value), self.literal_for(value)) {
                     (Some((_, _, Some(text))), _) => out.write_str(text),
                     (Some((_, value, None)), _) => write!(out, "{value}"),
-                    (None, Some(literal)) if self.width == 16 => write!(out, "{:#x}", literal as u16),
+
                     (None, literal) => write!(out, "{:#x}", literal.ok_or(std::fmt::Error)?),
                 };
             }

@@ -1,7 +1,7 @@
 //! From bytes to instructions.
 
 use crate::form::Form;
-use crate::{Codec, FormatId, Inst, Operand, Packet, ones};
+use crate::{Codec, Inst, Operand, Packet, ones};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tinsel_tables::Opcode;
@@ -45,13 +45,15 @@ impl<'t> Codec<'t> {
         let mut forms: SmallVec<[_; 8]> = matching.map(|&(opcode, at)| (opcode, at)).collect();
         forms.sort_unstable();
         let forms = || forms.iter().map(|&(opcode, at)| &self.forms(opcode)[usize::from(at)]);
-        let packet = forms().filter(|form| !self.is_partner(form.format)).find_map(|form| {
+        let packet = forms().filter(|form| !self.encodings[form.format].is_partner).find_map(|form| {
             let (first, size) = self.read(form, word)?;
-            let Some(partner) = self.encodings[form.format].partner else {
+            let partners = &self.encodings[form.format].partners;
+            if partners.is_empty() {
                 return Some(Packet { first, second: None, bytes: size });
-            };
-            let (second, other) =
-                forms().filter(|form| form.format == partner).find_map(|form| self.read(form, word))?;
+            }
+            let (second, other) = forms()
+                .filter(|form| partners.contains(&form.format))
+                .find_map(|form| self.read(form, word))?;
             Some(Packet { first, second: Some(second), bytes: size.max(other) })
         });
         match packet {
@@ -59,10 +61,6 @@ impl<'t> Codec<'t> {
             Some(_) => Err(DecodeError::Truncated),
             None => Err(self.unknown(word, bytes)),
         }
-    }
-
-    pub(crate) fn is_partner(&self, format: FormatId) -> bool {
-        self.encodings.formats.iter().any(|other| other.partner == Some(format))
     }
 
     fn index_forms(&self) -> Index {
@@ -81,11 +79,18 @@ impl<'t> Codec<'t> {
         let (mut operands, mut bytes) = (SmallVec::<[Operand; 8]>::new(), form.bytes);
         for slot in &form.slots {
             let (code, same) = (slot.gather(word), slot.same_as.map(|index| operands[usize::from(index)]));
+            // Pieces that hold the same bits must agree.
+            if slot
+                .pieces
+                .iter()
+                .map(|piece| piece.scatter(code))
+                .any(|(bits, covered)| word & covered != bits)
+            {
+                return None;
+            }
             let operand = match (&slot.codes, same) {
                 (None, Some(same)) => same,
-                (None, None) => {
-                    Operand::Number(Some(code).filter(|code| (slot.min..=slot.max).contains(code))?)
-                }
+                (None, None) => Operand::Number(Some(code).filter(|code| slot.allows(*code))?),
                 (Some(codes), _) => {
                     let (operand, is_literal) = codes.decode(code as u32, literal)?;
                     if let Some(field) = form.literal.filter(|_| is_literal) {

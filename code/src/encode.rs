@@ -58,7 +58,7 @@ impl Slot<'_> {
     fn number_code(&self, value: i64) -> Option<i64> {
         let is_bits = self.min < 0 && self.max.checked_add(1) == self.min.checked_mul(-2);
         let is_cut = is_bits && !self.pieces.iter().any(|piece| piece.signed);
-        (self.min..=self.max).contains(&value).then_some(if is_cut { value & self.max } else { value })
+        self.allows(value).then_some(if is_cut { value & self.max } else { value })
     }
 }
 
@@ -74,7 +74,8 @@ impl<'t> Codec<'t> {
     }
 
     pub(crate) fn is_alone(&self, form: &Form) -> bool {
-        self.encodings[form.format].partner.is_none() && !self.is_partner(form.format)
+        let format = &self.encodings[form.format];
+        format.partners.is_empty() && !format.is_partner
     }
 
     pub(crate) fn choose_pair(
@@ -82,9 +83,10 @@ impl<'t> Codec<'t> {
         first: &Inst,
         second: &Inst,
     ) -> Result<([&Form<'t>; 2], Word), EncodeError> {
-        let (leader, mut word) = self.choose(first, |form| self.encodings[form.format].partner.is_some())?;
+        let (leader, mut word) =
+            self.choose(first, |form| !self.encodings[form.format].partners.is_empty())?;
         let (partner, other) =
-            self.choose(second, |form| self.encodings[leader.format].partner == Some(form.format))?;
+            self.choose(second, |form| self.encodings[leader.format].partners.contains(&form.format))?;
         let name = |inst: &Inst| self.tables[inst.opcode].name.clone();
         word.put(other.bits, other.set).ok_or_else(|| EncodeError::Pair(name(first), name(second)))?;
         Ok(([leader, partner], Word { bytes: word.bytes.max(other.bytes), ..word }))
@@ -99,7 +101,7 @@ impl<'t> Codec<'t> {
         let own = self.tables.signature(inst.opcode).operands.len();
         let is_asked_for = |form: &Form| match inst.format {
             Some(format) => form.format == format,
-            None => form.slots[own..].iter().all(|extra| extra.same_as.is_some()),
+            None => form.slots.len() == own || form.slots[own..].iter().any(|extra| extra.same_as.is_some()),
         };
         let (mut best, mut furthest) = (None::<(&Form, Word)>, None);
         for form in self.forms(inst.opcode).iter().filter(|form| is_asked_for(form)) {
@@ -121,7 +123,10 @@ impl<'t> Codec<'t> {
             return Err(Refusal::Count(count));
         }
         let mut word = Word { bits: form.fixed, set: form.mask, filler: form.filler, bytes: form.bytes };
-        for (index, (slot, &operand)) in form.slots.iter().zip(&inst.operands).enumerate() {
+        for (index, slot) in form.slots.iter().enumerate() {
+            let repeated =
+                || slot.same_as.map_or(Operand::Number(0), |other| inst.operands[usize::from(other)]);
+            let operand = inst.operands.get(index).copied().unwrap_or_else(repeated);
             let is_same = slot.same_as.is_none_or(|other| inst.operands[usize::from(other)] == operand);
             let is_placed = slot.same_as.is_some() && slot.pieces.is_empty()
                 || place(form, slot, operand, &mut word).is_some();
@@ -162,7 +167,7 @@ fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<
             let coded = codes.encode(operand)?;
             if let Some(literal) = coded.literal {
                 let field = form.literal?;
-                word.put(u128::from(literal) << field.at, ones(field.bits) << field.at)?;
+                word.put(u128::from(literal) << field.at, ones(codes.literal_bits()) << field.at)?;
                 word.bytes = word.bytes.max(usize::from(field.at + field.bits) / 8);
             }
             coded.code.into()
@@ -171,8 +176,8 @@ fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<
         (None, Operand::Register(_)) => return None,
     };
     for piece in &slot.pieces {
-        let part = (if piece.inverted { !code } else { code } >> piece.from) as u128;
-        word.put(part << piece.at, ones(piece.bits) << piece.at)?;
+        let (bits, covered) = piece.scatter(code);
+        word.put(bits, covered)?;
     }
     // Whatever the pieces have no room for shows in what comes back.
     (slot.gather(word.bits) == code).then_some(())

@@ -41,6 +41,7 @@ pub(crate) struct Slot<'t> {
     pub default: Option<i64>,
     pub min: i64,
     pub max: i64,
+    pub unknown_bits: i64,
 }
 
 /// Some bits of an operand's code, from bit `from`.
@@ -67,7 +68,19 @@ pub enum Misfit<'t> {
     WrongKind(&'t str, &'t str),
 }
 
+impl Piece {
+    /// Its part of `code` where it goes in an instruction, and the bits that it covers there.
+    pub fn scatter(self, code: i64) -> (u128, u128) {
+        let covered = ones(self.bits) << self.at;
+        (((if self.inverted { !code } else { code } >> self.from) as u128) << self.at & covered, covered)
+    }
+}
+
 impl Slot<'_> {
+    pub fn allows(&self, number: i64) -> bool {
+        (self.min..=self.max).contains(&number) && number & self.unknown_bits == 0
+    }
+
     /// The code that `word` holds.
     pub fn gather(&self, word: u128) -> i64 {
         self.pieces.iter().fold(self.default.unwrap_or(0), |code, piece| {
@@ -80,16 +93,6 @@ impl Slot<'_> {
 }
 
 impl<'t> Form<'t> {
-    /// The instruction's number.
-    pub fn number(&self) -> u32 {
-        self.row.number
-    }
-
-    /// What the operand at `index` can be, if it is a register that has a field.
-    pub fn codes(&self, index: usize) -> Option<&Codes<'t>> {
-        self.slots.get(index)?.codes.as_deref()
-    }
-
     /// The bits that every instance has, and their values.
     pub fn pattern(&self) -> (u128, u128) {
         (self.mask, self.fixed)
@@ -122,7 +125,14 @@ impl<'t> Codec<'t> {
                 OperandKind::Immediate { min, max } => (min, max),
                 _ => (i64::MIN, i64::MAX),
             };
-            Slot { min, max, default: traits.default, same_as: operand.tied_to, ..Slot::default() }
+            Slot {
+                min,
+                max,
+                default: traits.default,
+                unknown_bits: traits.unknown_bits,
+                same_as: operand.tied_to,
+                ..Slot::default()
+            }
         });
         // An extra that the instruction has as an operand of its own repeats that.
         let extras = format.extras.iter().map(|&(name, min, max)| {

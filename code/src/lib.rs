@@ -11,12 +11,12 @@ mod form;
 mod phrase;
 mod print;
 
-pub use codes::Codes;
 pub use decode::DecodeError;
 pub use encode::EncodeError;
 pub use form::{Form, Misfit};
 pub use tinsel_tables::encoding::FormatId;
 
+use codes::Codes;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -38,7 +38,7 @@ pub enum Operand {
 pub struct Inst {
     /// What it does.
     pub opcode: Opcode,
-    /// Its format. Without one, it takes the shortest that adds no operands.
+    /// Its format. Without one, it takes the shortest that adds no operands, or some that it has already.
     pub format: Option<FormatId>,
     /// The operands of its signature, and then those that its format adds.
     pub operands: SmallVec<[Operand; 8]>,
@@ -108,10 +108,21 @@ impl<'t> Codec<'t> {
     /// be registers are inputs of the program, and other numbers are known to it.
     pub fn instance(&self, inst: &Inst) -> Instance {
         let signature = self.tables.signature(inst.opcode);
+        let repeats = |index: usize, value: i64| {
+            let list =
+                &self.encodings.operand_lists[usize::from(self.encodings.operands_of[inst.opcode.index()]?)];
+            let constants = &self.encodings[list.get(index)?.constants?];
+            let is_free = self.tables.target.free_immediates.contains(&value)
+                || constants.floats.iter().any(|float| float.0 == value);
+            is_free.then_some(constants.repeats)
+        };
         let shape = |(index, operand): (usize, &Operand)| match (
             signature.operands.get(index).map(|info| info.kind),
             *operand,
         ) {
+            (_, Operand::Number(value)) if let Some(bits @ 1..) = repeats(index, value) => {
+                Shape::Value(Ty::scalar(bits.into()))
+            }
             (Some(OperandKind::Register { ty, .. }), _) => {
                 Shape::Value(Ty::scalar(self.tables.operand_bits(ty)))
             }

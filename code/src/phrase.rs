@@ -2,6 +2,7 @@
 
 use crate::{Codec, Operand};
 use smallvec::SmallVec;
+use tinsel_tables::PhysKind;
 use tinsel_tables::encoding::{NameId, Phrase, PhraseId};
 
 /// An operand that formats can name.
@@ -53,6 +54,12 @@ impl Subject<'_, '_> {
             Phrase::IsPerLane(name) => match self.value(*name) {
                 Some(Operand::Register(register)) => {
                     tables.bank_of(register).is_some_and(|bank| tables[bank].is_per_lane()).into()
+                }
+                _ => 0,
+            },
+            Phrase::IsHigh(name) => match self.value(*name) {
+                Some(Operand::Register(register)) => {
+                    matches!(register.kind(), PhysKind::Half { high: true, .. }).into()
                 }
                 _ => 0,
             },

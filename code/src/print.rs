@@ -50,7 +50,7 @@ impl<'t> Codec<'t> {
                 let slot = &form.slots[index];
                 let codes =
                     slot.codes.as_ref().or_else(|| form.slots[usize::from(slot.same_as?)].codes.as_ref());
-                match (codes, subject.values[index]) {
+                match (codes, subject.values.get(index).copied().unwrap_or(Operand::Number(0))) {
                     (Some(codes), operand) => codes.print(operand, out),
                     (None, Operand::Number(value)) => write!(out, "{value}"),
                     (None, Operand::Register(_)) => Err(fmt::Error),

@@ -74,6 +74,8 @@ pub struct Encodings {
 pub struct OperandTraits {
     /// Its value where a format has no room for it.
     pub default: Option<i64>,
+    /// The bits that must be clear in it.
+    pub unknown_bits: i64,
     /// How it reads constants.
     pub constants: Option<ConstantsId>,
 }
@@ -87,6 +89,8 @@ pub struct Constants {
     pub literal_shift: u8,
     /// Whether a literal is extended with its sign.
     pub signed: bool,
+    /// If it is not 0, semantics gets a constant that is no literal in this many bits, and not in the operand's size.
+    pub repeats: u8,
 }
 
 /// Something that applies only where each of some conditions has the given truth.
@@ -142,8 +146,10 @@ pub struct Format {
     pub requires: PhraseId,
     /// The assembly.
     pub syntax: PhraseId,
-    /// The format of a second instruction that shares the same bytes.
-    pub partner: Option<FormatId>,
+    /// The formats of a second instruction that shares the same bytes.
+    pub partners: Vec<FormatId>,
+    /// Whether it is among the `partners` of another.
+    pub is_partner: bool,
 }
 
 /// Some bits of a [`Format`].
@@ -220,6 +226,8 @@ pub enum Phrase {
     IsRegister(NameId),
     /// Whether the operand is a register of a per-lane bank.
     IsPerLane(NameId),
+    /// Whether the operand is the high half of a register.
+    IsHigh(NameId),
     /// The instruction's number.
     Number,
     /// The instruction's mnemonic.

@@ -55,7 +55,10 @@ impl<'a> Compiler<'a> {
         let (columns, places) = self.each("Opcodes", Self::columns)?.into_iter().flatten().unzip();
         let (operands_of, operand_lists) = self.operand_lists()?;
         let (phrases, names) = std::mem::take(&mut self.phrases).finish();
-        let (formats, codings, constants, numberings) = (formats?, codings?, constants?, numberings?);
+        let (mut formats, codings, constants, numberings) = (formats?, codings?, constants?, numberings?);
+        for partner in formats.iter().flat_map(|format| format.partners.clone()).collect::<Vec<_>>() {
+            formats[usize::from(partner.0)].is_partner = true;
+        }
         Ok((
             Encodings {
                 formats,
@@ -88,6 +91,10 @@ impl<'a> Compiler<'a> {
 
     fn id(&self, term: &Term, class: &str) -> Fallible<u16> {
         Ok(self.ids[&self.d.record(term, class)?])
+    }
+
+    fn formats(&self, record: &Record, field: &str) -> Fallible<Vec<FormatId>> {
+        self.d.list(record, field)?.iter().map(|term| self.id(term, "Format").map(FormatId)).collect()
     }
 
     fn optional_id(&self, record: &Record, field: &str, class: &str) -> Fallible<Option<u16>> {
@@ -165,7 +172,8 @@ impl<'a> Compiler<'a> {
             suits: self.phrase(d.field(record, "suits")?, Use::Layout)?,
             requires: self.phrase(d.field(record, "requires")?, Use::Number)?,
             syntax: self.phrase(d.field(record, "syntax")?, Use::Text)?,
-            partner: self.optional_id(record, "partner", "Format")?.map(FormatId),
+            partners: self.formats(record, "partners")?,
+            is_partner: false,
         })
     }
 
@@ -253,13 +261,14 @@ impl<'a> Compiler<'a> {
                 .pairs(record, "floats", "the bits of a float and its text", |term| self.d.int(term))?,
             literal_shift: self.d.number(record, "literal_shift", 0..=32)? as u8,
             signed: self.d.flag(record, "signed")?,
+            repeats: self.d.number(record, "repeats", 0..=64)? as u8,
         })
     }
 
     fn columns(&mut self, record: &Record) -> Fallible<Vec<(Column, Vec<Span>)>> {
         let d = self.d;
-        let formats = d.list(record, "formats")?.iter().map(|term| self.id(term, "Format").map(FormatId));
-        let (formats, respelled) = (formats.collect::<Fallible<Vec<_>>>()?, self.respelled(record)?);
+
+        let (formats, respelled) = (self.formats(record, "formats")?, self.respelled(record)?);
         let empty = |term| {
             let numbering = NumberingId(self.id(term, "Numbering")?);
             Ok((
@@ -289,10 +298,12 @@ impl<'a> Compiler<'a> {
         let opcode = self.r.opcode(d, instruction)?;
         for (cell, (column, places)) in cells.iter().zip(columns) {
             let (number, mnemonic) = match cell.kind() {
-                Kind::Wildcard => continue,
                 Kind::List(both) if both.len() == 2 => (&both[0], Some(d.text(&both[1])?.to_string())),
                 _ => (cell, None),
             };
+            if matches!(number.kind(), Kind::Wildcard) {
+                continue;
+            }
             let Ok(number) = d.int(number)?.try_into() else {
                 return d.expected("a number of 32 bits", number);
             };
@@ -308,7 +319,15 @@ impl<'a> Compiler<'a> {
         let traits = |operand: &crate::instructions::Operand| {
             let constants = operand.record.map(|kind| self.optional_id(&d[kind], "constants", "Constants"));
             let default = operand.default.as_ref().map(|default| d.int(default)).transpose()?;
-            Ok(OperandTraits { default, constants: constants.transpose()?.flatten().map(ConstantsId) })
+            let known_bits = operand
+                .record
+                .and_then(|kind| d[kind].field("known_bits"))
+                .map_or(Ok(-1), |bits| d.int(bits))?;
+            Ok(OperandTraits {
+                default,
+                unknown_bits: !known_bits,
+                constants: constants.transpose()?.flatten().map(ConstantsId),
+            })
         };
         let mut of = Vec::new();
         for info in &self.r.instructions {

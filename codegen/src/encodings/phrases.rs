@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use tinsel_tables::encoding::{NameId, Phrase, PhraseId};
 use tinsel_tables::{BinaryOp, Builtin, Export};
 
-const FUNCTIONS: [&str; 8] =
-    ["has", "width", "is_register", "is_per_lane", "number", "mnemonic", "hex", "separated"];
+const FUNCTIONS: [&str; 9] =
+    ["has", "width", "is_register", "is_per_lane", "is_high", "number", "mnemonic", "hex", "separated"];
 
 /// How many values a phrase may hold, counting those of a `let` at each use, and how deep it may be.
 const MAX_SIZE: usize = 20_000;
@@ -175,9 +175,10 @@ impl Lowering<'_> {
         Ok(match (name, arguments, used) {
             ("has", [operand], _) => Phrase::Has(self.phrases.name(d, operand)?),
             ("width", [operand], _) => Phrase::Width(self.phrases.name(d, operand)?),
-            ("is_register" | "is_per_lane", _, Use::Layout) => return self.not_in_layout(term),
+            ("is_register" | "is_per_lane" | "is_high", _, Use::Layout) => return self.not_in_layout(term),
             ("is_register", [operand], _) => Phrase::IsRegister(self.phrases.name(d, operand)?),
             ("is_per_lane", [operand], _) => Phrase::IsPerLane(self.phrases.name(d, operand)?),
+            ("is_high", [operand], _) => Phrase::IsHigh(self.phrases.name(d, operand)?),
             ("number", [], _) => Phrase::Number,
             ("mnemonic", [], Use::Text) => Phrase::Mnemonic,
             ("hex", [x], Use::Text) => Phrase::Hex(self.lower(x, Use::Number)?),

@@ -7,18 +7,7 @@ use tinsel_tables::semantics::{Instance, Shape};
 use tinsel_tables::{InstFlags, Opcode, OpcodeKind, OperandKind, Traits, Ty};
 
 /// The beginnings of the names of the target instructions that may lack semantics.
-const OPAQUE: [&str; 10] = [
-    "IMAGE_",
-    "V_PERMLANE",
-    "V_MOV_B32_dpp",
-    "DS_PERMUTE",
-    "DS_SWIZZLE",
-    "SI_CALL",
-    "SI_TCRETURN",
-    "SI_PC_ADD",
-    "S_GETPC",
-    "S_TRAP",
-];
+const OPAQUE: [&str; 4] = ["IMAGE_", "SI_CALL", "SI_TCRETURN", "SI_PC_ADD"];
 
 fn is_opaque(opcode: Opcode) -> bool {
     TABLES.semantics.get().meanings[opcode.index()].is_opaque()
@@ -54,7 +43,9 @@ fn target_instructions_are_total() {
                 let outcome = interpreter.step(&function, inst, &mut wave);
                 let mut results =
                     function.results(inst).iter().flat_map(|result| wave.get(result.reg().unwrap()));
-                if outcome.is_err() != (name == "SI_MASKED_UNREACHABLE") || results.any(Value::has_poison) {
+                if outcome.is_err() != matches!(name.as_str(), "SI_MASKED_UNREACHABLE" | "S_CODE_END")
+                    || results.any(Value::has_poison)
+                {
                     wrong.push(format!("{}: {outcome:?}", instance.text));
                 }
             }

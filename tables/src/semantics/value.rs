@@ -281,6 +281,7 @@ impl Builder {
         let bits = match (&a, op, &b) {
             (Value::Int(a), _, Value::Int(b)) if compares => self.constant(op.apply(*a, *b), 1),
             (Value::Int(a), _, Value::Int(b)) => return Ok(Value::Int(op.apply(*a, *b))),
+            (Value::List(a), Add, Value::List(b)) => return Ok(Value::List([&a[..], b].concat())),
             (Value::Type(a), Eq | Ne, Value::Type(b)) => self.constant(op.apply(a.raw(), b.raw()), 1),
             (_, Shl | Shr, _) => {
                 let (x, amount) = (a.bits()?, self.number(&b)?);
