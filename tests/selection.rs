@@ -54,6 +54,16 @@ const BRANCH: &str = "
 
 const JOIN: &str = "G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.end.cf), %others(MASK)";
 
+/// A call of `%callee`, whose result is compared before the call's frame is left.
+const CALL: &str = "
+    ADJCALLSTACKUP 0, 0, implicit-def $scc
+    $vgpr0 = COPY %lane(s32)
+    $sgpr30_sgpr31 = G_SI_CALL %callee(p0), 0, csr_amdgpu, implicit $vgpr0, implicit-def $vgpr0
+    %given:_(s32) = COPY $vgpr0
+    %same:_(s1) = G_ICMP intpred(eq), %given(s32), %lane
+    ADJCALLSTACKDOWN 0, 0, implicit-def $scc
+    %result:_(s32) = G_ZEXT %same(s1)";
+
 struct Case {
     why: &'static str,
     chips: &'static [&'static str],
@@ -172,12 +182,38 @@ const CASES: &[Case] = &[
             %result:_(s32) = G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.image.load.1d), 1, %lane(s32), %descriptor(<8 x s32>), 0, 0 :: (dereferenceable load (s32), addrspace 8)"],
         expect: &["V_READFIRSTLANE_B32", "S_AND_SAVEEXEC_B32", "IMAGE_LOAD", "SI_WATERFALL_LOOP"],
     },
+    Case {
+        why: "a callee that all lanes share is called once",
+        chips: &CHIPS,
+        body: &["%callee:_(p0) = COPY $sgpr4_sgpr5", CALL],
+        expect: &["$sgpr30_sgpr31 = SI_CALL csr_amdgpu", "!SI_WATERFALL_LOOP"],
+    },
+    Case {
+        why: "lanes that have different callees take turns",
+        chips: &CHIPS,
+        body: &["%callee:_(p0) = COPY $vgpr4_vgpr5", CALL],
+        expect: &["V_READFIRSTLANE_B32 sub1", "SI_CALL", "SI_WATERFALL_LOOP"],
+    },
+    Case {
+        why: "a trap is one instruction",
+        chips: &["gfx942", "gfx1201"],
+        body: &["G_TRAP\n%result:_(s32) = COPY %lane"],
+        expect: &["S_TRAP 2"],
+    },
+    Case {
+        why: "RDNA3 may pass over that instruction",
+        chips: &["gfx1100"],
+        body: &["G_TRAP\n%result:_(s32) = COPY %lane"],
+        expect: &["SIMULATED_TRAP", "SI_MASKED_UNREACHABLE", "!S_TRAP"],
+    },
 ];
 
 fn input(body: &[&str], chip: &str) -> String {
     let wave = if ["gfx1100", "gfx1201"].contains(&chip) { "32" } else { "64" };
     let text = [&[INPUTS], body, &[OUTPUT]].concat().join("\n");
-    mir(&text.replace("MASK", "sWAVE").replace("WAVE", wave))
+    let text = mir(&text.replace("MASK", "sWAVE").replace("WAVE", wave));
+    let frame = "machineFunctionInfo: { stackPtrOffsetReg: '$sgpr32', frameOffsetReg: '$sgpr33' }\nbody:";
+    if body.contains(&CALL) { text.replace("body:", frame) } else { text }
 }
 
 fn selected_cases() -> impl Iterator<Item = (&'static Case, &'static str, String)> {
@@ -202,6 +238,17 @@ fn each_case_selects_what_it_must() {
         }
     }
     assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn a_loop_over_callees_repeats_the_arguments_and_results_and_nothing_else() {
+    let text = input(&["%callee:_(p0) = COPY $vgpr4_vgpr5", CALL], "gfx942");
+    let selected = compile(&text, &options("gfx942")).mir();
+    let round = selected.split("  bb.").find(|block| block.contains("SI_CALL")).unwrap();
+    let code: Vec<_> = round.lines().filter(|line| line.contains('$')).collect();
+    let expected = ["$vgpr0 = COPY", "SI_CALL", "= COPY $vgpr0", "S_XOR_B64_term", "SI_WATERFALL_LOOP"];
+    assert!(code.len() == 5 && code.iter().zip(expected).all(|(line, it)| line.contains(it)), "{round}");
+    assert!(selected.lines().any(|line| has_in_order(line, "hasCalls: true")), "{selected}");
 }
 
 #[test]

@@ -235,6 +235,7 @@ impl Context<'_> {
                     position += 1;
                     nth_or_last(inputs, position - 1)
                 }
+                _ if !self.function[reg].uniform && self.traits(inst).contains(Traits::WATERFALL) => None,
                 _ => self.declared_bank(inst, index, reg),
             };
             let is_elsewhere = self.function[reg].bank != wanted;

@@ -1,5 +1,6 @@
-//! The AMDGPU target: the tables of `rules/amdgpu`, their hooks, and the two passes that change control flow.
+//! The AMDGPU target: the tables of `rules/amdgpu`, their hooks, and the passes for control flow and calls.
 
+mod calls;
 mod control_flow;
 mod hooks;
 mod inputs;
@@ -62,6 +63,7 @@ impl Target for Amdgpu<'_> {
     }
 
     fn before(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
+        calls::select(cx, &self.exports);
         if stage == Stage::Legalize { control_flow::lower(cx, &self.exports) } else { Ok(()) }
     }
 

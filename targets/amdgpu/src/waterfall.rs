@@ -3,6 +3,7 @@
 //! Each round takes the first active lane's value, runs the instruction for the lanes that share it, and
 //! switches those off. A result keeps what earlier rounds wrote, since each writes only its own lanes.
 
+use crate::calls;
 use crate::rules::Exports;
 use tinsel_engine::Context;
 use tinsel_engine::mir::{BlockId, Edge, InstId, Operand, Point, RegFlags};
@@ -53,7 +54,9 @@ fn build_loop(
 ) {
     let (read_exec, write_exec) =
         (Operand::physical(masks.exec, RegFlags::empty()), Operand::physical(masks.exec, RegFlags::DEF));
-    let [before, head, body, rest] = split_around(cx, inst);
+    let is_call = cx.function[inst].opcode == names.SI_CALL;
+    let (first, last) = if is_call { calls::gather(cx.function, inst, names) } else { (inst, inst) };
+    let [before, head, body, rest] = split_around(cx, first, last);
     cx.source = cx.function[inst].source;
     cx.at = Point::End(before);
     let all_lanes = define(cx, masks.copy, masks.class, &[read_exec]);
@@ -100,12 +103,12 @@ fn define(cx: &mut Context, opcode: Opcode, class: ClassId, inputs: &[Operand]) 
     Operand::read(result)
 }
 
-/// Makes the blocks of a loop around `inst`: what precedes it, an empty head, its own, and what follows.
-fn split_around(cx: &mut Context, inst: InstId) -> [BlockId; 4] {
+/// Makes the blocks of a loop from `first` to `last`: what precedes them, an empty head, their own, and what follows.
+fn split_around(cx: &mut Context, first: InstId, last: InstId) -> [BlockId; 4] {
     let function = &mut *cx.function;
-    let before = function[inst].block();
-    let rest = function.split_block(function.after(inst));
-    let body = function.split_block(Point::Before(inst));
+    let before = function[first].block();
+    let rest = function.split_block(function.after(last));
+    let body = function.split_block(Point::Before(first));
     let head = function.split_block(Point::End(before));
     for (from, to) in [(before, head), (head, body), (body, head), (body, rest)] {
         function[from].successors.push(Edge { to, probability: None });
