@@ -1,0 +1,122 @@
+//! The two ways from LLVM IR to a code object.
+
+use crate::Error;
+use crate::tools::Folder;
+use regex::Regex;
+use std::fmt;
+use std::sync::LazyLock;
+use tinsel::engine::Target;
+
+pub const TRIPLE: &str = "target triple = \"amdgcn-amd-amdhsa\"\n";
+
+/// A chip with one of its wave sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Chip {
+    /// Its name for `-mcpu`.
+    pub name: &'static str,
+    /// The lanes of a wave.
+    pub lanes: u32,
+}
+
+/// The chips whose code llc can finish from MIR.
+pub const CHIPS: [Chip; 5] = [
+    Chip { name: "gfx942", lanes: 64 },
+    Chip { name: "gfx1101", lanes: 32 },
+    Chip { name: "gfx1101", lanes: 64 },
+    Chip { name: "gfx1201", lanes: 32 },
+    Chip { name: "gfx1201", lanes: 64 },
+];
+
+/// Who selects the instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Route {
+    /// `llc -O2` does everything.
+    Llc,
+    /// llc translates, Tinsel selects, and llc finishes.
+    Tinsel,
+}
+
+/// A chip and a route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Setup {
+    pub chip: Chip,
+    pub route: Route,
+}
+
+/// What llc 22 writes in MIR and cannot read back, or gets wrong, and what to put in its place.
+static MENDS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+    [
+        (r"(?m), mmra !\d+|^ +LIFETIME_(START|END) .*\n", ""),
+        (r"(implicit(?:-def)? (?:dead |killed |undef )*)\$vcc_lo", "$1$$vcc"),
+        // A pointer goes on the stack in two halves, each of which claims the size of the whole.
+        (r"(:_\(s32\) = G_LOAD .*load )\(p[014]\)( from %fixed-stack)", "$1(s32)$2"),
+        (r"(G_STORE %\d+\(s32\), .*store )\(p[014]\)( into (?:stack|%fixed-stack))", "$1(s32)$2"),
+    ]
+    .map(|(pattern, replacement)| (Regex::new(pattern).expect("a valid pattern"), replacement))
+});
+
+fn mended(mir: String) -> String {
+    MENDS
+        .iter()
+        .fold(mir, |text, (pattern, replacement)| pattern.replace_all(&text, *replacement).into_owned())
+}
+
+impl Setup {
+    /// Each of `chips` by each of `routes`.
+    pub fn all(chips: &[Chip], routes: &[Route]) -> Vec<Setup> {
+        chips.iter().flat_map(|&chip| routes.iter().map(move |&route| Setup { chip, route })).collect()
+    }
+
+    /// The flags of the command that choose it.
+    pub(crate) fn flags(self) -> String {
+        format!("--chip {} --wave {} --route {}", self.chip.name, self.chip.lanes, self.route)
+    }
+
+    /// Compiles `gpu.ll` in `folder`, and leaves each step's file beside it.
+    pub(crate) fn build(self, target: &dyn Target, folder: &Folder) -> Result<Vec<u8>, Error> {
+        let Chip { name, lanes } = self.chip;
+        let (stem, features) =
+            (format!("{name}-{lanes}-{}", self.route), format!("-real-true16,+wavefrontsize{lanes}"));
+        let llc = format!("llc-22 -O2 -mcpu={name} -mattr={features}");
+        if self.route == Route::Llc {
+            folder.run(&format!("{llc} gpu.ll -filetype=obj -o {stem}.o"))?;
+        } else {
+            let (generic, selected) = (format!("{stem}.generic.mir"), format!("{stem}.mir"));
+            // llc writes no MIR for an internal function whose calls it has removed, and crashes without it.
+            folder.write(
+                "visible.ll",
+                folder.read_text("gpu.ll")?.replace("define internal ", "define hidden "),
+            )?;
+            folder.run(&format!("{llc} -global-isel -stop-after=irtranslator visible.ll -o {generic}"))?;
+            let text = mended(folder.read_text(&generic)?);
+            folder.write(&generic, &text)?;
+            let options = tinsel::Options {
+                cpu: Some(name.into()),
+                features,
+                verify_each: true,
+                jobs: 1,
+                ..Default::default()
+            };
+            folder.write(&selected, mended(tinsel::compile_with(target, &text, &options)?.mir()))?;
+            // llc verifies the MIR that it reads.
+            folder.run(&format!(
+                "{llc} -global-isel -start-after=instruction-select {selected} -filetype=obj -o {stem}.o"
+            ))?;
+        }
+        folder.run(&format!("ld.lld-22 -shared --no-undefined --threads=1 {stem}.o -o {stem}.hsaco"))?;
+        folder.read(&format!("{stem}.hsaco"))
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(if *self == Route::Llc { "llc" } else { "tinsel" })
+    }
+}
+
+impl fmt::Display for Setup {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} wave{} by {}", self.chip.name, self.chip.lanes, self.route)
+    }
+}
