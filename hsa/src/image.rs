@@ -12,8 +12,8 @@ use serde::Deserialize;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-/// The most memory that the sections of a code object may take.
-pub const MAX_IMAGE_BYTES: u64 = 1 << 30;
+/// The most memory that the sections of a code object may take, and the names of its symbols.
+pub const MAX_IMAGE_BYTES: u64 = 1 << 28;
 
 /// The metadata is five levels deep.
 const MAX_METADATA_DEPTH: usize = 32;
@@ -210,13 +210,15 @@ impl<'d> Loader<'d> {
     }
 
     fn symbols(&self) -> Result<Vec<(usize, String)>, LoadError> {
-        let mut all = Vec::new();
+        let (mut all, mut name_bytes) = (Vec::new(), 0);
         for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
             let table = self.sections.symbols(LE, self.data, kind)?;
             for (index, symbol) in table.enumerate().skip(1) {
                 if let (Some(address), name @ [_, ..]) =
                     (self.address(&table, index)?, table.symbol_name(LE, symbol)?)
                 {
+                    // Names may overlap in the file.
+                    name_bytes = span(name_bytes, name.len() as u64)?.end as u64;
                     all.push((address as usize, String::from_utf8_lossy(name).into_owned()));
                 }
             }

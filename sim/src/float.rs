@@ -65,6 +65,11 @@ fn narrow(value: f64, width: u32) -> Word {
     }
 }
 
+fn narrow_toward_zero(value: f64, width: u32) -> Word {
+    let nearest = narrow(value, width);
+    Word { bits: nearest.bits - u128::from(widen(nearest.bits, width).abs() > value.abs()), ..nearest }
+}
+
 /// Rounds a value that was cut off toward zero. A set last bit stands for what was lost, so this rounds only once.
 fn narrow_inexact(cut: rustc_apfloat::StatusAnd<Quad>, scale: i32, width: u32) -> Word {
     let odd = Quad::from_bits(cut.value.to_bits() | u128::from(cut.status.contains(Status::INEXACT)));
@@ -202,7 +207,7 @@ pub(crate) fn apply(primitive: Primitive, inputs: &[Word], widths: &[u32], size:
         Fexponent if a == 0.0 || !a.is_finite() => 0.into(),
         Fexponent if a.is_normal() => u128::from(a.to_bits() >> 52 & 0x7ff).wrapping_sub(1023).into(),
         Fexponent => (quad(a).ilogb() as u128).into(),
-        FconvertTowardZero => narrow_quad(quad(a), size, Round::TowardZero),
+        FconvertTowardZero => narrow_toward_zero(a, size),
         ToFloat if width <= 32 => {
             narrow(if is_signed() { signed(first, width) as i32 as f64 } else { first as u32 as f64 }, size)
         }
@@ -274,6 +279,7 @@ mod tests {
             assert_eq!(class(bits as u32, false, 16), expected, "{bits:#x}");
             let tie = (value + widen((bits + 1) & 0xffff, 16).clamp(-65536.0, 65536.0)) / 2.0;
             for near in [value, tie, tie.next_up(), tie.next_down(), value * 1e300, value * 1e-300] {
+                assert_eq!(narrow_toward_zero(near, 16), narrow_quad(quad(near), 16, Round::TowardZero));
                 assert_eq!(
                     narrow(near, 16),
                     narrow_quad(quad(near), 16, Round::NearestTiesToEven),

@@ -3,6 +3,7 @@
 //! A register gets its place when an instruction first names it. So starting a wave, or putting one
 //! aside, costs only as much as the registers that the kernel uses.
 
+use super::graph::low_mask;
 use super::word::{ROW_LANES, Row, pair};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -66,6 +67,8 @@ pub struct Registers<'t> {
     pub(super) height: usize,
     tables: &'t Tables,
     locations: FxHashMap<Unit, Location>,
+    /// The registers that were set or got from outside, as each wave's start does again.
+    named: FxHashMap<PhysReg, Rc<[(Location, u32)]>>,
     /// The index of each word, and the bits that it has.
     register_words: Vec<(u32, u32)>,
     register_rows: Vec<u32>,
@@ -86,6 +89,7 @@ impl<'t> Registers<'t> {
             height: lanes as usize / ROW_LANES,
             tables,
             locations: FxHashMap::default(),
+            named: FxHashMap::default(),
             register_words: Vec::new(),
             register_rows: Vec::new(),
             constant_words: FxHashMap::default(),
@@ -109,10 +113,7 @@ impl<'t> Registers<'t> {
     /// Sets each word of `register` to `value(lane, word)`. One that the lanes share gets lane 0's.
     /// A half stands for the whole register, here and in [`Registers::get`].
     pub fn set_lanes(&mut self, register: PhysReg, mut value: impl FnMut(usize, usize) -> u32) {
-        let bits = super::graph::low_mask(self.tables.register_bits(register).max(1));
-        let bits = if matches!(register.kind(), PhysKind::Half { .. }) { u32::MAX } else { bits };
-        for (word, unit) in units(self.tables, register).into_iter().enumerate() {
-            let location = self.locate(unit);
+        for (word, &(location, bits)) in self.words_of(register).iter().enumerate() {
             for lane in 0..if location.per_lane { self.lanes() } else { 1 } {
                 self.write(location, lane, value(lane, word) & bits);
             }
@@ -121,12 +122,21 @@ impl<'t> Registers<'t> {
 
     /// The words of `register` in `lane`, lowest first.
     pub fn get(&mut self, register: PhysReg, lane: usize) -> Vec<u32> {
-        let units = units(self.tables, register);
-        let word = |unit| {
-            let location = self.locate(unit);
-            self.read(location, lane % self.lanes())
-        };
-        units.into_iter().map(word).collect()
+        self.words_of(register)
+            .iter()
+            .map(|&(location, _)| self.read(location, lane % self.lanes()))
+            .collect()
+    }
+
+    /// Where each word is, and the bits that it has.
+    fn words_of(&mut self, register: PhysReg) -> Rc<[(Location, u32)]> {
+        if let Some(known) = self.named.get(&register) {
+            return known.clone();
+        }
+        let tables = self.tables;
+        let word = |unit: Unit| (self.locate(unit), low_mask(tables.register_bits(unit.register)));
+        let words = units(tables, register).into_iter().map(word).collect();
+        self.named.entry(register).or_insert(words).clone()
     }
 
     #[inline(always)]
@@ -175,7 +185,7 @@ impl<'t> Registers<'t> {
         if per_lane {
             self.register_rows.extend(index..index + self.height as u32);
         } else {
-            let bits = super::graph::low_mask(self.tables.register_bits(unit.register));
+            let bits = low_mask(self.tables.register_bits(unit.register));
             self.words[index as usize] &= bits;
             self.register_words.push((index, bits));
         }

@@ -21,8 +21,9 @@ impl General {
     pub fn apply(&self, mut words: impl Iterator<Item = u32>) -> u128 {
         let mut inputs = [Word::default(); 4];
         for (input, &width) in inputs.iter_mut().zip(&self.widths) {
-            input.bits =
-                (0..width).step_by(32).zip(&mut words).map(|(at, word)| u128::from(word) << at).sum();
+            for index in 0..width.div_ceil(32) {
+                input.bits |= u128::from(words.next().unwrap_or(0)) << (32 * index);
+            }
         }
         let (inputs, width) = (&inputs[..self.widths.len()], self.widths[0]);
         let result = match self.op {

@@ -1,0 +1,246 @@
+//! LDS and barriers, scratch, atomics and buffers.
+
+use crate::{Case, GROUP, ITEMS, Item, case, input};
+
+pub const LDS: &str = "@lds = internal addrspace(3) global [128 x i32] poison";
+const BARRIER: &str = r#"fence syncscope("workgroup") release
+    call void @llvm.amdgcn.s.barrier()
+    fence syncscope("workgroup") acquire"#;
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn waves_share_lds_across_barriers() {
+    let reduction = format!(
+        "%mine = getelementptr i32, ptr addrspace(3) @lds, i32 %t
+        store i32 %x, ptr addrspace(3) %mine
+        br label %round
+        round:
+        %step = phi i32 [64, %entry], [%half, %next]
+        {BARRIER}
+        %works = icmp ult i32 %t, %step
+        br i1 %works, label %add, label %next
+        add:
+        %theirs = getelementptr i32, ptr addrspace(3) %mine, i32 %step
+        %a = load i32, ptr addrspace(3) %mine
+        %b = load i32, ptr addrspace(3) %theirs
+        %sum = add i32 %a, %b
+        store i32 %sum, ptr addrspace(3) %mine
+        br label %next
+        next:
+        %half = lshr i32 %step, 1
+        %again = icmp ne i32 %half, 0
+        br i1 %again, label %round, label %end
+        end:
+        {BARRIER}
+        %r = load i32, ptr addrspace(3) @lds"
+    );
+    Case { module: LDS, shows: "s_barrier", ..case(&reduction) }
+        .gives(|item| item.group().map(|each| each.x).fold(0, u32::wrapping_add));
+    // The later waves end without meeting the barrier.
+    let leaving = format!(
+        "%mine = getelementptr i32, ptr addrspace(3) @lds, i32 %t
+        store i32 %x, ptr addrspace(3) %mine
+        fence syncscope(\"workgroup\") release
+        %leader = call i32 @llvm.amdgcn.readfirstlane.i32(i32 %t)
+        %stays = icmp ult i32 %leader, 64
+        br i1 %stays, label %stay, label %end
+        stay:
+        {BARRIER}
+        %theirs = getelementptr i32, ptr addrspace(3) %mine, i32 64
+        %read = load i32, ptr addrspace(3) %theirs
+        br label %end
+        end:
+        %r = phi i32 [0, %entry], [%read, %stay]"
+    );
+    Case { module: LDS, ..case(&leaving) }
+        .gives(|item| if item.t < 64 { item.in_group(item.t + 64).x } else { 0 });
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn a_wave_that_spins_lets_the_others_run() {
+    let body = "%flag = getelementptr i32, ptr addrspace(1) %spare, i32 %g
+        %last = icmp eq i32 %t, 127
+        br i1 %last, label %raise, label %raised
+        raise:
+        store atomic i32 %x, ptr addrspace(1) %flag release, align 4
+        br label %raised
+        raised:
+        call void @llvm.amdgcn.wave.barrier()
+        br label %spin
+        spin:
+        %r = load atomic i32, ptr addrspace(1) %flag acquire, align 4
+        %unset = icmp eq i32 %r, 0
+        br i1 %unset, label %spin, label %end
+        end:";
+    case(body).gives(|item| item.in_group(127).x);
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn scratch_and_flat_addresses() {
+    for size in ["16", "%count"] {
+        let body = format!(
+            "%count = add i32 %g, 16
+            %array = alloca i32, i32 {size}, addrspace(5)
+            %row = load <16 x i32>, ptr addrspace(1) %x.at, align 4
+            store volatile <16 x i32> %row, ptr addrspace(5) %array, align 4
+            %index = and i32 %y, 63
+            %at = getelementptr i8, ptr addrspace(5) %array, i32 %index
+            %byte = load volatile i8, ptr addrspace(5) %at
+            %r = sext i8 %byte to i32"
+        );
+        Case { shows: "scratch_load", ..case(&body) }
+            .gives(|item| (item.input[item.i + item.y as usize % 64 / 4] >> (8 * (item.y % 4))) as i8 as u32);
+    }
+    let flat = "%own = alloca i32, addrspace(5)
+        %mine = getelementptr i32, ptr addrspace(3) @lds, i32 %t
+        store i32 %t, ptr addrspace(5) %own
+        store i32 %y, ptr addrspace(3) %mine
+        %private = addrspacecast ptr addrspace(5) %own to ptr
+        %local = addrspacecast ptr addrspace(3) %mine to ptr
+        %global = addrspacecast ptr addrspace(1) %x.at to ptr
+        %odd = trunc i32 %x to i1
+        %negative = icmp slt i32 %x, 0
+        %near = select i1 %odd, ptr %private, ptr %local
+        %any = select i1 %negative, ptr %global, ptr %near
+        %r = load volatile i32, ptr %any";
+    Case { module: LDS, shows: "flat_load", ..case(flat) }.gives(|item| {
+        if item.x >> 31 != 0 {
+            item.x
+        } else if item.x % 2 == 1 {
+            item.t as u32
+        } else {
+            item.y
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn halves_of_a_register_load_apart() {
+    let body = "%mine = getelementptr i32, ptr addrspace(3) @lds, i32 %t
+        store volatile i32 %y, ptr addrspace(3) %mine
+        %other = getelementptr i16, ptr addrspace(1) %in, i32 %t
+        %low = load i16, ptr addrspace(1) %other
+        %high = load volatile i16, ptr addrspace(3) %mine
+        %one = insertelement <2 x i16> poison, i16 %low, i32 0
+        %both = insertelement <2 x i16> %one, i16 %high, i32 1
+        %r = bitcast <2 x i16> %both to i32";
+    for flags in ["-mattr=+real-true16", "-mattr=-real-true16"] {
+        Case { module: LDS, on: crate::RDNA, flags: &[flags], shows: "_d16", ..case(body) }
+            .gives(|item| item.y << 16 | item.input[item.t / 2] >> (16 * (item.t % 2)) & 0xffff);
+    }
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn variables_and_constants_of_the_code_object() {
+    let module = r#"@digits = addrspace(4) constant [7 x i8] c"3141592"
+        @total = addrspace(1) global i32 1000
+        @zeros = addrspace(1) global [4 x i32] zeroinitializer"#;
+    let body = "%index = urem i32 %x, 7
+        %at = getelementptr i8, ptr addrspace(4) @digits, i32 %index
+        %digit = load i8, ptr addrspace(4) %at
+        %wide = zext i8 %digit to i32
+        %old = atomicrmw or ptr addrspace(1) @total, i32 8 monotonic
+        %zero = load volatile i32, ptr addrspace(1) @zeros
+        %some = add i32 %wide, %old
+        %r = add i32 %some, %zero";
+    Case { module, ..case(body) }.gives(|item| 1000 + u32::from(b"3141592"[item.x as usize % 7]));
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn atomics() {
+    let (input, bin) =
+        (input(), "%bin = and i32 %y, 7\n%at = getelementptr i32, ptr addrspace(1) %spare, i32 %bin");
+    let steps: [(&str, fn(u32, u32) -> u32); 4] = [
+        ("add", u32::wrapping_add),
+        ("umax", u32::max),
+        ("xor", |a, b| a ^ b),
+        ("min", |a, b| (a as i32).min(b as i32) as u32),
+    ];
+    for (name, step) in steps {
+        case(&format!("{bin}\n%r = atomicrmw {name} ptr addrspace(1) %at, i32 %x seq_cst")).leaves(
+            |target, _, spare| {
+                let in_bin =
+                    |bin| (0..ITEMS).filter(|&i| input[ITEMS + i] % 8 == bin).map(|i| input[i]).fold(0, step);
+                assert_eq!(spare[..8], (0..8).map(in_bin).collect::<Vec<_>>(), "{target:?}: {name}");
+            },
+        );
+    }
+    // This one is a loop of compare and swap on some chips.
+    let floats = format!(
+        "{bin}\n%old = atomicrmw fadd ptr addrspace(1) %at, float 1.0 seq_cst\n%r = fptoui float %old to i32"
+    );
+    case(&floats).leaves(|target, out, _| {
+        for bin in 0..8 {
+            let mut tickets: Vec<u32> =
+                (0..ITEMS).filter(|&i| input[ITEMS + i] % 8 == bin).map(|i| out[i]).collect();
+            tickets.sort();
+            assert!(tickets.iter().copied().eq(0..tickets.len() as u32), "{target:?}: {tickets:?}");
+        }
+    });
+    // llc sums these within the wave first, with a loop or with DPP.
+    for strategy in ["Iterative", "DPP"] {
+        let body = format!(
+            "store i32 0, ptr addrspace(3) @lds
+            {BARRIER}
+            %old = atomicrmw add ptr addrspace(3) @lds, i32 %x monotonic
+            {BARRIER}
+            %r = load i32, ptr addrspace(3) @lds
+            %old.at = getelementptr i32, ptr addrspace(1) %spare, i32 %i
+            store i32 %old, ptr addrspace(1) %old.at"
+        );
+        let flag = format!("-amdgpu-atomic-optimizer-strategy={strategy}");
+        Case { module: LDS, flags: &[&flag], shows: "ds_add", ..case(&body) }.leaves(|target, out, spare| {
+            for i in 0..ITEMS {
+                let sum = |count| {
+                    Item::new(&input, target.lanes, i)
+                        .group()
+                        .take(count)
+                        .map(|each| each.x)
+                        .fold(0, u32::wrapping_add)
+                };
+                let in_wave = spare[i].wrapping_sub(spare[i - i % target.lanes]);
+                let before = sum(i % GROUP).wrapping_sub(sum(i % GROUP - i % target.lanes));
+                assert_eq!((out[i], in_wave), (sum(GROUP), before), "{target:?}: {strategy}, item {i}");
+            }
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn buffers_read_zeros_and_drop_stores_out_of_range() {
+    for (on, format) in [(&[crate::CDNA3][..], 0x0002_7000), (crate::RDNA, 0x3102_7000)] {
+        let resource = |name: &str, base: &str| {
+            format!(
+                "%{name} = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) {base}, i16 0, i64 400, i32 {format})"
+            )
+        };
+        let body = format!(
+            "{}\n{}
+            %offset = shl i32 %i, 2
+            %further = add i32 %offset, 8
+            %r = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8) %from, i32 %further, i32 0, i32 0)
+            call void @llvm.amdgcn.raw.ptr.buffer.store.i32(i32 %x, ptr addrspace(8) %to, i32 %offset, i32 0, i32 0)
+            fence seq_cst
+            %old = call i32 @llvm.amdgcn.raw.ptr.buffer.atomic.add.i32(i32 %y, ptr addrspace(8) %to, i32 %offset, i32 0, i32 0)",
+            resource("from", "%in"),
+            resource("to", "%spare")
+        );
+        let input = input();
+        Case { on, shows: "buffer_atomic", ..case(&body) }.leaves(|target, out, spare| {
+            for i in 0..ITEMS {
+                let stored = if i < 100 { input[i].wrapping_add(input[ITEMS + i]) } else { 0 };
+                assert_eq!(
+                    (out[i], spare[i]),
+                    (if i < 98 { input[i + 2] } else { 0 }, stored),
+                    "{target:?}: item {i}"
+                );
+            }
+        });
+    }
+}
