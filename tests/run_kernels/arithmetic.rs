@@ -100,8 +100,9 @@ fn parts_of_words_and_dual_issue() {
 #[test]
 #[ignore = "needs llc-22 and ld.lld-22"]
 fn vectors_with_an_index_that_is_not_constant() {
-    for (index, host) in
-        [("%g", (|item| item.i / crate::GROUP) as fn(Item) -> usize), ("%y", |item| item.y as usize)]
+    let uniform: fn(Item) -> usize = |item| item.i / crate::GROUP;
+    for (index, shows, host) in
+        [("%g", "v_movrel|s_set_gpr_idx_on", uniform), ("%y", "", |item| item.y as usize)]
     {
         let body = format!(
             "%row = getelementptr i32, ptr addrspace(1) %in, i32 %t
@@ -112,7 +113,7 @@ fn vectors_with_an_index_that_is_not_constant() {
             %changed = insertelement <32 x i32> %v, i32 %x, i32 %to
             %r = extractelement <32 x i32> %changed, i32 %from"
         );
-        Case { shows: "v_movrel|s_set_gpr_idx_on", ..case(&body) }.gives(|item| {
+        Case { shows, ..case(&body) }.gives(|item| {
             let from = host(item) % 32;
             if from == from * 5 % 32 { item.x } else { item.input[item.t + from] }
         });

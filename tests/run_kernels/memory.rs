@@ -116,6 +116,21 @@ fn scratch_and_flat_addresses() {
     });
 }
 
+/// From GFX10 on, llc waits for the first of two flat loads alone.
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn several_flat_loads_in_flight() {
+    let body = "%address = ptrtoint ptr addrspace(1) %x.at to i64
+        %hidden = call i64 asm \"\", \"=v,0\"(i64 %address)
+        %first = inttoptr i64 %hidden to ptr
+        %second = getelementptr i32, ptr %first, i32 384
+        %a = load i32, ptr %first
+        %b = load i32, ptr %second
+        %third = udiv i32 %a, 3
+        %r = xor i32 %third, %b";
+    Case { shows: "flat_load", ..case(body) }.gives(|item| (item.x / 3) ^ item.y);
+}
+
 #[test]
 #[ignore = "needs llc-22 and ld.lld-22"]
 fn halves_of_a_register_load_apart() {
