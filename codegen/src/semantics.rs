@@ -388,7 +388,7 @@ impl Lowering<'_> {
             operands,
             access: Some((32, 1)),
         };
-        match semantics.program(tables, chip, &instance) {
+        match semantics.check(tables, chip, &instance) {
             // A rule may be derived from an instruction that cannot be run.
             Err(failure) if !matches!(failure.problem, Problem::Opaque(_)) => {
                 self.description.report(self.complain(record, &failure.terms, failure.to_string()))

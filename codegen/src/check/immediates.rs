@@ -6,7 +6,7 @@ use super::input::{Answer, Input};
 use super::view::{View, called};
 use crate::diagnostics::{Diagnostic, Span};
 use crate::rules::Owner;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::RangeInclusive;
 use tinsel_tables::*;
 
@@ -37,6 +37,7 @@ fn fields<'a>(t: &'a Tables, rule: &'a Rule) -> impl Iterator<Item = Field<'a>> 
 
 pub fn check(c: &Checker) -> Vec<Diagnostic> {
     let (mut mistakes, mut seen, mut seen_arms) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
+    let mut fitting = FxHashMap::default();
     for owner in c.owners() {
         let Owner::Opcode(set, opcode) = owner else { continue };
         for (rule, written) in c.rules(owner).iter().zip(c.written(owner)) {
@@ -50,10 +51,15 @@ pub fn check(c: &Checker) -> Vec<Diagnostic> {
                         || source.is_none() && matches!(test, Test::Holds(_) | Test::Is(Question::Type(_), _))
                 };
                 let tests: Vec<_> = rule.tests.iter().filter(bears).collect();
-                if seen.insert((written.span, field.range.clone(), field.arg, source, tests)) {
-                    mistakes.extend(
-                        site.misfit(&field, written.span, |view| view.number(rule, field.arg).map(Some)),
-                    );
+                let value = |view: View| view.number(rule, field.arg).map(Some);
+                let key = (written.span, field.range.clone(), field.arg, source);
+                // What a pattern gives fits on every chip, as a rule, which settles all chips' variants at once.
+                let always_fits = source.is_some()
+                    && *fitting
+                        .entry(key.clone())
+                        .or_insert_with(|| site.search(&field, true, value).is_none());
+                if !always_fits && seen.insert((key, tests)) {
+                    mistakes.extend(site.misfit(&field, written.span, value));
                 }
             }
             // The arms of an operand pattern build instructions too.
@@ -86,26 +92,40 @@ struct Site<'a> {
 }
 
 impl Site<'_> {
-    /// Looks for an input that the rule takes, and for which `value` is out of range.
+    /// Looks for an input that the rule takes, and for which `value` is out of range. With `loosely`, any
+    /// chip will do, and other rules do not count.
+    fn search(
+        &self,
+        field: &Field,
+        loosely: bool,
+        value: impl Fn(View) -> Answer<Option<i64>>,
+    ) -> Option<Input> {
+        let (c, rule, range) = (self.c, self.rule, &field.range);
+        let mut numbers = Numbers::of(c, [rule]);
+        numbers.add([range.start().saturating_sub(1), range.end().saturating_add(1)]);
+        numbers.add([8, 16, 32, 64].into_iter().flat_map(|bits| [-1 << (bits - 1), !(-1 << (bits - 1))]));
+        // Settling the value before the conditions leaves most of them unasked.
+        let is_structure = |test: &&Test| {
+            matches!(test, Test::Is(..) | Test::IsConstant(_)) || !loosely && matches!(test, Test::Chip(_))
+        };
+        c.search(Input::new(self.opcode), &numbers, |input| {
+            let view = c.view(input).of(self.set);
+            Ok(view.matches(rule.tests.iter().filter(is_structure))?
+                && value(view)?.is_some_and(|value| !range.contains(&value))
+                && (loosely
+                    || !rule.tests.iter().any(|test| matches!(view.passes(test), Ok(false)))
+                        && view.matches(&rule.tests)?
+                        && view.find(self.set)?.is_some_and(|(_, found)| std::ptr::eq(found, rule))))
+        })
+    }
+
     fn misfit(
         &self,
         field: &Field,
         span: Span,
         value: impl Fn(View) -> Answer<Option<i64>>,
     ) -> Option<Diagnostic> {
-        let (c, rule, Field { name, range, .. }) = (self.c, self.rule, field);
-        let mut numbers = Numbers::of(c, [rule]);
-        numbers.add([range.start().saturating_sub(1), range.end().saturating_add(1)]);
-        numbers.add([8, 16, 32, 64].into_iter().flat_map(|bits| [-1 << (bits - 1), !(-1 << (bits - 1))]));
-        // Settling the value before the conditions leaves most of them unasked.
-        let is_structure = |test: &&Test| matches!(test, Test::Is(..) | Test::IsConstant(_) | Test::Chip(_));
-        let input = c.search(Input::new(self.opcode), &numbers, |input| {
-            let view = c.view(input).of(self.set);
-            Ok(view.matches(rule.tests.iter().filter(is_structure))?
-                && value(view)?.is_some_and(|value| !range.contains(&value))
-                && view.matches(&rule.tests)?
-                && view.find(self.set)?.is_some_and(|(_, found)| std::ptr::eq(found, rule)))
-        })?;
+        let (c, Field { name, range, .. }, input) = (self.c, field, self.search(field, false, &value)?);
         let view = c.view(&input).of(self.set);
         let (user, value) = (&c.t[field.opcode].name, value(view).ok()??);
         let message =

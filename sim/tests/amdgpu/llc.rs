@@ -37,7 +37,7 @@ fn complaints(chip: &str, mir: &str, flags: &[&str]) -> String {
     if output.status.success() {
         String::new()
     } else {
-        said.lines().filter(is_news).take(8).fold("failed".into(), |all, line| all + "\n  " + line)
+        said.lines().filter(is_news).take(4).fold("failed".into(), |all, line| all + "\n  " + line)
     }
 }
 
@@ -93,7 +93,7 @@ fn function(chip: &Subtarget, opcode: Opcode, constants: bool) -> String {
 /// Halves `functions` until it has found the first few that llc refuses.
 fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
     let (mut waiting, mut found) = (vec![functions], Vec::new());
-    while let Some(some) = waiting.pop().filter(|_| found.len() < 8) {
+    while let Some(some) = waiting.pop().filter(|_| found.len() < 16) {
         match (complaints(chip, &some.concat(), flags), some) {
             (said, _) if said.is_empty() => {}
             (said, [only]) => found.push(format!("{chip} {}: {said}\n", only.lines().nth(1).unwrap())),
@@ -103,11 +103,18 @@ fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
     found.concat()
 }
 
+/// LLVM takes a few instructions only with physical registers, has the result of an indexed move among its
+/// inputs, and has other names for GFX12's buffer instructions.
+fn is_unlike_llvm(chip: &str, opcode: &str) -> bool {
+    ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD"].iter().any(|part| opcode.contains(part))
+        || chip.starts_with("gfx12") && opcode.starts_with("BUFFER_")
+}
+
 fn check(flags: &[&str], constants: bool, takes: impl Fn(Opcode) -> bool) {
     let on_chip = |name: &str| {
         let chip = subtarget(name);
         let functions: Vec<_> = target_opcodes(&chip)
-            .filter(|&opcode| takes(opcode))
+            .filter(|&opcode| takes(opcode) && !is_unlike_llvm(name, &TABLES[opcode].name))
             .map(|opcode| function(&chip, opcode, constants))
             .collect();
         assert!(functions.len() > 500);
@@ -134,7 +141,11 @@ fn the_verifier_accepts_each_with_a_constant() {
 #[ignore = "needs llc-22"]
 fn each_is_encoded() {
     let needs_context = |opcode: Opcode| {
-        TABLES[opcode].traits.intersects(Traits::TERMINATOR | Traits::PROLOGUE | Traits::VARIADIC_INPUTS)
+        // llc adds GFX12's cache controls so late that its earlier passes crash on them, and has only a short `v_dot2acc`.
+        ["GLOBAL_INV", "GLOBAL_WB", "GLOBAL_WBINV", "V_DOT2C_F32_F16_e64"].contains(&&*TABLES[opcode].name)
+            || TABLES[opcode]
+                .traits
+                .intersects(Traits::TERMINATOR | Traits::PROLOGUE | Traits::VARIADIC_INPUTS)
     };
     check(&["-start-before=finalize-isel", "-filetype=obj"], false, |opcode| !needs_context(opcode));
 }

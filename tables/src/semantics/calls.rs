@@ -1,6 +1,6 @@
 //! The types of the primitives, and the nodes that each becomes.
 
-use super::elaborate::{Elaborator, Frame};
+use super::elaborate::{Elaborator, Frame, Purpose};
 use super::value::{Bits, Builder, Value, chunks};
 use super::{Failure, MAX_NODE_BITS, NodeId, Op, Primitive, Problem, Term, TermId, mistake};
 use crate::{BinaryOp, InstFlags, Ty};
@@ -42,6 +42,14 @@ impl<'t> Elaborator<'t> {
                 Some(flag) => self.truth(frame.flags.contains(flag)),
                 None => return mistake(format!("there is no flag `{}`", values[0].text()?)),
             },
+            Map if self.purpose == Purpose::Checking
+                && let all @ [first, _, .., last] = values[0].list()? =>
+            {
+                let mut each =
+                    vec![self.with(frame, [("item", first.clone())], body[0], None)?; all.len() - 1];
+                each.push(self.with(frame, [("item", last.clone())], body[0], None)?);
+                Value::List(each)
+            }
             Map => {
                 let each = values[0]
                     .list()?
@@ -67,7 +75,7 @@ impl<'t> Elaborator<'t> {
                 self.builder.program.takes_turns = true;
                 old
             }
-            Approximate if !self.keeps_errors => values[0].clone(),
+            Approximate if self.purpose != Purpose::Verifying => values[0].clone(),
             FloatInput => self.modelled(model.float_input, values, 0)?,
             FloatResult => self.modelled(model.float_result, values, 0)?,
             MemoryOf => self.modelled(model.memory_of, values, 1)?,

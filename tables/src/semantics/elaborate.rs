@@ -22,6 +22,16 @@ impl<'t> Frame<'t> {
     }
 }
 
+/// What a program is made for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Running,
+    /// Each `approximate` stays.
+    Verifying,
+    /// Only its sizes matter.
+    Checking,
+}
+
 pub(super) struct Elaborator<'t> {
     pub tables: &'t Tables,
     pub semantics: &'t Semantics,
@@ -30,7 +40,7 @@ pub(super) struct Elaborator<'t> {
     pub builder: Builder,
     /// How many run-time choices the current term is within.
     pub choices: usize,
-    pub keeps_errors: bool,
+    pub purpose: Purpose,
     depth: usize,
     /// There until the instance's own instruction takes it.
     outermost: Option<Outermost<'t>>,
@@ -64,7 +74,7 @@ impl Semantics {
         subtarget: &Subtarget,
         instance: &Instance,
     ) -> Result<Program, Failure> {
-        self.elaborate(tables, subtarget, instance, false)
+        self.elaborate(tables, subtarget, instance, Purpose::Running)
     }
 
     /// The same with each `approximate` left in, for a verifier to make those errors.
@@ -74,7 +84,13 @@ impl Semantics {
         subtarget: &Subtarget,
         instance: &Instance,
     ) -> Result<Program, Failure> {
-        self.elaborate(tables, subtarget, instance, true)
+        self.elaborate(tables, subtarget, instance, Purpose::Verifying)
+    }
+
+    /// Whether `instance` has a program. Of each `map` it looks only at the first and the last item, which is
+    /// far quicker for an instruction on matrices.
+    pub fn check(&self, tables: &Tables, subtarget: &Subtarget, instance: &Instance) -> Result<(), Failure> {
+        self.elaborate(tables, subtarget, instance, Purpose::Checking).map(drop)
     }
 
     fn elaborate(
@@ -82,7 +98,7 @@ impl Semantics {
         tables: &Tables,
         subtarget: &Subtarget,
         instance: &Instance,
-        keeps_errors: bool,
+        purpose: Purpose,
     ) -> Result<Program, Failure> {
         let mut builder = Builder::default();
         let mut operand = |(index, shape): (usize, &Shape)| match shape {
@@ -110,7 +126,7 @@ impl Semantics {
             instance,
             builder,
             choices: 0,
-            keeps_errors,
+            purpose,
             depth: 0,
             outermost,
         };
