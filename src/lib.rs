@@ -38,7 +38,7 @@ mod statistics;
 pub use compile::{Output, compile, compile_with};
 pub use error::Error;
 pub use options::{OnFailure, Options, Passes};
-pub use rules::{Description, check, files_of};
+pub use rules::{Description, check, files_of, verify};
 pub use statistics::Statistics;
 pub use tinsel_codegen::Diagnostics;
 pub use tinsel_engine::{self as engine, Stage};

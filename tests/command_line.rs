@@ -109,9 +109,9 @@ fn a_description_that_extends_the_built_in_one_is_checked_verified_and_used() {
     );
     assert!(
         folder
-            .prints("verify right.tin --only right.tin")
+            .prints("verify right.tin --only right.tin --no-proofs")
             .0
-            .contains("1 rules: 1 tested, 0 unchecked, 0 wrong")
+            .contains("1 rules: 0 proved, 1 only tested, 0 unchecked, 0 wrong")
     );
     folder.fails(
         "verify wrong.tin --only double",
@@ -128,6 +128,6 @@ fn a_description_that_extends_the_built_in_one_is_checked_verified_and_used() {
 #[test]
 fn lanes_whose_stores_overlap_do_not_make_a_rule_wrong() {
     let folder = Folder::with(&[("base.tin", "include \"amdgpu/amdgpu.tin\";")]);
-    let report = folder.prints("verify base.tin --only store_halves --instances 200 --seed 1").0;
+    let report = folder.prints("verify base.tin --only store_halves --instances 200 --seed 1 --no-proofs").0;
     assert!(report.contains("0 unchecked, 0 wrong"), "{report}");
 }

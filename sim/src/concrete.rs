@@ -36,6 +36,10 @@ impl Domain for Word {
         Word::frozen(self)
     }
 
+    fn spoilt_by(self, other: Word) -> Word {
+        Word { poison: if other.poison == 0 { self.poison } else { u128::MAX }, ..self }
+    }
+
     fn settled(self) -> Word {
         self.bits.into()
     }
@@ -73,7 +77,9 @@ impl Domain for Word {
             Op::Apply(Primitive::Poison) => {
                 Word { bits: wave.random.u128(..), undefined: 0, poison: u128::MAX }
             }
-            Op::Apply(Primitive::Approximate) => perturbed(wave.seed, inputs[0], inputs[1].bits, node.bits),
+            Op::Apply(Primitive::Approximate) => {
+                perturbed(wave.seed, inputs[0], [inputs[1].bits, inputs[2].bits], node.bits)
+            }
             Op::Apply(primitive) => integer::apply(primitive, inputs, widths[0])
                 .unwrap_or_else(|| float::apply(primitive, inputs, widths, node.bits)),
             _ => unreachable!("the interpreter does {:?} itself", node.op),
@@ -114,9 +120,9 @@ impl Domain for Word {
     }
 }
 
-/// The float `exact`, up to `most` steps away. One run errs alike on one value, as hardware does.
+/// The float `exact`, up to so many steps nearer to zero, or further from it. One run errs alike on one value, as hardware does.
 /// Zeros, denormals, infinities and NaNs are exact, and no error leads to one.
-fn perturbed(seed: u64, exact: Word, most: u128, width: u32) -> Word {
+fn perturbed(seed: u64, exact: Word, limits: [u128; 2], width: u32) -> Word {
     let exponent_bits = match width {
         16 => 5,
         32 => 8,
@@ -126,8 +132,9 @@ fn perturbed(seed: u64, exact: Word, most: u128, width: u32) -> Word {
         (1..mask(exponent_bits)).contains(&(bits >> (width - 1 - exponent_bits) & mask(exponent_bits)))
     };
     let junk = junk_for((seed, exact.bits));
+    let most = limits[junk as usize & 1];
     let steps = if junk & 2 == 0 { most } else { (junk >> 2) % most.saturating_add(1) };
-    let near = if junk & 1 == 0 { exact.bits.wrapping_add(steps) } else { exact.bits.wrapping_sub(steps) };
+    let near = if junk & 1 == 1 { exact.bits.wrapping_add(steps) } else { exact.bits.wrapping_sub(steps) };
     let keeps_sign = near >> (width - 1) == exact.bits >> (width - 1);
     if is_normal(exact.bits) && is_normal(near) && keeps_sign { Word { bits: near, ..exact } } else { exact }
 }

@@ -57,6 +57,8 @@ pub trait Domain: Copy + Debug + Default + PartialEq + From<u128> {
     fn below(self, high: Self, at: u32) -> Self;
     /// The same with poison as undefined bits, which is all that hardware can make of it.
     fn frozen(self) -> Self;
+    /// The same, but poison throughout if any bit of `other` is.
+    fn spoilt_by(self, other: Self) -> Self;
     /// The bits as they are in this run, taken as certain.
     fn settled(self) -> Self;
     /// `then` where the one bit of `condition` is set.

@@ -4,8 +4,8 @@ use crate::domain::{Domain, Flow, Step};
 use crate::{Bits, Fault, Wave};
 use smallvec::SmallVec;
 use std::ops::Range;
-use tinsel_tables::PhysReg;
 use tinsel_tables::semantics::{Node, NodeId, Op, Primitive, Program};
+use tinsel_tables::{BinaryOp, PhysReg};
 
 struct Run<'a, 't, W: Domain> {
     wave: &'a mut Wave<'t, W>,
@@ -162,6 +162,17 @@ impl<W: Domain> Run<'_, '_, W> {
     fn once_for_wave(&mut self, step: Step<W>) -> Result<W, Fault> {
         if self.acting.known() == Some(0) {
             return Ok(W::default());
+        }
+        if step.node.op == Op::Apply(Primitive::JumpIf) {
+            // Lanes whose condition is in doubt would agree with any.
+            let node = &Node { op: Op::Apply(Primitive::Require), bits: 0, inputs: Vec::new() };
+            for lane in 0..self.wave.lanes() {
+                let condition = self.word(step.node.inputs[0], lane);
+                let inputs = &[self.wave.binary(BinaryOp::Eq, [condition; 2], 1, 1).low()];
+                if self.acting.slice(lane, 1).known() != Some(0) {
+                    self.effect(&Step { node, inputs, widths: &[1], lane })?;
+                }
+            }
         }
         let mut inputs = Vec::new();
         for &input in &step.node.inputs {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use tinsel_mir::{BlockId, Function, InstId, Operand, RegFlags};
 use tinsel_tables::semantics::{Instance, Program, Semantics, Shape};
-use tinsel_tables::{BinaryOp, OpcodeKind, OperandKind, Subtarget, Tables, Ty, op};
+use tinsel_tables::{BinaryOp, OpcodeKind, OperandKind, Subtarget, Tables, Traits, Ty, op};
 
 /// An immediate of a target instruction with more values than this is an input of its program.
 /// Smaller ones, such as modifiers, get a program for each value, with the choices made.
@@ -134,8 +134,14 @@ impl<'t> Interpreter<'t> {
                     inputs[index].iter_mut().for_each(|value| *value = value.frozen());
                 }
             }
+            let spreads_poison = wave.spreads_poison
+                && self.tables[opcode].traits.contains(Traits::ELEMENTWISE)
+                && !matches!(opcode, op::G_SELECT | op::G_FREEZE);
             let program = self.program(function, inst, &passing)?;
-            let outcome = evaluate(wave, program, &inputs)?;
+            let mut outcome = evaluate(wave, program, &inputs)?;
+            if spreads_poison {
+                spread_poison(&passing, &inputs, &mut outcome.results);
+            }
             flow = outcome.flow;
             // Results go to the lanes that were active before, and so are written first.
             for ((&result, how), values) in operands.iter().zip(&passing).zip(outcome.results) {
@@ -221,6 +227,29 @@ impl<'t> Interpreter<'t> {
                 Some(form) => separate(form.ty),
                 None => Passing::Known(Shape::Number(operand.number().unwrap_or(0))),
             },
+        }
+    }
+}
+
+/// Makes each element of `results` poison for which one of `inputs` has any. A scalar input serves all elements.
+fn spread_poison<W: Domain>(passing: &[Passing], inputs: &[Vec<Bits<W>>], results: &mut [Vec<Bits<W>>]) {
+    let elements = |index: usize| if let Passing::Value(form) = passing[index] { form.ty.lanes() } else { 1 };
+    for (result, lanes) in results.iter_mut().enumerate() {
+        for (lane, value) in lanes.iter_mut().enumerate() {
+            let (size, mut whole) = (value.width() / elements(result), Bits::default());
+            for element in 0..elements(result) {
+                let mut cause = W::from(0).slice(0, 1);
+                for (index, input) in inputs.iter().enumerate().filter(|input| !input.1.is_empty()) {
+                    let size = input[lane].width() / elements(index);
+                    let part = input[lane].slice(element % elements(index) * size, size);
+                    cause =
+                        (0..size).step_by(128).fold(cause, |cause, at| cause.spoilt_by(part.word(at, 128)));
+                }
+                whole.append(&Bits::from_fn(size, |at, bits| {
+                    value.word(element * size + at, bits).spoilt_by(cause)
+                }));
+            }
+            *value = whole;
         }
     }
 }

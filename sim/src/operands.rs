@@ -164,7 +164,10 @@ impl<W: Domain> Wave<'_, W> {
                 value.slice(0, width)
             }
             Operand::Global { name, offset, .. } => {
-                let address = W::given(self, Given::Global(function.text(name)), 64);
+                let name = function.text(name);
+                let known =
+                    self.addresses.iter().find(|known| known.0 == name).map(|known| (known.1 as u128).into());
+                let address = known.unwrap_or_else(|| W::given(self, Given::Global(name), 64));
                 self.binary(BinaryOp::Add, [address, (offset as u128).into()], 64, 64).slice(0, width)
             }
             Operand::Stack(slot) => Bits::new(width, W::given(self, Given::Stack(slot), 64)),

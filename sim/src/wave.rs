@@ -33,6 +33,10 @@ pub struct Wave<'t, W: Domain = Word> {
     /// Whether any lane has seen its number, another lane, or a mask as a word.
     /// Until one has, each lane has done what it would have done alone.
     pub mixes_lanes: bool,
+    /// Whether, as in LLVM, poison in an element spoils all that an elementwise instruction makes of it.
+    pub spreads_poison: bool,
+    /// The globals whose addresses are known. The others lie anywhere.
+    pub addresses: Vec<(String, i64)>,
     /// The description.
     pub tables: &'t Tables,
     pub(crate) seed: u64,
@@ -77,6 +81,8 @@ impl<'t, W: Domain> Wave<'t, W> {
             memory,
             log: Vec::new(),
             mixes_lanes: false,
+            spreads_poison: false,
+            addresses: Vec::new(),
             tables,
             seed,
             random: fastrand::Rng::with_seed(seed),

@@ -1,7 +1,7 @@
 //! Random decisions that can be changed one at a time, so that a search keeps what already works.
 
 use fastrand::Rng;
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// Names a decision: a node, an operand, and which of that operand's decisions.
 pub type Key = (usize, usize, &'static str);
@@ -9,14 +9,14 @@ pub type Key = (usize, usize, &'static str);
 /// The decisions behind one instance.
 #[derive(Clone)]
 pub struct Choices {
-    made: HashMap<Key, u64>,
+    made: FxHashMap<Key, u64>,
     order: Vec<Key>,
     fresh: Rng,
 }
 
 impl Choices {
     pub fn new(seed: u64) -> Choices {
-        Choices { made: HashMap::new(), order: Vec::new(), fresh: Rng::with_seed(seed) }
+        Choices { made: FxHashMap::default(), order: Vec::new(), fresh: Rng::with_seed(seed) }
     }
 
     /// A generator for the decision `key`, which gives the same numbers until that decision is changed.

@@ -1,12 +1,13 @@
 //! Runs an instance before and after its rewrite, and tells whether the second refines the first.
 
-use crate::instance::Instance;
+use crate::Scene;
+use crate::instance::{GLOBAL, Instance};
 use crate::values::{Range, random_value};
 use fastrand::Rng;
 use std::collections::HashSet;
 use tinsel_engine::mir::{BlockId, Function, Reg};
 use tinsel_engine::tables::{Opcode, PhysReg, Pure, Rule, Tables, Traits, Ty, op};
-use tinsel_sim::{Effect, Fault, Interpreter, Place, Value, Wave};
+use tinsel_sim::{Effect, Fault, Interpreter, Place, Value, Wave, Word};
 
 /// Enough lanes to tell one's own value from a neighbour's, with one to spare for being inactive.
 const LANES: u32 = 3;
@@ -25,16 +26,36 @@ pub enum Outcome {
 /// An instance, its rewritten form, and what to run them with.
 pub struct Comparison<'a, 't> {
     pub tables: &'t Tables,
-    pub rule: &'a Rule,
+    pub rule: &'t Rule,
     pub before: &'a Instance,
     pub after: &'a Function,
     pub range: Range,
-    /// Registers that do not start as the description says.
-    pub registers: &'a [(PhysReg, i64)],
+    /// Whether the result is target code, which knows no poison.
+    pub selects: bool,
+    pub scene: &'t Scene<'t>,
+}
+
+/// Whether what `opcode` gives in inactive lanes matters too.
+pub fn counts_inactive_lanes(opcode: Opcode) -> bool {
+    opcode == op::G_LANE_MERGE
+}
+
+/// The registers that no rule may use as scratch.
+pub fn lasting_state(tables: &Tables) -> impl Iterator<Item = PhysReg> {
+    let model = &tables.semantics.get().model;
+    model.initial.iter().map(|entry| entry.0).chain(model.active_lanes)
 }
 
 fn show(values: &[Value]) -> String {
-    values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(", ")
+    let run = |same: &[Value]| match same.len() {
+        1 => same[0].to_string(),
+        lanes => format!("{} ({lanes} lanes)", same[0]),
+    };
+    values.chunk_by(PartialEq::eq).map(run).collect::<Vec<_>>().join(", ")
+}
+
+fn poison(width: u32) -> Value {
+    Value::from_fn(width, |_, _| Word { poison: u128::MAX, ..Word::default() })
 }
 
 /// Whether two lanes stored to bytes that partly overlap. Who wins then depends on how the store is cut up.
@@ -55,10 +76,10 @@ fn lanes_race(wave: &Wave) -> bool {
 }
 
 impl<'t> Comparison<'_, 't> {
-    /// Runs both on one set of random inputs.
-    pub fn run(&self, interpreter: &mut Interpreter<'t>, rng: &mut Rng) -> Outcome {
-        let start = self.random_wave(rng);
+    /// Runs both from `start`.
+    pub fn run(&self, start: Wave<'t>, interpreter: &mut Interpreter<'t>) -> Outcome {
         let (mut old, mut new) = (start.clone(), start.clone());
+        old.spreads_poison = true;
         let old_jump = match self.execute(interpreter, &self.before.function, &mut old) {
             Ok(jump) if !lanes_race(&old) => jump,
             _ => return Outcome::Meaningless,
@@ -95,13 +116,21 @@ impl<'t> Comparison<'_, 't> {
         sizes.filter(|_| handles_mask).max().unwrap_or(LANES).clamp(LANES, 64)
     }
 
-    fn random_wave(&self, rng: &mut Rng) -> Wave<'t> {
-        let lanes = self.lanes();
+    /// A wave as the scene has it, without inputs.
+    pub fn blank_wave(&self, lanes: u32, rng: &mut Rng) -> Wave<'t> {
         let mut wave = Wave::new(self.tables, lanes, rng.u64(..));
-        wave.set_active(rng.u64(1..=u64::MAX >> (64 - lanes)));
-        for &(register, value) in self.registers {
+        for &(register, value) in &self.scene.setting.registers {
             wave.set_physical(register, &[Value::signed(self.tables.register_bits(register), value)]);
         }
+        wave.addresses.extend(self.scene.fixed_address().map(|address| (GLOBAL.into(), address)));
+        wave
+    }
+
+    /// A wave with edge and random values in the inputs, now and then poison.
+    pub fn random_wave(&self, rng: &mut Rng) -> Wave<'t> {
+        let lanes = self.lanes();
+        let mut wave = self.blank_wave(lanes, rng);
+        wave.set_active(rng.u64(1..=u64::MAX >> (64 - lanes)));
         // One lane without a meaning spoils a run, so in half the runs all are alike.
         let lanes_differ = rng.bool();
         let mut previous: Option<Value> = None;
@@ -114,7 +143,13 @@ impl<'t> Comparison<'_, 't> {
                 let value = again.unwrap_or_else(|| random_value(self.tables, input.ty, self.range, rng));
                 previous.insert(value).slice(0, held_in)
             };
-            wave.set(input.reg, &(0..count).map(&mut draw).collect::<Vec<_>>());
+            let mut values: Vec<Value> = (0..count).map(&mut draw).collect();
+            if rng.u8(..32) == 0 {
+                let element = held_in / input.ty.lanes();
+                let at = element * rng.u32(..input.ty.lanes());
+                values.iter_mut().for_each(|value| *value = value.with(at, &poison(element)));
+            }
+            wave.set(input.reg, &values);
         }
         wave
     }
@@ -137,13 +172,15 @@ impl<'t> Comparison<'_, 't> {
 
     fn result_difference(&self, old: &Wave, new: &Wave, active: u64) -> Option<String> {
         let opcode = self.before.function[self.before.root].opcode;
-        let lanes = if opcode == op::G_LANE_MERGE { u64::MAX } else { active };
+        let lanes = if counts_inactive_lanes(opcode) { u64::MAX } else { active };
         let is_float = self.tables[opcode].traits.contains(Traits::FLOAT);
         self.before.outputs.iter().find_map(|&reg| {
             let (expected, found, ty) = (old.get(reg), new.get(reg), self.before.function[reg].ty);
             let agrees = |lane: usize| {
                 found.get(lane).is_some_and(|found| {
-                    found.refines(&expected[lane]) || is_float && self.is_close(found, &expected[lane], ty)
+                    let found = &if self.selects { found.frozen() } else { found.clone() };
+                    let expected = &expected[lane];
+                    found.refines(expected) || is_float && self.is_close(found, expected, ty)
                 })
             };
             let lane = (0..expected.len()).find(|&lane| lanes >> lane & 1 == 1 && !agrees(lane))?;
@@ -201,10 +238,8 @@ impl<'t> Comparison<'_, 't> {
         if events(old) != events(new) {
             return Some(format!("expected the events {:?}, and found {:?}", events(old), events(new)));
         }
-        let model = &self.tables.semantics.get().model;
-        let mut state = model.initial.iter().map(|entry| entry.0).chain(model.active_lanes);
-        let changed =
-            state.find(|&register| !new.physical(register)[0].refines(&old.physical(register)[0]))?;
+        let changed = lasting_state(self.tables)
+            .find(|&register| !new.physical(register)[0].refines(&old.physical(register)[0]))?;
         Some(format!("they leave different values in ${}", self.tables.register_name(changed)))
     }
 
@@ -227,7 +262,7 @@ impl<'t> Comparison<'_, 't> {
             .iter()
             .map(|input| format!("  %{} = {}\n", input.reg.0, show(start.get(input.reg))));
         format!(
-            "with the lanes {:#05b} active, and in each lane\n{}",
+            "with the lanes {:#x} active, and in each lane\n{}",
             start.active(),
             inputs.collect::<String>()
         )

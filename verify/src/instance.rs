@@ -5,7 +5,8 @@ use crate::choices::Choices;
 use crate::shape::{Shape, Slot, Wanted};
 use crate::values::edge_number;
 use fastrand::Rng;
-use std::collections::HashMap;
+use rustc_hash::{FxHashMap, FxHasher};
+use std::hash::{Hash, Hasher};
 use tinsel_engine::mir::{
     BlockId, FloatFormat, Function, InstId, MemFlags, MemOperand, Operand, Ordering, Point, Reg, StackObject,
     StackSlot,
@@ -14,7 +15,8 @@ use tinsel_engine::tables::{
     Bank, BankId, Builtin, Expr, Opcode, OperandKind, Predicate, Query, Tables, Traits, Ty, op, sign_extend,
 };
 
-/// The global that `G_GLOBAL_VALUE`s name.
+/// What a scene's module calls the function, and the global that its `G_GLOBAL_VALUE`s name.
+const FUNCTION: &str = "f";
 pub const GLOBAL: &str = "g";
 
 /// How an instance's registers get their banks.
@@ -47,11 +49,43 @@ pub struct Instance {
     pub outputs: Vec<Reg>,
     /// The instructions that stand for the world outside: they define inputs and read outputs.
     pub scaffolding: Vec<InstId>,
+    /// The instructions that only make some bits of an input known.
+    hints: Vec<InstId>,
+}
+
+impl Instance {
+    /// A hash of all but its numbers, and what only tells the engine about bits.
+    pub fn outline(&self) -> u64 {
+        let (function, mut hasher) = (&self.function, FxHasher::default());
+        for inst in function.all_insts().filter(|inst| !self.hints.contains(inst)) {
+            (function[inst].opcode, function[inst].flags).hash(&mut hasher);
+            for reg in function.operands(inst).iter().filter_map(|operand| operand.reg()) {
+                (function[reg].ty, function[reg].bank, function[reg].uniform).hash(&mut hasher);
+            }
+            function.memory(inst).iter().for_each(|access| (access.ty, access.align()).hash(&mut hasher));
+        }
+        hasher.finish()
+    }
+
+    /// Erases the instructions, other than `kept`, whose results nothing reads.
+    pub fn drop_unread(&mut self, kept: &[InstId]) {
+        let function = &mut self.function;
+        for inst in function.insts_reversed(function.layout[0]).collect::<Vec<_>>() {
+            let mut results = function.results(inst).iter().filter_map(|result| result.reg());
+            if function[inst].result_count() > 0
+                && !kept.contains(&inst)
+                && results.all(|reg| function[reg].uses() == 0)
+            {
+                function.erase(inst);
+            }
+        }
+    }
 }
 
 /// Builds `shape` with `choices`.
 pub fn build(tables: &Tables, shape: &Shape, banking: Banking, choices: &mut Choices) -> Option<Instance> {
     let mut function = Function::default();
+    function.info.name = FUNCTION.into();
     let block = function.add_block();
     let mut builder = Builder {
         tables,
@@ -60,9 +94,10 @@ pub fn build(tables: &Tables, shape: &Shape, banking: Banking, choices: &mut Cho
         choices,
         function,
         block,
-        built: HashMap::new(),
+        built: FxHashMap::default(),
         inputs: vec![],
         scaffolding: vec![],
+        hints: vec![],
     };
     let home = shape.wanted((0, 0)).bank;
     let root = builder.node(0, None, home)?;
@@ -76,8 +111,8 @@ pub fn build(tables: &Tables, shape: &Shape, banking: Banking, choices: &mut Cho
         let reader = builder.add(tables.opcode_named("FAKE_USE")?, &reads);
         builder.scaffolding.push(reader);
     }
-    let Builder { function, inputs, scaffolding, .. } = builder;
-    Some(Instance { function, root, inputs, outputs, scaffolding })
+    let Builder { function, inputs, scaffolding, hints, .. } = builder;
+    Some(Instance { function, root, inputs, outputs, scaffolding, hints })
 }
 
 struct Builder<'a> {
@@ -87,9 +122,10 @@ struct Builder<'a> {
     choices: &'a mut Choices,
     function: Function,
     block: BlockId,
-    built: HashMap<Slot, Reg>,
+    built: FxHashMap<Slot, Reg>,
     inputs: Vec<Input>,
     scaffolding: Vec<InstId>,
+    hints: Vec<InstId>,
 }
 
 impl Builder<'_> {
@@ -311,7 +347,8 @@ impl Builder<'_> {
             _ => (op::G_AND, Operand::read(self.constant(ty, !(-1 << kept), home))),
         };
         let result = self.register(ty, self.function[input].bank, true);
-        self.add(opcode, &[Operand::write(result), Operand::read(input), second]);
+        let hint = self.add(opcode, &[Operand::write(result), Operand::read(input), second]);
+        self.hints.extend(second.reg().and_then(|mask| self.function[mask].def()).into_iter().chain([hint]));
         result
     }
 
@@ -369,9 +406,11 @@ impl Builder<'_> {
                 });
                 Operand::Stack(StackSlot::Local(self.function.info.frame.locals.len() as u32 - 1))
             }
-            _ if opcode == op::G_GLOBAL_VALUE => {
-                Operand::Global { name: self.function.add_text(GLOBAL), offset: 0, flag: 0 }
-            }
+            _ if opcode == op::G_GLOBAL_VALUE => Operand::Global {
+                name: self.function.add_text(GLOBAL),
+                offset: [0, 0, 4, -8][rng.usize(..4)],
+                flag: 0,
+            },
             _ if opcode == op::G_SHUFFLE_VECTOR => {
                 let mask: Vec<i64> =
                     (0..types[0].lanes()).map(|_| rng.i64(-1..2 * i64::from(types[1].lanes()))).collect();

@@ -1,14 +1,16 @@
-//! Tests a description's rules against the semantics of its instructions.
+//! Checks a description's rules against the semantics of its instructions.
 //!
 //! For each rule that builds something, and each arm of an operand pattern, it finds small functions that
 //! the rule matches, lets the real engine and the real hooks rewrite them, and runs both sides on edge and
-//! random values. A rule is right when its result refines its pattern: it agrees wherever the pattern
-//! is neither poison nor undefined.
+//! random values. With a solver it also proves the rule at the types of each. A rule is right when its result
+//! refines its pattern: it agrees wherever the pattern is neither poison nor undefined.
 
 mod choices;
 mod compare;
 mod instance;
+mod proof;
 mod report;
+mod search;
 mod shape;
 mod trial;
 mod values;
@@ -16,111 +18,135 @@ mod values;
 pub use report::{Finding, Report};
 
 use fastrand::Rng;
+use proof::Solver;
 use rayon::prelude::*;
+use search::Form;
 use shape::reaches;
-use tinsel_engine::tables::{Action, ChipId, PatternId, RuleSetId, Subtarget, Tables, Test};
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use tinsel_engine::ir::Module;
+use tinsel_engine::tables::{Action, ChipId, PatternId, Rule, RuleSetId, Subtarget, Tables};
 use tinsel_engine::{Engine, Setting};
 use tinsel_sim::Interpreter;
-use trial::{Subject, Trial};
+use trial::Subject;
 
 /// How hard to try each rule.
 #[derive(Clone, Copy, Debug)]
 pub struct Effort {
-    /// How many functions that it matches to try, each with its own types and constants.
+    /// How many functions that it matches to try on each chip, each with its own types and constants.
     pub instances: usize,
-    /// How many sets of values to run each on, at least.
+    /// How many sets of values to run each on, at least, unless it is proved.
     pub runs: usize,
     /// Decides every random choice.
     pub seed: u64,
+    /// How much work z3 may spend on one question, in its own units. Without this, nothing is proved.
+    pub solver_limit: Option<u64>,
 }
 
+impl Effort {
+    /// What `tinsel verify` does.
+    pub const FULL: Effort = Effort { instances: 12, runs: 12, seed: 0, solver_limit: Some(16_000_000) };
+    /// What `tinsel verify --quick` does.
+    pub const QUICK: Effort = Effort { instances: 2, solver_limit: Some(2_000_000), ..Effort::FULL };
+}
+
+/// Tests alone, which start no other program.
 impl Default for Effort {
     fn default() -> Effort {
-        Effort { instances: 12, runs: 12, seed: 0 }
+        Effort { solver_limit: None, ..Effort::FULL }
     }
 }
 
 /// What trying a rule showed. Of several trials, the greatest counts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
-    /// No function was found that it matches and that has a meaning.
+    /// No function was found that it matches.
     Unmatched,
     /// It matches, but cannot be run, for this reason.
     Unchecked(String),
-    /// Both sides agreed on every value.
+    /// The result refines the pattern for all values and matched numbers, at each type that was tried.
+    Proved,
+    /// Both sides agreed on every value that was tried.
     Tested,
     /// The two sides differ, as the text shows.
     Wrong(String),
 }
 
-/// How many climbs look for the first instances of a rule.
-const CLIMBS: [usize; 2] = [12, 72];
-/// How many of the rules that use an operand pattern may be tried to reach one of its arms.
-const HOSTS: usize = 24;
+/// Where a function may stand: all that hooks can ask about, besides its code.
+#[derive(Default)]
+pub struct Scene<'a> {
+    /// The function's own state, and what registers then hold.
+    pub setting: Setting,
+    /// IR that has the function as `@f`, and as `@g` the global that it names.
+    pub module: Option<Module<'a>>,
+}
 
-/// Tests every rule of `engine` for which `wanted` holds, given its name and place.
-/// Each is tried in the first of `settings` in which it matches.
-pub fn verify(
-    engine: &Engine,
-    settings: &[Setting],
-    effort: Effort,
-    wanted: impl Fn(&str) -> bool,
-) -> Report {
-    let tables = engine.tables();
-    let rules = rules_that_build(tables);
-    let subtargets: Vec<_> =
-        (0..tables.chips.len() as u16).map(|chip| Subtarget::new(tables, ChipId(chip), &[])).collect();
-    let mut groups: Vec<_> = rules.iter().map(|subject| (subject.rule, vec![*subject])).collect();
-    for (pattern, arms) in (0..).map(PatternId).zip(&tables.patterns) {
-        let mut hosts: Vec<Subject> =
-            rules.iter().copied().filter(|subject| reaches(tables, subject.rule, pattern)).collect();
-        for (index, arm) in arms.matcher.get().rules.iter().enumerate() {
-            Rng::with_seed(effort.seed ^ index as u64).shuffle(&mut hosts);
-            groups.push((
-                arm,
-                hosts
-                    .iter()
-                    .take(HOSTS)
-                    .map(|host| Subject { arm: Some((pattern, index)), ..*host })
-                    .collect(),
-            ));
-        }
+impl Scene<'_> {
+    /// Where the module puts the global, if it says so.
+    fn fixed_address(&self) -> Option<i64> {
+        self.module.as_ref()?.global(instance::GLOBAL)?.absolute_address()
     }
-    groups.retain(|(rule, _)| wanted(&tables.describe(rule)));
+}
 
-    let interpreters =
-        || subtargets.iter().map(|subtarget| Interpreter::new(tables, subtarget)).collect::<Vec<_>>();
-    let verdicts =
-        groups.par_iter().enumerate().map_init(interpreters, |interpreters, (index, (rule, subjects))| {
-            let mut rng = Rng::with_seed(effort.seed.wrapping_mul(0x9e37_79b9).wrapping_add(index as u64));
-            let mut verdict = Verdict::Unmatched;
-            let ways = [true, false]
-                .into_iter()
-                .flat_map(|realistic| settings.iter().map(move |setting| (realistic, setting)));
-            // A rule that is hard to match gets a second, longer search.
-            'found: for (all_climbs, (realistic, setting)) in
-                CLIMBS.into_iter().flat_map(|climbs| ways.clone().map(move |way| (climbs, way)))
-            {
-                if all_climbs > CLIMBS[0] && verdict > Verdict::Unmatched {
-                    break;
-                }
-                for &subject in subjects {
-                    let climbs = all_climbs.div_ceil(subjects.len()).max(2);
-                    for (subtarget, interpreter) in subtargets.iter().zip(interpreters.iter_mut()) {
-                        if is_possible(tables, subject, subtarget) {
-                            let mut trial =
-                                Trial { engine, subtarget, setting, subject, realistic, effort, interpreter };
-                            verdict = verdict.max(trial.run(climbs, &mut rng));
-                        }
-                    }
-                    if verdict >= Verdict::Tested {
-                        break 'found;
-                    }
-                }
+/// Checks the rules of one description.
+#[derive(Clone, Copy)]
+pub struct Verifier<'a> {
+    /// The description, with its hooks.
+    pub engine: &'a Engine<'a>,
+    /// A rule that calls a hook is tried in each of these, one on floats in the first with each set of
+    /// registers, and any other in the very first.
+    pub scenes: &'a [Scene<'a>],
+    /// How hard to try.
+    pub effort: Effort,
+}
+
+impl Verifier<'_> {
+    /// Checks each form of a rule for which `wanted` holds. `progress` is told how many are done, and of how many.
+    pub fn run(&self, wanted: impl Fn(&Rule) -> bool, progress: impl Fn(usize, usize) + Sync) -> Report {
+        let tables = self.engine.tables();
+        let subtargets: Vec<_> =
+            (0..tables.chips.len() as u16).map(|chip| Subtarget::new(tables, ChipId(chip), &[])).collect();
+        let solver = self.effort.solver_limit.map(Solver::start);
+        let (forms, done) = (self.forms(wanted), AtomicUsize::new(0));
+        let interpreters =
+            || subtargets.iter().map(|chip| Interpreter::with_errors(tables, chip)).collect::<Vec<_>>();
+        // Each thread keeps its programs, and takes the next form whenever it is free.
+        let checked =
+            forms.iter().enumerate().par_bridge().map_init(interpreters, |interpreters, (index, form)| {
+                let solver = solver.as_ref().and_then(|solver| solver.as_ref().ok());
+                let tally = search::check(self, form, &subtargets, interpreters, solver);
+                progress(done.fetch_add(1, Ordering::Relaxed) + 1, forms.len());
+                (index, form.rule, tally)
+            });
+        let mut checked: Vec<_> = checked.collect();
+        checked.sort_by_key(|each| each.0);
+        let without_proofs = solver.map_or(Some("proofs are off".into()), Result::err);
+        Report::new(tables, checked.into_iter().map(|each| (each.1, each.2)), without_proofs)
+    }
+
+    fn forms(&self, wanted: impl Fn(&Rule) -> bool) -> Vec<Form<'_>> {
+        let tables = self.engine.tables();
+        let rules = rules_that_build(tables);
+        // A form is tried alike whatever else is, so that `--only` repeats a failure.
+        let seed = |rule: &Rule| {
+            rustc_hash::FxBuildHasher.hash_one((self.effort.seed, rule.origin.line, &rule.tests))
+        };
+        let plain = rules.iter().filter(|subject| wanted(subject.rule));
+        let mut forms: Vec<_> = plain
+            .map(|&subject| Form { rule: subject.rule, subjects: vec![subject], seed: seed(subject.rule) })
+            .collect();
+        for (pattern, arms) in (0..).map(PatternId).zip(&tables.patterns) {
+            for (index, arm) in arms.matcher.get().rules.iter().enumerate().filter(|arm| wanted(arm.1)) {
+                let hosts = rules.iter().filter(|subject| reaches(tables, subject.rule, pattern));
+                let mut subjects: Vec<_> =
+                    hosts.map(|&host| Subject { arm: Some((pattern, index)), ..host }).collect();
+                Rng::with_seed(seed(arm)).shuffle(&mut subjects);
+
+                forms.push(Form { rule: arm, subjects, seed: seed(arm) });
             }
-            (*rule, verdict)
-        });
-    Report::new(tables, verdicts.collect())
+        }
+        forms
+    }
 }
 
 fn rules_that_build(tables: &Tables) -> Vec<Subject<'_>> {
@@ -133,10 +159,4 @@ fn rules_that_build(tables: &Tables) -> Vec<Subject<'_>> {
         }
     }
     subjects
-}
-
-fn is_possible(tables: &Tables, subject: Subject, subtarget: &Subtarget) -> bool {
-    let arm = subject.arm.map(|(pattern, index)| &tables[pattern].matcher.get().rules[index]);
-    let mut tests = subject.rule.tests.iter().chain(arm.into_iter().flat_map(|arm| &arm.tests));
-    tests.all(|test| !matches!(test, Test::Chip(condition) if !subtarget.holds(*condition)))
 }

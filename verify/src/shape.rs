@@ -1,9 +1,9 @@
 //! Turns a rule's tests back into the tree of instructions that they describe.
 
 use fastrand::Rng;
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 use tinsel_engine::tables::{
-    BankId, Expr, InstFlags, Opcode, PatternId, Place, Question, Rule, Tables, Test, Ty, op,
+    BankId, Expr, InstFlags, Opcode, PatternId, Place, Question, Rule, Subtarget, Tables, Test, Ty, op,
 };
 
 /// An arm of an operand pattern.
@@ -31,7 +31,7 @@ pub struct Node {
     pub opcode: Opcode,
     pub flags: InstFlags,
     pub operand_count: Option<usize>,
-    pub operands: HashMap<usize, Wanted>,
+    pub operands: FxHashMap<usize, Wanted>,
 }
 
 /// The instructions that a rule matches, with one arm chosen for each operand pattern. Node 0 is the root.
@@ -64,12 +64,20 @@ impl Shape {
         shape
     }
 
+    /// Fills [`Shape::numbers`] for a chip.
+    pub fn read_chip(&mut self, tables: &Tables, subtarget: &Subtarget) {
+        self.numbers.clear();
+        for condition in &self.conditions {
+            collect_numbers(condition, &|part| part.on_chip(tables, subtarget), &mut self.numbers);
+        }
+    }
+
     fn add_node(&mut self, opcode: Opcode) -> usize {
         self.nodes.push(Node {
             opcode,
             flags: InstFlags::empty(),
             operand_count: None,
-            operands: HashMap::new(),
+            operands: FxHashMap::default(),
         });
         self.nodes.len() - 1
     }
@@ -91,7 +99,7 @@ impl Shape {
         arm: &mut Option<Arm>,
         rng: &mut Rng,
     ) {
-        let mut nodes = HashMap::from([(0, subject.0)]);
+        let mut nodes = FxHashMap::from_iter([(0, subject.0)]);
         for test in &rule.tests {
             let slot = |place: Place| {
                 if place == Place::SUBJECT { subject } else { (nodes[&place.slot], place.operand.into()) }
@@ -121,10 +129,7 @@ impl Shape {
                     self.want(second).same_as = Some(first);
                 }
                 Test::Flags(of, flags) => self.nodes[nodes[&of]].flags |= flags,
-                Test::Holds(ref condition) => {
-                    collect_numbers(condition, &mut self.numbers);
-                    self.conditions.push(condition.clone());
-                }
+                Test::Holds(ref condition) => self.conditions.push(condition.clone()),
                 Test::Pattern { pattern, at, .. } => {
                     let arms = &tables[pattern].matcher.get().rules;
                     let leads_on =
@@ -147,9 +152,9 @@ impl Shape {
     }
 }
 
-fn collect_numbers(expr: &Expr, numbers: &mut Vec<i64>) {
-    match expr {
-        Expr::Literal(value) => numbers.push(*value),
-        _ => expr.children().iter().for_each(|child| collect_numbers(child, numbers)),
+fn collect_numbers(expr: &Expr, value: &impl Fn(&Expr) -> Option<i64>, numbers: &mut Vec<i64>) {
+    match value(expr) {
+        Some(number) => numbers.push(number),
+        None => expr.children().iter().for_each(|child| collect_numbers(child, value, numbers)),
     }
 }

@@ -1,27 +1,29 @@
-//! Tries one rule: searches for instances that it matches, rewrites each, and compares the two sides.
-//!
-//! The search is a climb. An instance scores by how far it gets, from well formed through each of the
-//! rule's tests, and a changed decision is kept unless the score falls.
+//! Tries one instance of a rule: has the engine rewrite it, and then proves the rule or compares the two sides.
 
 use crate::choices::Choices;
 use crate::compare::{Comparison, Outcome};
 use crate::instance::{self, Banking, Instance};
+use crate::proof::{Circumstances, Proof, Prover, Solver, Witness};
 use crate::shape::{Arm, Shape};
 use crate::values::Range;
-use crate::{Effort, Verdict};
+use crate::{Effort, Scene, Verdict};
 use fastrand::Rng;
+use rustc_hash::FxHasher;
+use std::hash::{Hash, Hasher};
 use tinsel_engine::mir::{self, Function, InstId, Reg};
 use tinsel_engine::tables::{
-    Action, Expr, InstFlags, Matcher, Opcode, Rule, RuleSetId, Subtarget, Tables, Test, Traits, Ty,
+    Action, BankId, InstFlags, Matcher, Opcode, Rule, RuleSetId, Subtarget, Tables, Test, Traits, Ty,
 };
-use tinsel_engine::{Context, Engine, Match, Setting, Stage};
+use tinsel_engine::{Context, Engine, Match, Refusal, Stage};
 use tinsel_sim::Interpreter;
 
-/// How many changes a climb tries before it starts afresh.
-const CLIMB: usize = 120;
 /// The score of an instance that is well formed, and of one that can occur where the rule runs.
 const WELL_FORMED: usize = 100;
-const REACHABLE: usize = 200;
+pub const REACHABLE: usize = 200;
+/// How often an instance must agree although it is proved: only runs see what the engine has built.
+const RUNS_BEFORE_PROOF: usize = 2;
+
+const MEANINGLESS: &str = "its pattern has no meaning on any value tried";
 
 /// One rule to try, through one arm of an operand pattern if that is what is being tried.
 #[derive(Clone, Copy)]
@@ -33,11 +35,11 @@ pub struct Subject<'t> {
     pub arm: Option<Arm>,
 }
 
-/// A subject on one chip.
+/// A subject on one chip, in one scene.
 pub struct Trial<'a, 't> {
     pub engine: &'t Engine<'t>,
     pub subtarget: &'t Subtarget,
-    pub setting: &'a Setting,
+    pub scene: &'t Scene<'t>,
     pub subject: Subject<'t>,
     /// Whether instances must be ones that the description's other rules let through to this one.
     pub realistic: bool,
@@ -45,13 +47,38 @@ pub struct Trial<'a, 't> {
     pub interpreter: &'a mut Interpreter<'t>,
 }
 
+/// An instance as the rule found it, and what the rule made of it.
+pub struct Rewritten {
+    before: Instance,
+    after: Function,
+    /// The value of `$to`, if no other rule is to give that.
+    any_type: Ty,
+    /// A hash of all that a proof takes from the instance.
+    pub outline: u64,
+}
+
 /// How far an instance got.
-enum Attempt {
+pub enum Attempt {
     Short(usize),
-    Refused(String),
-    /// The instance as the rule found it, and what the rule made of it.
-    Rewritten(Box<(Instance, Function)>),
-    Broken(String),
+    /// The engine refused it or built something ill formed, at this score.
+    Failed(Verdict, usize),
+    Rewritten(Box<Rewritten>),
+}
+
+/// What one instance has shown.
+pub struct Judged {
+    pub verdict: Verdict,
+    /// Why a proof failed.
+    pub doubt: Option<String>,
+    pub uses_floats: bool,
+    /// Whether an instruction has no semantics, so that other values would show no more.
+    pub is_opaque: bool,
+    /// How many questions the proof put to the solver.
+    pub questions: usize,
+}
+
+fn refused(reason: Refusal) -> Attempt {
+    Attempt::Failed(Verdict::Unchecked(reason.to_string()), REACHABLE)
 }
 
 impl<'t> Trial<'_, 't> {
@@ -59,62 +86,8 @@ impl<'t> Trial<'_, 't> {
         self.engine.tables()
     }
 
-    /// Makes up to `climbs` climbs, until enough instances have been compared.
-    pub fn run(&mut self, climbs: usize, rng: &mut Rng) -> Verdict {
-        let (mut compared, mut obstacle) = (0, None);
-        for _ in 0..climbs {
-            let Subject { opcode, rule, arm, .. } = self.subject;
-            let shape = self.with_chip_numbers(Shape::new(self.tables(), opcode, rule, arm, rng));
-            let (mut best, mut best_score) = (Choices::new(rng.u64(..)), 0);
-            let enough = (compared + self.effort.instances.div_ceil(3)).min(self.effort.instances);
-            for _ in 0..CLIMB {
-                let mut choices = best.varied(rng);
-                let score = match self.attempt(&shape, &mut choices) {
-                    Attempt::Short(score) => score,
-                    Attempt::Broken(how) => return Verdict::Wrong(how),
-                    Attempt::Refused(reason) => {
-                        obstacle = Some(reason);
-                        REACHABLE
-                    }
-                    Attempt::Rewritten(both) => match self.compare(&shape, &both.0, &both.1, rng) {
-                        Some(Verdict::Tested) => {
-                            compared += 1;
-                            usize::MAX
-                        }
-                        Some(verdict) => return verdict,
-                        None => usize::MAX - 1,
-                    },
-                };
-                if score >= best_score {
-                    (best, best_score) = (choices, score);
-                }
-                if compared == enough {
-                    break;
-                }
-            }
-            if compared == self.effort.instances {
-                break;
-            }
-        }
-        match obstacle {
-            _ if compared > 0 => Verdict::Tested,
-            Some(reason) => Verdict::Unchecked(reason),
-            None => Verdict::Unmatched,
-        }
-    }
-
-    fn with_chip_numbers(&self, mut shape: Shape) -> Shape {
-        let fields = &self.tables()[self.subtarget.chip()].fields;
-        let is_read = |field: usize| {
-            shape.conditions.iter().any(|test| test.any(&|expr| *expr == Expr::ChipField(field as u16)))
-        };
-        let read: Vec<i64> =
-            (0..fields.len()).filter(|&field| is_read(field)).map(|field| fields[field]).collect();
-        shape.numbers.extend(read);
-        shape
-    }
-
-    fn attempt(&self, shape: &Shape, choices: &mut Choices) -> Attempt {
+    /// Builds an instance of `shape`, and applies the rule to it.
+    pub fn attempt(&self, shape: &Shape, choices: &mut Choices) -> Attempt {
         let (tables, Subject { set, opcode, .. }) = (self.tables(), self.subject);
         let banking = match set {
             RuleSetId::SELECT if self.realistic => Banking::ByStage,
@@ -124,7 +97,7 @@ impl<'t> Trial<'_, 't> {
         let Some(mut instance) = instance::build(tables, shape, banking, choices) else {
             return Attempt::Short(0);
         };
-        instance.function.info.target = self.setting.info.clone();
+        instance.function.info.target = self.scene.setting.info.clone();
         if let Err(error) = mir::verify(&instance.function, tables, self.subtarget) {
             return Attempt::Short((error.line as usize).min(WELL_FORMED));
         }
@@ -135,7 +108,7 @@ impl<'t> Trial<'_, 't> {
                 .for_each(|reg| instance.function[Reg(reg)].uniform = true);
         }
         if banking == Banking::ByStage {
-            let mut cx = Context::new(self.engine, self.subtarget, &mut instance.function);
+            let mut cx = self.site().open(&mut instance.function);
             let first_new = cx.function.inst_count();
             let is_legal = cx.run(Stage::Legalize, false).is_ok() && cx.function.inst_count() == first_new;
             if !is_legal || cx.run(Stage::Banks, false).is_err() {
@@ -152,7 +125,7 @@ impl<'t> Trial<'_, 't> {
             }
         }
         if banking == Banking::Direct {
-            let mut cx = Context::new(self.engine, self.subtarget, &mut instance.function);
+            let mut cx = self.site().open(&mut instance.function);
             let insts: Vec<InstId> = cx.function.all_insts().collect();
             let is_illegal = |inst: InstId| {
                 let has_rules = self.engine.matcher(RuleSetId::LEGALIZE, cx.function[inst].opcode).is_some();
@@ -167,22 +140,223 @@ impl<'t> Trial<'_, 't> {
                 return Attempt::Short(WELL_FORMED);
             }
         }
-        let mut after = instance.function.clone();
-        let wider = Ty::scalar([8, 16, 32, 64, 128][choices.at((0, 0, "to")).usize(..5)]);
-        match self.rewrite(&mut Context::new(self.engine, self.subtarget, &mut after), instance.root, wider) {
-            Err(Attempt::Broken(how)) => Attempt::Broken(self.report(&instance, &after, &how)),
-            Err(short) => short,
-            Ok(()) => Attempt::Rewritten(Box::new((instance, after))),
+        let any_type = Ty::scalar([8, 16, 32, 64, 128][choices.at((0, 0, "to")).usize(..5)]);
+        self.rewrite(instance, any_type).map_or_else(|short| short, |both| Attempt::Rewritten(Box::new(both)))
+    }
+
+    fn site(&self) -> Site<'t> {
+        let Trial { engine, subtarget, scene, subject, realistic, .. } = *self;
+        Site { engine, subtarget, scene, subject, realistic }
+    }
+
+    fn rewrite(&self, before: Instance, any_type: Ty) -> Result<Rewritten, Attempt> {
+        let (selects, mut after) = (self.subject.set == RuleSetId::SELECT, before.function.clone());
+        let mut cx = self.site().open(&mut after);
+        let (found, argument) = self.site().find(&mut cx, before.root, any_type)?;
+        let mut outline = FxHasher::default();
+        (argument, before.outline()).hash(&mut outline);
+        each_rule(&cx, found, &mut |rule| std::ptr::hash(rule, &mut outline));
+
+        let first_new = cx.function.inst_count();
+        let fault = match cx.apply(found, before.root) {
+            // In the selector, what stops a rule is an operand that does not fit.
+            Err(reason) if selects && self.realistic => Some(reason.to_string()),
+            Err(reason) => return Err(refused(reason)),
+            Ok(_) => {
+                let mut built = (first_new..cx.function.inst_count()).map(InstId::new).filter(|_| selects);
+                let misfit =
+                    built.try_for_each(|inst| cx.constrain(inst)).err().map(|reason| reason.to_string());
+                misfit.or_else(|| {
+                    Some(mir::verify(cx.function, self.tables(), self.subtarget).err()?.to_string())
+                })
+            }
+        };
+        match fault {
+            None => Ok(Rewritten { before, after, any_type, outline: outline.finish() }),
+            Some(fault) if self.realistic => {
+                let how = self.report(&before, &after, &format!("the result is not well formed: {fault}"));
+                Err(Attempt::Failed(Verdict::Wrong(how), 0))
+            }
+            // Nothing in this description applies the rule to such types, and it need not suit them.
+            Some(_) => Err(Attempt::Short(REACHABLE + self.subject.rule.tests.len())),
         }
     }
 
-    /// Applies the rule to `root`, with `any_type` as `$to` if no other rule is to give that.
-    fn rewrite<'c>(&self, cx: &mut Context<'c>, root: InstId, any_type: Ty) -> Result<(), Attempt>
+    /// Runs the two sides of `both`, and proves the rule at its types if there is a `solver`.
+    pub fn judge(
+        &mut self,
+        shape: &Shape,
+        both: &Rewritten,
+        solver: Option<&Solver>,
+        rng: &mut Rng,
+    ) -> Judged {
+        let (range, tolerance) = (self.range(shape), self.subject.rule.tolerance);
+        // A long sequence has more ways to go wrong.
+        let length = both.after.inst_count() - both.before.function.inst_count();
+        let mut runs = 0..self.effort.runs * (1 + length.min(60) / 3);
+        let verdict = self.test(both, range, &mut runs, RUNS_BEFORE_PROOF, rng);
+        let is_opaque = matches!(&verdict, Verdict::Unchecked(reason) if reason != MEANINGLESS);
+        let mut judged = Judged { verdict, is_opaque, doubt: None, uses_floats: false, questions: 0 };
+        match solver {
+            _ if judged.verdict != Verdict::Tested => {}
+            None => {}
+            Some(_) if tolerance.relative > 0 || tolerance.absolute > 0 => {
+                (judged.uses_floats, judged.doubt) =
+                    (true, Some("it is an approximation, held to its tolerance".into()));
+            }
+            Some(solver) => match self.prove(both, solver, &mut judged) {
+                Proof::Holds => judged.verdict = Verdict::Proved,
+                Proof::Open(reason) => judged.doubt = Some(reason),
+                Proof::Doubted(..) if matches!(range, Range::Exact | Range::Moderate) => {
+                    judged.doubt = Some("its fast-math flags allow another rounding".into());
+                }
+                Proof::Doubted(witness, reason) => match self.confirm(*witness, both.any_type, rng) {
+                    Some(how) => judged.verdict = Verdict::Wrong(how),
+                    None => judged.doubt = Some(reason.into()),
+                },
+            },
+        }
+        if judged.verdict == Verdict::Tested {
+            judged.verdict = self.test(both, range, &mut runs, usize::MAX, rng).max(Verdict::Tested);
+        }
+        judged
+    }
+
+    /// Compares the two sides once for each of `runs`, or until they have agreed `enough` times.
+    fn test(
+        &mut self,
+        both: &Rewritten,
+        range: Range,
+        runs: &mut impl Iterator<Item = usize>,
+        enough: usize,
+        rng: &mut Rng,
+    ) -> Verdict {
+        let (comparison, mut agreed) = (self.comparison(both, range), 0);
+        while agreed < enough && runs.next().is_some() {
+            match comparison.run(comparison.random_wave(rng), self.interpreter) {
+                Outcome::Agrees => agreed += 1,
+                Outcome::Meaningless => {}
+                Outcome::Opaque(opcode) => {
+                    return Verdict::Unchecked(format!("{} has no semantics", self.tables()[opcode].name));
+                }
+                Outcome::Differs(how) => return Verdict::Wrong(self.report(&both.before, &both.after, &how)),
+            }
+        }
+        if agreed > 0 { Verdict::Tested } else { Verdict::Unchecked(MEANINGLESS.into()) }
+    }
+
+    fn prove(&mut self, both: &Rewritten, solver: &Solver, judged: &mut Judged) -> Proof {
+        let (tables, site, instance) = (self.tables(), self.site(), &both.before);
+        let masks = tables.banks.iter().position(|bank| bank.lane_mask);
+        let mask_class = masks.and_then(|bank| tables.default_class(self.subtarget, BankId(bank as u8), 1));
+        let circumstances = Circumstances {
+            outputs: &instance.outputs,
+            selects: self.subject.set == RuleSetId::SELECT,
+            scene: self.scene,
+            lanes: mask_class.map_or(1, |class| tables[class].bits),
+        };
+        let rematch = |visit: &mut dyn for<'c> FnMut(&mut Context<'c>, Match<'c>)| {
+            let mut function = instance.function.clone();
+            let mut cx = site.open(&mut function);
+            if let Ok((found, _)) = site.find(&mut cx, instance.root, both.any_type) {
+                visit(&mut cx, found);
+            }
+        };
+        let interpreter = &mut *self.interpreter;
+        let mut prover = Prover {
+            solver,
+            interpreter,
+            instance,
+            circumstances,
+            rematch: &rematch,
+            uses_floats: false,
+            questions: 0,
+        };
+        let proof = prover.prove();
+        (judged.uses_floats, judged.questions) = (prover.uses_floats, prover.questions);
+        proof
+    }
+
+    /// What goes wrong when the engine rewrites the instance of `witness`, and both sides run on its values.
+    fn confirm(&mut self, witness: Witness, any_type: Ty, rng: &mut Rng) -> Option<String> {
+        mir::verify(&witness.instance.function, self.tables(), self.subtarget).ok()?;
+        let both = match self.rewrite(witness.instance.clone(), any_type) {
+            Ok(both) => both,
+            Err(Attempt::Failed(Verdict::Wrong(how), _)) => return Some(how),
+            Err(_) => return None,
+        };
+        let comparison = self.comparison(&both, Range::Any);
+        // The model also chose undefined bits, for which these runs have their own junk.
+        (0..self.effort.runs).find_map(|_| {
+            let mut start = comparison.blank_wave(witness.lanes, rng);
+            witness.set_up(&mut start);
+            let Outcome::Differs(how) = comparison.run(start, self.interpreter) else { return None };
+            Some(self.report(&both.before, &both.after, &how))
+        })
+    }
+
+    /// Which values the rule answers for.
+    fn range(&self, shape: &Shape) -> Range {
+        let having = |names: [&str; 2]| {
+            let flags = names.into_iter().filter_map(InstFlags::named).collect::<InstFlags>();
+            shape.nodes.iter().filter(|node| node.flags.intersects(flags)).count()
+        };
+        match shape.nodes.iter().any(|node| self.tables()[node.opcode].traits.contains(Traits::FLOAT)) {
+            // Two operations may become one only if both allow it.
+            _ if having(["contract", "reassoc"]) > 1 => Range::Exact,
+            _ if having(["afn", "arcp"]) > 0 || self.subject.rule.tolerance.absolute > 0 => Range::Moderate,
+            true => Range::Floats,
+            false => Range::Any,
+        }
+    }
+
+    fn comparison<'b>(&self, both: &'b Rewritten, range: Range) -> Comparison<'b, 't> {
+        let (tables, Subject { rule, set, .. }) = (self.tables(), self.subject);
+        let (before, after, selects) = (&both.before, &both.after, set == RuleSetId::SELECT);
+        Comparison { tables, rule, before, after, range, selects, scene: self.scene }
+    }
+
+    fn report(&self, before: &Instance, after: &Function, how: &str) -> String {
+        let tables = self.tables();
+        let listing = |function: &Function| -> String {
+            let code = function.all_insts().filter(|inst| !before.scaffolding.contains(inst));
+            code.map(|inst| format!("  {}\n", mir::display_inst(function, tables, inst))).collect()
+        };
+        let set =
+            |&(register, value): &(_, i64)| format!(" with ${} = {value:#x}", tables.register_name(register));
+        let registers: String = self.scene.setting.registers.iter().map(set).collect();
+        let (chip, before, after) =
+            (&tables[self.subtarget.chip()].name, listing(&before.function), listing(after));
+        format!("on {chip}{registers} it turns\n{before}into\n{after}and {how}")
+    }
+}
+
+/// All that matching a subject depends on.
+#[derive(Clone, Copy)]
+struct Site<'t> {
+    engine: &'t Engine<'t>,
+    subtarget: &'t Subtarget,
+    scene: &'t Scene<'t>,
+    subject: Subject<'t>,
+    realistic: bool,
+}
+
+impl<'t> Site<'t> {
+    fn open<'c>(self, function: &'c mut Function) -> Context<'c>
+    where
+        't: 'c,
+    {
+        let mut cx = Context::new(self.engine, self.subtarget, function);
+        cx.module = self.scene.module.as_ref();
+        cx
+    }
+
+    /// Matches the rule on `root`, and gives the value of `$to` too: `any_type`, if no other rule is to give that.
+    fn find<'c>(self, cx: &mut Context<'c>, root: InstId, any_type: Ty) -> Result<(Match<'c>, i64), Attempt>
     where
         't: 'c,
     {
         let Subject { set, matcher, rule, arm, .. } = self.subject;
-        let refused = |reason: tinsel_engine::Refusal| Attempt::Refused(reason.to_string());
         cx.enter(if set == RuleSetId::SELECT { Stage::Select } else { Stage::Legalize });
         let argument = match set {
             RuleSetId::COMBINE | RuleSetId::SELECT | RuleSetId::LEGALIZE | RuleSetId::BANKS => 0,
@@ -197,44 +371,19 @@ impl<'t> Trial<'_, 't> {
         let all_passed = || Attempt::Short(REACHABLE + rule.tests.len());
         if matches!(set, RuleSetId::LEGALIZE | RuleSetId::BANKS) {
             // An arm counts on those before it.
-            found = cx
-                .find(set, root)
-                .map_err(refused)?
-                .filter(|first| std::ptr::eq(first.rule, rule))
-                .ok_or_else(all_passed)?;
+            let first = cx.find(set, root).map_err(refused)?;
+            found = first.filter(|first| std::ptr::eq(first.rule, rule)).ok_or_else(all_passed)?;
         }
-        if arm.is_some_and(|(pattern, index)| {
-            !uses(cx, found, &self.tables()[pattern].matcher.get().rules[index])
-        }) {
-            return Err(all_passed());
+        let mut has_arm = arm.is_none();
+        if let Some((pattern, index)) = arm {
+            let wanted = cx.tables[pattern].matcher.get().rules[index].get();
+            each_rule(cx, found, &mut |used| has_arm |= std::ptr::eq(used, wanted));
         }
-
-        let first_new = cx.function.inst_count();
-        // In the selector, what stops a rule is an operand that does not fit.
-        let broken = |reason: tinsel_engine::Refusal| {
-            Attempt::Broken(format!("the result is not well formed: {reason}"))
-        };
-        cx.apply(found, root).map_err(|reason| {
-            if set == RuleSetId::SELECT && self.realistic { broken(reason) } else { refused(reason) }
-        })?;
-        let mut built = (first_new..cx.function.inst_count()).map(InstId::new);
-        let fits =
-            built.try_for_each(|inst| if set == RuleSetId::SELECT { cx.constrain(inst) } else { Ok(()) });
-        let fault = fits.err().map(|reason| reason.to_string());
-        match fault.or_else(|| {
-            mir::verify(cx.function, self.tables(), self.subtarget).err().map(|error| error.to_string())
-        }) {
-            None => Ok(()),
-            Some(fault) if self.realistic => {
-                Err(Attempt::Broken(format!("the result is not well formed: {fault}")))
-            }
-            // Nothing in this description applies the rule to such types, and it need not suit them.
-            Some(_) => Err(all_passed()),
-        }
+        if has_arm { Ok((found, argument)) } else { Err(all_passed()) }
     }
 
     /// The value of `$to`, if a `legalize` or `banks` arm hands `root` to the rule's set.
-    fn argument_from_caller(&self, cx: &mut Context, root: InstId) -> Option<i64> {
+    fn argument_from_caller(self, cx: &mut Context, root: InstId) -> Option<i64> {
         let mut found = cx.find(RuleSetId::LEGALIZE, root).ok()??;
         if found.rule.action == Action::Keep {
             found = cx.find(RuleSetId::BANKS, root).ok()??;
@@ -246,60 +395,10 @@ impl<'t> Trial<'_, 't> {
             _ => None,
         }
     }
-
-    /// Compares the two sides on many values. There is no verdict if the first never has a meaning.
-    fn compare(
-        &mut self,
-        shape: &Shape,
-        before: &Instance,
-        after: &Function,
-        rng: &mut Rng,
-    ) -> Option<Verdict> {
-        let (tables, rule) = (self.tables(), self.subject.rule);
-        let has_flag = |names: [&str; 2]| {
-            let flags = names.into_iter().filter_map(InstFlags::named).collect::<InstFlags>();
-            shape.nodes.iter().any(|node| node.flags.intersects(flags))
-        };
-        let range = match shape.nodes.iter().any(|node| tables[node.opcode].traits.contains(Traits::FLOAT)) {
-            _ if has_flag(["contract", "reassoc"]) => Range::Exact,
-            _ if has_flag(["afn", "arcp"]) || rule.tolerance.absolute > 0 => Range::Moderate,
-            true => Range::Floats,
-            false => Range::Any,
-        };
-        let comparison =
-            Comparison { tables, rule, before, after, range, registers: &self.setting.registers };
-        // A long sequence has more ways to go wrong.
-        let length = after.inst_count() - before.function.inst_count();
-        let mut verdict = None;
-        for _ in 0..self.effort.runs * (1 + length.min(60) / 3) {
-            match comparison.run(self.interpreter, rng) {
-                Outcome::Agrees => verdict = Some(Verdict::Tested),
-                Outcome::Meaningless => {}
-                Outcome::Opaque(opcode) => {
-                    return Some(Verdict::Unchecked(format!("{} has no semantics", tables[opcode].name)));
-                }
-                Outcome::Differs(how) => return Some(Verdict::Wrong(self.report(before, after, &how))),
-            }
-        }
-        verdict
-    }
-
-    fn report(&self, before: &Instance, after: &Function, how: &str) -> String {
-        let tables = self.tables();
-        let listing = |function: &Function| -> String {
-            let code = function.all_insts().filter(|inst| !before.scaffolding.contains(inst));
-            code.map(|inst| format!("  {}\n", mir::display_inst(function, tables, inst))).collect()
-        };
-        format!(
-            "on {} it turns\n{}into\n{}and {how}",
-            tables[self.subtarget.chip()].name,
-            listing(&before.function),
-            listing(after)
-        )
-    }
 }
 
-/// Whether `found` went through `arm`.
-fn uses<'c>(cx: &Context<'c>, found: Match<'c>, arm: &Rule) -> bool {
-    cx.arms_of(found).any(|inner| std::ptr::eq(inner.rule, arm) || uses(cx, inner, arm))
+/// Visits the rule of `found`, and each arm that it went through.
+fn each_rule<'c>(cx: &Context<'c>, found: Match<'c>, visit: &mut impl FnMut(&Rule)) {
+    visit(found.rule);
+    cx.arms_of(found).for_each(|inner| each_rule(cx, inner, visit));
 }

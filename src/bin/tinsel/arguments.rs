@@ -16,7 +16,7 @@ pub enum Command {
         /// The root of the description.
         file: PathBuf,
     },
-    /// Run both sides of each rule on edge and random values.
+    /// Test each rule on edge and random values, and prove it if z3 is on PATH.
     Verify(Verify),
     /// Run a kernel of an HSA code object in the simulator.
     Run(crate::run::Run),
@@ -44,12 +44,21 @@ pub enum Command {
 pub struct Verify {
     /// The root of the description.
     pub file: PathBuf,
-    /// Test only the rules that have this in their name or place, such as `maths.tin:`.
+    /// Check only the rules that have this in their name or place, such as `maths.tin:`.
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     pub only: String,
-    /// How many matching functions to try for each form of a rule.
-    #[arg(long, value_name = "N", default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..))]
-    pub instances: u16,
+    /// Try fewer functions, and give the solver less room.
+    #[arg(long)]
+    pub quick: bool,
+    /// Only test, even if z3 is on PATH.
+    #[arg(long, conflicts_with = "solver_limit")]
+    pub no_proofs: bool,
+    /// How many matching functions to try for each form of a rule, on each chip.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub instances: Option<u16>,
+    /// How much work z3 may spend on one question, in the units of its `rlimit`.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub solver_limit: Option<u32>,
     /// Decides every random choice.
     #[arg(long, default_value_t = 0)]
     pub seed: u64,

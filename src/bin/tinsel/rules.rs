@@ -2,6 +2,7 @@
 
 use crate::arguments::Verify;
 use crate::{Stop, print, report};
+use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{self, IsTerminal};
 use std::path::Path;
 use tinsel::engine::Target;
@@ -29,8 +30,23 @@ pub fn check(file: &Path) -> Result<(), Stop> {
 }
 
 pub fn verify(arguments: &Verify) -> Result<(), Stop> {
-    let effort = Effort { instances: arguments.instances.into(), seed: arguments.seed, ..Effort::default() };
-    let found = load(&arguments.file)?.verify(effort, &arguments.only);
+    let mut effort =
+        Effort { seed: arguments.seed, ..if arguments.quick { Effort::QUICK } else { Effort::FULL } };
+    effort.instances = arguments.instances.map_or(effort.instances, usize::from);
+    effort.solver_limit =
+        arguments.solver_limit.map(u64::from).or(effort.solver_limit).filter(|_| !arguments.no_proofs);
+    let description = load(&arguments.file)?;
+    let tables = description.tables();
+    // It draws on standard error, and only if that is a terminal.
+    let style = ProgressStyle::with_template("verifying {wide_bar} {pos}/{len} forms, {elapsed}");
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is well formed"));
+    let progress = |_, forms: usize| {
+        bar.set_length(forms as u64);
+        bar.inc(1);
+    };
+    let found =
+        tinsel::verify(tables, effort, |rule| tables.describe(rule).contains(&arguments.only), progress);
+    bar.finish_and_clear();
     if found.findings.is_empty() && !arguments.only.is_empty() {
         return Err(Stop::Failed(format!(
             "no rule that builds anything has `{}` in its name or place",

@@ -225,7 +225,7 @@ impl Builder {
             float_size(width)?;
         }
         match primitive {
-            Fma | Approximate => inputs.push(self.number(&values[count])?),
+            Fma | Approximate => inputs.extend(self.numbers(&values[count..])?),
             ToFloat | ToInteger => inputs.push(self.condition(&values[2])?),
             _ => {}
         }

@@ -50,7 +50,7 @@ primitives! {
     Fsin "fsin" 1, Fcos "fcos" 1, FsinTurns "fsin_turns" 1, FcosTurns "fcos_turns" 1,
     Fcompare "fcompare" 2, Fclass "fclass" 1, Fexponent "fexponent" 1,
     // Only a program with errors has this.
-    Approximate "approximate" 2,
+    Approximate "approximate" 3,
     Fconvert "fconvert" 2, FconvertTowardZero "fconvert_toward_zero" 2, ToFloat "to_float" 3, ToInteger "to_integer" 3,
 
     LaneId "lane_id" 0, Active "active" 0, Lane "lane" 2, Ballot "ballot" 1,

@@ -1,0 +1,268 @@
+//! Finds the instances of one form of a rule, on each chip and in each scene, and has each judged.
+//!
+//! The search is a climb. An instance scores by how far it gets, from well formed through each of the
+//! rule's tests, and a changed decision is kept unless the score falls. At the top it becomes a random walk.
+
+use crate::choices::Choices;
+use crate::proof::Solver;
+use crate::shape::Shape;
+use crate::trial::{Attempt, Judged, REACHABLE, Subject, Trial};
+use crate::{Scene, Verdict, Verifier};
+use fastrand::Rng;
+use std::collections::HashSet;
+use tinsel_engine::tables::{Action, Arg, Expr, Rule, RuleSetId, Subtarget, Tables, Test, Traits};
+use tinsel_sim::Interpreter;
+
+/// How many changes a climb tries without getting further, before it starts afresh.
+const PATIENCE: usize = 80;
+/// The searches for a first instance: whether it must be realistic, and how many climbs each makes.
+const SEARCHES: [(bool, usize); 4] = [(true, 12), (false, 12), (true, 48), (false, 48)];
+/// How many steps a walk may take for each instance that it is to find.
+const STEPS: usize = 8;
+/// A proof counts as one more instance for so many questions to the solver.
+const QUESTIONS: usize = 8;
+
+/// A rule or an arm as the tables have it, with the rules through which it can be tried.
+pub struct Form<'t> {
+    pub rule: &'t Rule,
+    pub subjects: Vec<Subject<'t>>,
+    pub seed: u64,
+}
+
+/// What the instances of a form have shown.
+#[derive(Clone, Debug)]
+pub struct Tally {
+    pub verdict: Verdict,
+    /// Why an instance was not proved.
+    pub doubt: Option<String>,
+    pub uses_floats: bool,
+    /// Whether any chip has all that the form needs.
+    pub is_on_a_chip: bool,
+    /// Whether the verdict is only that the engine refused an instance.
+    is_refusal: bool,
+}
+
+/// Where a form is tried.
+#[derive(Clone, Copy)]
+struct Venue<'a> {
+    subject: Subject<'a>,
+    chip: usize,
+    scene: usize,
+}
+
+struct Search<'a, 'i> {
+    verifier: &'a Verifier<'a>,
+    subtargets: &'a [Subtarget],
+    interpreters: &'i mut [Interpreter<'a>],
+    solver: Option<&'a Solver>,
+    rng: Rng,
+    tally: Tally,
+    /// The instances that are proved, by chip, scene and outline.
+    proved: HashSet<(usize, usize, u64)>,
+    /// Whether any instance was one that can occur where the rule runs.
+    has_reached: bool,
+    /// The last instance that was rewritten.
+    latest: Option<(Venue<'a>, Shape, Choices)>,
+}
+
+/// Tries `form` until it has been found wrong, or enough instances have been judged.
+pub fn check<'a>(
+    verifier: &'a Verifier<'a>,
+    form: &Form<'a>,
+    subtargets: &'a [Subtarget],
+    interpreters: &mut [Interpreter<'a>],
+    solver: Option<&'a Solver>,
+) -> Tally {
+    let tables = verifier.engine.tables();
+    let mut venues = Vec::new();
+    for &subject in &form.subjects {
+        for scene in scenes_for(tables, verifier.scenes, form.rule, subject) {
+            let chips = (0..subtargets.len())
+                .filter(|&chip| is_possible(&[form.rule, subject.rule], &subtargets[chip]));
+            venues.extend(chips.map(|chip| Venue { subject, chip, scene }));
+        }
+    }
+    let tally = Tally {
+        verdict: Verdict::Unmatched,
+        doubt: None,
+        uses_floats: false,
+        is_on_a_chip: !venues.is_empty(),
+        is_refusal: false,
+    };
+    let rng = Rng::with_seed(form.seed);
+    let mut search = Search {
+        verifier,
+        subtargets,
+        interpreters,
+        solver,
+        rng,
+        tally,
+        proved: <_>::default(),
+        has_reached: false,
+        latest: None,
+    };
+    if let Some(realistic) = search.find_first(form, &mut venues) {
+        search.explore(&venues, realistic);
+    }
+    search.tally
+}
+
+fn is_possible(rules: &[&Rule], subtarget: &Subtarget) -> bool {
+    let mut tests = rules.iter().flat_map(|rule| &rule.tests);
+    tests.all(|test| !matches!(test, Test::Chip(condition) if !subtarget.holds(*condition)))
+}
+
+fn calls_hook(rule: &Rule) -> bool {
+    let calls = |expr: &Expr| expr.any(&|part| matches!(part, Expr::Hook(..)));
+    let Action::Rewrite(rewrite) = &rule.action else { return false };
+    let mut arguments = rewrite.steps.iter().flat_map(|step| &step.inputs).chain(&rewrite.values);
+    rule.tests.iter().any(|test| matches!(test, Test::Holds(condition) if calls(condition)))
+        || arguments.any(
+            |arg| matches!(arg, Arg::Number(expr) | Arg::Constant(expr, _) | Arg::Reg(expr) if calls(expr)),
+        )
+}
+
+fn scenes_for(tables: &Tables, scenes: &[Scene], rule: &Rule, host: Subject) -> Vec<usize> {
+    let sees_all = calls_hook(rule) || calls_hook(host.rule);
+    let sees_registers = tables[host.opcode].traits.contains(Traits::FLOAT);
+    let is_new = |index: usize| {
+        scenes[..index].iter().all(|it| it.setting.registers != scenes[index].setting.registers)
+    };
+    (0..scenes.len()).filter(|&index| index == 0 || sees_all || sees_registers && is_new(index)).collect()
+}
+
+impl<'a> Search<'a, '_> {
+    fn is_wrong(&self) -> bool {
+        matches!(self.tally.verdict, Verdict::Wrong(_))
+    }
+
+    /// Looks for any instance, and says whether the one that it finds is realistic.
+    fn find_first(&mut self, form: &Form<'a>, venues: &mut [Venue<'a>]) -> Option<bool> {
+        // Only these sets have instances that the other rules would not let through.
+        let has_others = |venue: &Venue| {
+            !matches!(venue.subject.set, RuleSetId::COMBINE | RuleSetId::LEGALIZE | RuleSetId::BANKS)
+        };
+        for (realistic, climbs) in SEARCHES {
+            if !realistic && !venues.iter().any(has_others) {
+                continue;
+            }
+            // The selector's rules fix their types, so more climbs would not make an instance legal.
+            if climbs > SEARCHES[0].1
+                && !self.has_reached
+                && venues.iter().all(|it| it.subject.set == RuleSetId::SELECT)
+                && form.subjects.len() == 1
+            {
+                break;
+            }
+            self.rng.shuffle(venues);
+            let climbs = if form.subjects.len() > 1 { 2 * climbs } else { climbs.max(venues.len()) };
+            for &venue in venues.iter().cycle().take(climbs) {
+                self.climb(venue, realistic, None, 1);
+                if self.tally.verdict >= Verdict::Proved {
+                    return Some(realistic);
+                }
+            }
+            if self.tally.verdict > Verdict::Unmatched {
+                break;
+            }
+        }
+        None
+    }
+
+    /// Walks on from the latest instance on each chip and in each scene, and climbs afresh for other arms and types.
+    fn explore(&mut self, venues: &[Venue<'a>], realistic: bool) {
+        let (wanted, mut visited) = (self.verifier.effort.instances, HashSet::new());
+        for first in venues.iter().filter(|venue| visited.insert((venue.chip, venue.scene))) {
+            let here =
+                || venues.iter().filter(|venue| (venue.chip, venue.scene) == (first.chip, first.scene));
+            let mut found = 0;
+            for (round, &other) in here().cycle().take(2 + wanted / 6).enumerate() {
+                if self.is_wrong() || found >= wanted {
+                    break;
+                }
+                let onward = self.latest.clone().filter(|_| round == 0).and_then(|(last, shape, choices)| {
+                    let same = here().find(|venue| std::ptr::eq(venue.subject.rule, last.subject.rule))?;
+                    Some((*same, (shape, choices)))
+                });
+                let (venue, start) = onward.map_or((other, None), |(venue, start)| (venue, Some(start)));
+                found += self.climb(venue, realistic, start, (wanted - found).min(wanted.div_ceil(3)));
+            }
+        }
+    }
+
+    /// Makes one climb, from `start` or from nothing, and gives how many instances it judged. It stops at `wanted`.
+    fn climb(
+        &mut self,
+        venue: Venue<'a>,
+        realistic: bool,
+        start: Option<(Shape, Choices)>,
+        wanted: usize,
+    ) -> usize {
+        let (Verifier { engine, scenes, effort }, Venue { subject, chip, scene }) = (*self.verifier, venue);
+        let (subtarget, interpreter) = (&self.subtargets[chip], &mut self.interpreters[chip]);
+        let mut trial =
+            Trial { engine, subtarget, scene: &scenes[scene], subject, realistic, effort, interpreter };
+        let (mut shape, mut best) = start.unwrap_or_else(|| {
+            let shape = Shape::new(engine.tables(), subject.opcode, subject.rule, subject.arm, &mut self.rng);
+            (shape, Choices::new(self.rng.u64(..)))
+        });
+        shape.read_chip(engine.tables(), subtarget);
+        let (tally, mut best_score, mut judged, mut steps_left) = (&mut self.tally, 0, 0, PATIENCE);
+        let (mut choices, mut has_met) = (best.clone(), false);
+        while judged < wanted && steps_left > 0 && !matches!(tally.verdict, Verdict::Wrong(_)) {
+            steps_left -= 1;
+            let mut verdict = Verdict::Unmatched;
+            let score = match trial.attempt(&shape, &mut choices) {
+                Attempt::Short(score) => score,
+                Attempt::Failed(failure, score) => {
+                    // That the engine refused one instance is the least telling of reasons.
+                    if tally.verdict == Verdict::Unmatched || matches!(failure, Verdict::Wrong(_)) {
+                        (verdict, tally.is_refusal) = (failure, true);
+                    }
+                    score
+                }
+                Attempt::Rewritten(both) if self.proved.contains(&(chip, scene, both.outline)) => {
+                    judged += usize::from(!std::mem::replace(&mut has_met, true));
+                    usize::MAX
+                }
+                Attempt::Rewritten(both) => {
+                    // One proof that fails settles the verdict, and may have been slow.
+                    let solver = self.solver.filter(|_| tally.doubt.is_none());
+                    let Judged { verdict: found, doubt, uses_floats, is_opaque, questions } =
+                        trial.judge(&shape, &both, solver, &mut self.rng);
+                    (verdict, tally.doubt) = (found, tally.doubt.take().or(doubt));
+                    tally.uses_floats |= uses_floats;
+                    if std::mem::take(&mut tally.is_refusal) {
+                        tally.verdict = Verdict::Unmatched;
+                    }
+                    if is_opaque {
+                        steps_left = 0;
+                        best_score = usize::MAX - 1;
+                    }
+                    if verdict == Verdict::Proved {
+                        self.proved.insert((chip, scene, both.outline));
+                    }
+                    let is_judged = verdict >= Verdict::Proved;
+                    (judged, has_met) =
+                        (judged + usize::from(is_judged) + questions / QUESTIONS, has_met || is_judged);
+                    usize::MAX - usize::from(!is_judged)
+                }
+            };
+            if verdict > tally.verdict {
+                tally.verdict = verdict;
+            }
+            if score > best_score {
+                steps_left = if score == usize::MAX { STEPS * wanted } else { PATIENCE };
+            }
+            if score >= best_score {
+                (best, best_score) = (choices, score);
+            }
+            choices = best.varied(&mut self.rng);
+        }
+        self.has_reached |= best_score >= REACHABLE;
+        if best_score == usize::MAX {
+            self.latest = Some((venue, shape, best));
+        }
+        judged
+    }
+}
