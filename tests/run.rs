@@ -24,9 +24,9 @@ const GFX1101: u32 = 0x46;
 /// An object with the one kernel `add`, which has no metadata.
 fn object(machine: u32) -> Vec<u8> {
     let (function, codec) = (read(&mir(ADD)), Codec::new(tables(), &subtarget("gfx1101")));
-    // The descriptor: the distance to the code, two user SGPRs, a pointer to the arguments, and wave32.
+    // The descriptor: the arguments' size, the distance to the code, two user SGPRs, a pointer to the arguments, and wave32.
     let mut words = [0u32; 64];
-    (words[4], words[13], words[14]) = (256, 2 << 1, 1 << 3 | 1 << 10);
+    (words[2], words[4], words[13], words[14]) = (20, 256, 2 << 1, 1 << 3 | 1 << 10);
     let mut text = words.map(u32::to_le_bytes).concat();
     for inst in function.all_insts() {
         let explicit =
@@ -110,7 +110,8 @@ fn what_the_kernel_leaves_of_an_output_is_junk_from_the_seed() {
 fn a_run_that_fails_says_why_and_writes_nothing() {
     let folder = folder();
     let good = format!("{RUN} --arg inout:in:out --arg out:3:new --arg u32:1");
-    let cases: [(&str, &str, i32, &[&str]); 19] = [
+    let cases: [(&str, &str, i32, &[&str]); 20] = [
+        (" --arg u32:1", "", 1, &["takes 20 bytes of arguments, not 16"]),
         ("k.o", "absent.o", 1, &["absent.o"]),
         ("k.o", "in", 1, &["no ELF file"]),
         ("k.o", "cut.o", 1, &["truncated"]),

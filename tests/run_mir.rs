@@ -107,6 +107,24 @@ fn an_instruction_follows_the_mode_each_time_it_runs() {
 }
 
 #[test]
+fn an_index_chooses_the_register_each_time() {
+    // It sums four registers, and then writes before the first of all.
+    let body = "bb.0:
+        $vgpr1 = V_MOV_B32_e32 0, implicit $exec
+        $sgpr4_sgpr5 = S_MOV_B64_IMM_PSEUDO 85899345921
+        $sgpr6_sgpr7 = S_MOV_B64_IMM_PSEUDO 17179869184300
+        $m0 = S_MOV_B32 3
+        bb.1:
+        $sgpr8 = S_MOVRELS_B32 $sgpr4, implicit $m0
+        $vgpr1 = V_ADD_U32_e64 $sgpr8, $vgpr1, 0, implicit $exec
+        $m0 = S_SUB_U32 $m0, 1, implicit-def $scc
+        S_CBRANCH_SCC0 %bb.1, implicit $scc
+        bb.2:
+        $sgpr0 = S_MOVRELD_B32 5, implicit $m0";
+    gives(body, |_| 4321);
+}
+
+#[test]
 fn memory_is_read_after_a_wait() {
     let load = "$vgpr1 = GLOBAL_LOAD_UBYTE_SADDR $sgpr0_sgpr1, $vgpr0, 7, 0, implicit $exec";
     let add = "$vgpr1 = V_ADD_U32_e64 $vgpr1, 1, 0, implicit $exec";
@@ -149,7 +167,12 @@ fn an_access_outside_names_its_lane() {
 fn what_cannot_run_is_a_fault() {
     assert_eq!(halt("bb.0:\nS_BRANCH %bb.0").fault, Fault::StepLimit(1000));
     assert_eq!(halt("%0:sreg_32 = S_MOV_B32 0").fault, Fault::Unsupported("a virtual register"));
-    let upward = "$sgpr4 = S_MOV_B32 1\n$mode = COPY $sgpr4\n$vgpr1 = V_MUL_F32_e64 0, $vgpr0, 0, $vgpr0, 0, 0, implicit $mode, implicit $exec";
+    // The conversion is compiled in the first round, when it may still run.
+    let upward = "bb.0:
+        $vgpr1 = V_CVT_F32_U32_e64 $vgpr0, 0, 0, implicit $mode, implicit $exec
+        $sgpr4 = S_MOV_B32 1
+        $mode = COPY $sgpr4
+        S_BRANCH %bb.0";
     assert_eq!(halt(upward).fault, Fault::Rounding(1));
 }
 

@@ -110,6 +110,10 @@ impl Segment {
         within("the bytes of all buffers", total, MAX_BUFFER_BYTES)?;
         let parameters = if kernel.is_bare { assumed(arguments) } else { kernel.parameters.clone() };
         let ends = parameters.iter().map(|parameter| u64::from(parameter.offset) + u64::from(parameter.size));
+        let filled = ends.clone().max().unwrap_or(0);
+        if kernel.is_bare && filled.next_multiple_of(8) < descriptor.argument_bytes().into() {
+            return Err(Error::ArgumentBytes { wanted: descriptor.argument_bytes(), given: filled });
+        }
         let needed =
             ends.chain([descriptor.argument_bytes().into(), descriptor.preloaded().end as u64]).max();
         let size = within("the bytes of the arguments", needed.unwrap_or(0), MAX_SEGMENT_BYTES)? as usize;

@@ -59,6 +59,9 @@ pub enum Error {
     /// There are too few or too many arguments.
     #[error("the kernel takes {} argument{}{}, not {given}", wanted.len(), if wanted.len() == 1 { "" } else { "s" }, if wanted.is_empty() { String::new() } else { format!(" ({})", wanted.join(", ")) })]
     ArgumentCount { wanted: Vec<String>, given: usize },
+    /// The arguments of a kernel without metadata end before its descriptor says.
+    #[error("the kernel takes {wanted} bytes of arguments, not {given}")]
+    ArgumentBytes { wanted: u32, given: u64 },
     /// An argument is of the wrong kind or size. The first has the position 1.
     #[error("argument {position} must be {wanted}, not {given}")]
     Argument { position: usize, wanted: String, given: String },

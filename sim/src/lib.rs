@@ -2,6 +2,7 @@
 //!
 //! A [`Wave`] is the state of a few lanes: registers, memory and a log of effects. An [`Interpreter`]
 //! runs machine IR on it, whether generic, selected or a mix, with no arithmetic but the description's.
+//! [`machine`] runs whole waves of machine code, far more quickly, and tracks no poison.
 
 mod concrete;
 mod domain;

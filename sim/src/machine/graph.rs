@@ -128,8 +128,11 @@ impl Graph {
 
     /// The constant that has `word(lane)` in each lane.
     pub fn pattern(&mut self, word: impl Fn(&Graph, usize) -> u32) -> Id {
-        let rows: Rc<[Row]> =
-            (0..self.rows).map(|row| Row::from_fn(|lane| word(self, row * ROW_LANES + lane))).collect();
+        let rows = (0..self.rows).map(|row| Row::from_fn(|lane| word(self, row * ROW_LANES + lane)));
+        self.known_rows(rows.collect())
+    }
+
+    fn known_rows(&mut self, rows: Rc<[Row]>) -> Id {
         let words = || rows.iter().flat_map(|row| row.0);
         let ones = words().fold(0, |all, word| all | word);
         if words().all(|word| word == ones) {
@@ -236,11 +239,19 @@ impl Graph {
     pub fn word(&mut self, op: WordOp, inputs: [Id; 3]) -> Id {
         let uniform = inputs.iter().all(|&input| self.uniform[input]);
         if inputs.iter().all(|&input| self.is_known(input)) {
-            let in_lane = |graph: &Graph, lane| {
-                let [a, b, c] = inputs.map(|input| graph.value_in(input, lane));
-                op.on_words(a, b, c)
+            if uniform {
+                let [a, b, c] = inputs.map(|input| self.ones[input]);
+                return self.constant(op.on_words(a, b, c));
+            }
+            let folded = |row: usize| {
+                let mut rows = inputs.map(|input| match &self.nodes[input] {
+                    Node::Pattern(rows) => rows[row],
+                    _ => Row([self.ones[input]; ROW_LANES]),
+                });
+                op.on_rows(&mut rows, 0, [0, 1, 2]);
+                rows[0]
             };
-            return if uniform { self.constant(in_lane(self, 0)) } else { self.pattern(in_lane) };
+            return self.known_rows((0..self.rows).map(folded).collect());
         }
         match (self.simplified(op, inputs), self.ones_of(op, inputs)) {
             (Some(simpler), _) => simpler,

@@ -242,9 +242,11 @@ impl Lowering<'_, '_> {
         let is_rounded = |(node, words): (&semantics::Node, &Words)| {
             rounds(&node.op) && !words.iter().all(|&word| self.graph.is_known(word))
         };
-        let is_other_mode = self.code.mode.is_some_and(|mode| mode & self.simulator.other_rounding != 0);
-        if is_other_mode && program.nodes.iter().zip(&values).any(is_rounded) {
-            return Err(Fault::Rounding(self.mode));
+        if program.nodes.iter().zip(&values).any(is_rounded) {
+            self.code.mode = Some(self.mode);
+            if self.mode & self.simulator.other_rounding != 0 {
+                return Err(Fault::Rounding(self.mode));
+            }
         }
         let sized = |id: &NodeId| (&values[id.index()][..], program.nodes[id.index()].bits);
         for ((parts, shape), &operand) in program.results.iter().zip(&instance.operands).zip(operands) {

@@ -144,7 +144,7 @@ pub(super) struct Compiled {
     pub steps: Vec<Step>,
     /// The address of the next instruction.
     pub next: u64,
-    /// The value of the mode register that it holds for, if it reads that.
+    /// The value of the mode register that it holds for, if it depends on that.
     pub mode: Option<u32>,
     /// What was compiled for this address before, in another mode.
     pub other: Option<usize>,
