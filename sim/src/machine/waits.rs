@@ -66,9 +66,13 @@ impl Waits {
             for &touch in touches {
                 for ticket in halves(touch).filter_map(|half| self.tickets.get(half)).flatten() {
                     let Progress { queue, retired, .. } = self.queues[ticket.queue];
-                    if ticket.number > retired
-                        && !(is_write && queue.number != 0 && code.issues.contains(&queue))
-                    {
+                    // An operation of a queue that keeps its order overtakes no unordered one either.
+                    let follows = |own: &Queue| {
+                        own.number != 0
+                            && own.counter == queue.counter
+                            && [0, own.number].contains(&queue.number)
+                    };
+                    if ticket.number > retired && !(is_write && code.issues.iter().any(follows)) {
                         let (location, load) = (touch.location, ticket.address);
                         return Err(Early { location, is_write, counter: queue.counter, load });
                     }

@@ -38,7 +38,8 @@ impl Writer {
     fn signature(&mut self) -> Signature {
         let mut parameters = Vec::new();
         // This leaves few registers for the rest, which go on the stack.
-        if self.chance(35) {
+        let is_crowded = self.chance(35);
+        if is_crowded {
             parameters.extend([(WORD.times(8), ""); 3]);
         }
         let mut scalar_words = 0;
@@ -47,6 +48,8 @@ impl Writer {
             let attribute = match self.rng.u8(..3) {
                 0 if ty.lanes == 1 && ty.bits > 1 && scalar_words < 8 => "inreg",
                 1 if ty.lanes == 1 && !ty.is_float && ty.bits < 32 => self.pick(&["signext", "zeroext"]),
+                // On the stack, llc passes junk above a plain boolean, and expects none.
+                _ if ty == BOOL && is_crowded => "zeroext",
                 _ => "",
             };
             scalar_words += if attribute == "inreg" { ty.bits.div_ceil(32) } else { 0 };

@@ -94,10 +94,10 @@ impl Writer {
                 .collect(),
         };
         if is_loose {
-            result = self.settled(ty, &result);
+            result = self.without_nan(ty, &result, f64::NAN);
         }
         for (how, limit) in limits {
-            let limit = if is_loose { self.settled(ty, &limit) } else { limit };
+            let limit = if is_loose { self.without_nan(ty, &limit, f64::NAN) } else { limit };
             result = self.intrinsic(how, ty, &[&result, &limit]);
         }
         if is_loose { value!(self, "fadd {ty} {result}, zeroinitializer") } else { result }
@@ -132,6 +132,8 @@ impl Writer {
         }
         let fits = self.is_within(from, &a, low, high);
         let a = self.choose(&fits, from, &a, "zeroinitializer");
+        // llc makes a boolean by comparing with 1.0.
+        let a = if ty.bits == 1 { self.intrinsic("trunc", from, &[&a]) } else { a };
         self.cast(how, from, &a, ty)
     }
 }

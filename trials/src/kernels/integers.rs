@@ -90,7 +90,8 @@ impl Writer {
             how @ ("ctlz" | "cttz") if self.chance(40) => {
                 let count = value!(self, "call {ty} @llvm.{how}({ty} {a}, i1 true)");
                 let is_zero = value!(self, "icmp eq {ty} {a}, zeroinitializer");
-                self.choose(&is_zero, ty, &ty.constant(u128::MAX), &count)
+                // With -1 for zero, llc counts in 32 bits whatever the type.
+                self.choose(&is_zero, ty, &ty.constant(u128::MAX - u128::from(ty.bits < 32)), &count)
             }
             how @ ("ctlz" | "cttz" | "abs") => value!(self, "call {ty} @llvm.{how}({ty} {a}, i1 false)"),
             "bswap" if !ty.bits.is_multiple_of(16) => self.intrinsic("bitreverse", ty, &[&a]),

@@ -69,8 +69,10 @@ impl Writer {
             true => ("ptr addrspace(1)", "%input"),
             false => ("ptr addrspace(4)", "%table"),
         };
-        let offset = section_of(ty) + self.rng.u32(..SECTION_BYTES / 64) * 16;
-        let place = self.place(base, index, align, offset);
+        let offset = section_of(ty) + self.rng.u32(..SECTION_BYTES / 4 / align) * align;
+        // llc may split an even address of a scalar load into odd parts, of which each is rounded down.
+        let stride = if spread == Spread::Freely { align } else { align.max(4) };
+        let place = Place { align, ..self.place(base, index, stride, offset) };
         let loaded = value!(self, "load {stored}, {place}");
         self.cast("trunc", stored, &loaded, ty)
     }

@@ -138,24 +138,24 @@ impl Writer {
         }
     }
 
-    /// `value`, with one NaN for all. Which NaN an operation gives is open, and must never be seen.
+    /// `value`, with a number for each NaN. Which NaN an operation gives is open, and must never be seen.
     pub fn settled(&mut self, ty: Ty, value: &str) -> String {
         if !ty.is_float {
             return value.to_owned();
         }
-        let bits = self.bits_of(ty, value);
-        self.cast("bitcast", ty.with_ints(ty.bits), &bits, ty)
+        // Given a NaN here, llc may drop the choice.
+        self.without_nan(ty, value, -777.0)
+    }
+
+    pub fn without_nan(&mut self, ty: Ty, value: &str, instead: f64) -> String {
+        let is_nan = value!(self, "fcmp uno {ty} {value}, zeroinitializer");
+        self.choose(&is_nan, ty, &ty.number(instead), value)
     }
 
     /// The bits of the settled `value`.
     pub fn bits_of(&mut self, ty: Ty, value: &str) -> String {
-        if !ty.is_float {
-            return value.to_owned();
-        }
-        let ints = ty.with_ints(ty.bits);
-        let is_nan = value!(self, "fcmp uno {ty} {value}, zeroinitializer");
-        let bits = self.cast("bitcast", ty, value, ints);
-        self.choose(&is_nan, ints, &ints.constant(u128::MAX >> (129 - ty.bits)), &bits)
+        let value = self.settled(ty, value);
+        self.cast("bitcast", ty, &value, ty.with_ints(ty.bits))
     }
 
     fn reinterpreted(&mut self, want: Want) -> String {
