@@ -75,7 +75,8 @@ fn each_work_item_runs_once_and_sees_the_dispatch() {
 #[ignore = "needs llc-22 and ld.lld-22"]
 fn arguments_and_sizes_must_suit_the_kernel() {
     let object = CodeObject::load(&objects(&module(600), CDNA3, &[])[1]).unwrap();
-    let changes: [(fn(&mut Dispatch, &mut Vec<Argument>), &str); 7] = [
+    type Change = fn(&mut Dispatch, &mut Vec<Argument>);
+    let changes: [(Change, &str); 7] = [
         (
             |_, all| all.truncate(3),
             "takes 4 arguments (a buffer for `out`, a value of 1 byte for `byte`, local memory",

@@ -12,7 +12,7 @@ fn data_parallel_primitives() {
         (0x1b, crate::ALL, |lane| Some(lane ^ 3)),
         (0x103, crate::ALL, |lane| (lane % 16 < 13).then_some(lane + 3)),
         (0x112, crate::ALL, |lane| (lane % 16 >= 2).then(|| lane - 2)),
-        (0x125, crate::ALL, |lane| Some(lane & !15 | (lane + 11) % 16)),
+        (0x125, crate::ALL, |lane| Some(lane & !15 | ((lane + 11) % 16))),
         (0x140, crate::ALL, |lane| Some(lane ^ 15)),
         (0x141, crate::ALL, |lane| Some(lane ^ 7)),
         (0x156, crate::ALL, |lane| Some(lane & !15 | 6)),
@@ -54,7 +54,7 @@ fn permutes_and_swizzles() {
     case(&format!("{partner}\n%r = call i32 @llvm.amdgcn.ds.permute(i32 %at, i32 %x)"))
         .gives(|item| item.in_lane(item.lane & 32 | (item.lane * 13 % 32)).x);
     case("%r = call i32 @llvm.amdgcn.ds.swizzle(i32 %x, i32 u0x8039)")
-        .gives(|item| item.in_lane(item.lane & !3 | (item.lane + 1) % 4).x);
+        .gives(|item| item.in_lane(item.lane & !3 | ((item.lane + 1) % 4)).x);
     case(&format!("%r = call i32 @llvm.amdgcn.ds.swizzle(i32 %x, i32 {})", 0x1d | 2 << 5 | 17 << 10))
         .gives(|item| item.in_lane((item.lane & 0x3d | 2) ^ 17).x);
     let selected = |lane: usize| lane & !15 | (0x0f1e_2d3c_4b5a_6978u64 >> (4 * (lane % 16)) & 15) as usize;

@@ -170,7 +170,8 @@ fn variables_and_constants_of_the_code_object() {
 fn atomics() {
     let (input, bin) =
         (input(), "%bin = and i32 %y, 7\n%at = getelementptr i32, ptr addrspace(1) %spare, i32 %bin");
-    let steps: [(&str, fn(u32, u32) -> u32); 4] = [
+    type Step = fn(u32, u32) -> u32;
+    let steps: [(&str, Step); 4] = [
         ("add", u32::wrapping_add),
         ("umax", u32::max),
         ("xor", |a, b| a ^ b),
