@@ -51,7 +51,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let register = |name| tables.register_named(name).ok_or("a register is missing");
     let [rounds_left, pointer, offset] = [register("sgpr0")?, register("sgpr2_sgpr3")?, register("vgpr0")?];
     let chip = tables.chip_named("gfx1101").ok_or("the chip is missing")?;
-    let mut simulator = Simulator::new(tables, &Subtarget::new(tables, chip, &[]))?;
+    let subtarget = Subtarget::new(tables, chip, &[]);
+    let mut simulator = Simulator::new(tables, &subtarget)?;
     for (name, body, rounds, groups) in LOOPS {
         let text = format!(
             "---\nname: f\nbody: |\n  bb.0:{body}
@@ -60,7 +61,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         );
         let mut function = Function::default();
         MirFile::split(&text)?.documents[0].read(tables, None, &mut function)?;
-        let (code, mut best) = (Allocated::new(tables, &function), 0f64);
+        let (code, mut best) = (Allocated::new(tables, &subtarget, &function), 0f64);
         for _ in 0..RUNS {
             let mut memory = Memory::new(0);
             let address = memory.add("the buffer", vec![0; 512], 0..512);

@@ -13,10 +13,10 @@ fn run<T>(
     body: &str,
     then: impl FnOnce(Result<(), Box<Halt>>, &mut Machine) -> T,
 ) -> T {
-    let function = read(&mir(body));
-    let (code, mut memory) = (Allocated::new(tables(), &function), Memory::new(seed));
+    let (function, chip) = (read(&mir(body)), subtarget(chip));
+    let (code, mut memory) = (Allocated::new(tables(), &chip, &function), Memory::new(seed));
     let address = memory.add("the buffer", (0..=255).collect(), 0..128);
-    let mut simulator = Simulator::new(tables(), &subtarget(chip)).unwrap();
+    let mut simulator = Simulator::new(tables(), &chip).unwrap();
     let mut machine = Machine::new(&mut simulator, &code, memory, seed);
     machine.step_limit = 1000;
     machine.set_sizes(64, 16);
@@ -37,7 +37,7 @@ fn gives(body: &str, expected: impl Fn(u32) -> u32) {
         run(
             chip,
             0,
-            &body.replace("VCC", vcc).replace("MASK", exec).replace("SIZE", size),
+            &body.replace("VCC", vcc).replace("EXEC_MASK", exec).replace("SIZE", size),
             |outcome, machine| {
                 outcome.unwrap_or_else(|halt| panic!("{chip}: {halt}"));
                 for lane in 0..machine.registers().lanes() {
@@ -62,13 +62,22 @@ fn lanes_leave_a_loop_in_their_own_time() {
         $vgpr1 = V_MOV_B32_e32 0, implicit $exec
         bb.1:
         VCC = V_CMP_NE_U32_e64 0, $vgpr0, implicit $exec
-        MASK = S_AND_BSIZE MASK, VCC, implicit-def $scc
+        EXEC_MASK = S_AND_BSIZE EXEC_MASK, VCC, implicit-def $scc
         $vgpr1 = V_ADD_U32_e64 $vgpr1, $vgpr0, 0, implicit $exec
         $vgpr0 = V_SUB_U32_e64 $vgpr0, 1, 0, implicit $exec
         S_CBRANCH_EXECNZ %bb.1, implicit $exec
         bb.2:
-        MASK = S_MOV_BSIZE -1";
+        EXEC_MASK = S_MOV_BSIZE -1";
     gives(body, |lane| lane * (lane + 1) / 2);
+}
+
+#[test]
+fn short_forms_have_their_masks_in_vcc() {
+    let body = "$vgpr2 = V_MOV_B32_e64 100, implicit $exec
+        V_CMP_GT_U32_e32 5, $vgpr0, implicit-def VCC, implicit $exec
+        $vgpr1 = V_CNDMASK_B32_e32 7, $vgpr2, implicit VCC, implicit $exec
+        $vgpr1 = V_ADDC_U32_e32 $vgpr0, $vgpr1, implicit-def VCC, implicit VCC, implicit $exec";
+    gives(body, |lane| if lane < 5 { lane + 101 } else { lane + 7 });
 }
 
 #[test]

@@ -63,7 +63,7 @@ impl Slot<'_> {
 }
 
 impl<'t> Codec<'t> {
-    /// Appends the bytes of `inst` to `out`.
+    /// Appends the bytes of `inst` to `out`. An abbreviated opcode must first be put [in full](Inst::in_full).
     pub fn encode(&self, inst: &Inst, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         self.choose(inst, |form| self.is_alone(form)).map(|(_, word)| word.append_to(out))
     }

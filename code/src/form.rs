@@ -107,8 +107,7 @@ impl<'t> Codec<'t> {
     pub(crate) fn fit(&self, column: &'t Column, row: &'t Row, id: FormatId) -> Result<Form<'t>, Misfit<'t>> {
         let (format, operands) = (&self.encodings[id], &self.tables.signature(row.opcode).operands);
         let unsuited = Misfit::Unsuited(&format.name);
-        let list = self.encodings.operands_of[row.opcode.index()].ok_or(unsuited)?;
-        let traits = &self.encodings.operand_lists[usize::from(list)];
+        let traits = self.encodings.operands(row.opcode).ok_or(unsuited)?;
         let own = operands.iter().zip(0..).filter_map(|(operand, index)| {
             let width = if let OperandKind::Register { ty, .. } = operand.kind { ty.bits() } else { 0 };
             Some(Named { name: *self.names.get(operand.name.as_str())?, index, width })

@@ -8,12 +8,14 @@ mod codes;
 mod decode;
 mod encode;
 mod form;
+mod inst;
 mod phrase;
 mod print;
 
 pub use decode::DecodeError;
 pub use encode::EncodeError;
 pub use form::{Form, Misfit};
+pub use inst::{Inst, Operand, Packet};
 pub use tinsel_tables::encoding::FormatId;
 
 use codes::Codes;
@@ -21,39 +23,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, OnceLock};
 use tinsel_tables::encoding::{Column, Encodings, NameId, Row};
-use tinsel_tables::semantics::{Instance, Shape};
-use tinsel_tables::{InstFlags, Opcode, OperandKind, PhysReg, Subtarget, Tables, Ty};
-
-/// An operand of machine code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Operand {
-    /// A register, a tuple, or half a register.
-    Register(PhysReg),
-    /// An immediate, the bits of a constant, or for a block the distance in bytes from the next instruction.
-    Number(i64),
-}
-
-/// An instruction of machine code.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Inst {
-    /// What it does.
-    pub opcode: Opcode,
-    /// Its format. Without one, it takes the shortest that adds no operands, or some that it has already.
-    pub format: Option<FormatId>,
-    /// The operands of its signature, and then those that its format adds.
-    pub operands: SmallVec<[Operand; 8]>,
-}
-
-/// What one run of bytes holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Packet {
-    /// The instruction.
-    pub first: Inst,
-    /// One that is issued with it. Both read their inputs before either writes.
-    pub second: Option<Inst>,
-    /// How many bytes they take.
-    pub bytes: usize,
-}
+use tinsel_tables::{Opcode, Subtarget, Tables};
 
 /// The encoder, decoder and printer for one chip. It keeps what it works out, so reuse it.
 pub struct Codec<'t> {
@@ -91,6 +61,11 @@ impl<'t> Codec<'t> {
         }
     }
 
+    /// The description.
+    pub fn tables(&self) -> &'t Tables {
+        self.tables
+    }
+
     /// The ways to encode `opcode` on this chip.
     pub fn forms(&self, opcode: Opcode) -> &[Form<'t>] {
         self.forms[opcode.index()].get_or_init(|| self.attempts(opcode).flatten().collect())
@@ -102,41 +77,6 @@ impl<'t> Codec<'t> {
             let here = column.formats.iter().filter(|&&id| self.subtarget.allows(self.encodings[id].guard));
             here.map(move |&format| self.fit(column, row, format))
         })
-    }
-
-    /// `inst` as [`Semantics::program`](tinsel_tables::semantics::Semantics::program) takes it. Operands that may
-    /// be registers are inputs of the program, and other numbers are known to it.
-    pub fn instance(&self, inst: &Inst) -> Instance {
-        let signature = self.tables.signature(inst.opcode);
-        let repeats = |index: usize, value: i64| {
-            let list =
-                &self.encodings.operand_lists[usize::from(self.encodings.operands_of[inst.opcode.index()]?)];
-            let constants = &self.encodings[list.get(index)?.constants?];
-            let is_free = self.tables.target.free_immediates.contains(&value)
-                || constants.floats.iter().any(|float| float.0 == value);
-            is_free.then_some(constants.repeats)
-        };
-        let shape = |(index, operand): (usize, &Operand)| match (
-            signature.operands.get(index).map(|info| info.kind),
-            *operand,
-        ) {
-            (_, Operand::Number(value)) if let Some(bits @ 1..) = repeats(index, value) => {
-                Shape::Value(Ty::scalar(bits.into()))
-            }
-            (Some(OperandKind::Register { ty, .. }), _) => {
-                Shape::Value(Ty::scalar(self.tables.operand_bits(ty)))
-            }
-            (_, Operand::Register(register)) => Shape::Value(Ty::scalar(self.tables.register_bits(register))),
-            (_, Operand::Number(value)) => Shape::Number(value),
-        };
-        Instance {
-            opcode: inst.opcode,
-            format: inst.format,
-            flags: InstFlags::empty(),
-            results: signature.results.into(),
-            operands: inst.operands.iter().enumerate().map(shape).collect(),
-            access: None,
-        }
     }
 }
 

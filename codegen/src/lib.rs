@@ -132,8 +132,8 @@ fn stages(root: File, files: &dyn Files, checks: Checks, d: &mut Description) ->
     let loaded = load::load(root, files, d);
     expand::expand(&loaded, d)?;
     let mut resolved = resolve::resolve(d)?;
-    resolved.tables.semantics = semantics::compile(d, &resolved.tables).into();
     let places = encodings::compile(d, &mut resolved);
+    resolved.tables.semantics = semantics::compile(d, &resolved.tables).into();
     let rules = rules::lower(d, &mut resolved);
     let stored = order::store(d, rules, &mut resolved.tables);
     checks(d, &loaded, &mut resolved.tables, &stored);

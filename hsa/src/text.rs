@@ -2,8 +2,8 @@
 
 use crate::image::CodeObject;
 use std::ops::Range;
-use tinsel_code::{self as code, Codec, Packet};
-use tinsel_sim::machine::{Code, Fault, Fetched, Operand, Operation, Site};
+use tinsel_code::{Codec, Packet};
+use tinsel_sim::machine::{Code, Fault, Fetched, Operation, Site};
 
 pub(crate) struct Text<'a, 't> {
     pub object: &'a CodeObject,
@@ -31,13 +31,7 @@ impl Code for Text<'_, '_> {
 
     fn fetch(&self, address: u64) -> Result<Fetched, Fault> {
         let Packet { first, second, bytes } = self.packet(address)?;
-        let operand = |operand: &code::Operand| match *operand {
-            code::Operand::Register(register) => Operand::Register(register),
-            code::Operand::Number(number) => Operand::Number(number),
-        };
-        let operation = |inst| {
-            Operation::Described(self.codec.instance(&inst), inst.operands.iter().map(operand).collect())
-        };
+        let operation = |inst| Operation::of(&inst, self.codec.tables());
         Ok(Fetched {
             operations: [first].into_iter().chain(second).map(operation).collect(),
             bytes: bytes as u64,

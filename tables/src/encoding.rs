@@ -4,7 +4,7 @@
 //! values. Formats are stored as they were written, for all chips and instructions; `tinsel-code` fits
 //! them to one instruction on one chip when that is first needed.
 
-use crate::{BinaryOp, ConditionId, FeatureId, Opcode, PhysReg, Pure};
+use crate::{BankId, BinaryOp, ConditionId, FeatureId, Opcode, PhysReg, Pure};
 use serde::{Deserialize, Serialize};
 
 /// The size of the longest instruction, with its literal.
@@ -63,10 +63,46 @@ pub struct Encodings {
     pub columns: Vec<Column>,
     pub phrases: Vec<Phrase>,
     pub names: Vec<String>,
-    /// For each opcode, its entry in `operand_lists`, or nothing if it is never encoded.
+    /// One for each of the last opcodes, which have no records.
+    pub abbreviations: Vec<Abbreviation>,
+    /// For each of the other opcodes, its entry in `operand_lists`, or nothing if it is never encoded.
     pub operands_of: Vec<Option<u16>>,
     /// What encoding needs to know of the operands of a signature, besides their kinds.
     pub operand_lists: Vec<Vec<OperandTraits>>,
+}
+
+impl Encodings {
+    /// What encoding needs to know of the operands of `opcode`, unless it is never encoded as it is.
+    pub fn operands(&self, opcode: Opcode) -> Option<&[OperandTraits]> {
+        Some(&self.operand_lists[usize::from((*self.operands_of.get(opcode.index())?)?)])
+    }
+
+    /// What `opcode` stands for, if it is an abbreviation.
+    pub fn abbreviation(&self, opcode: Opcode) -> Option<&Abbreviation> {
+        self.abbreviations.get(opcode.index().checked_sub(self.operands_of.len())?)
+    }
+}
+
+/// An opcode of MIR that stands for another, with some operands left out.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Abbreviation {
+    /// The other.
+    pub long: Opcode,
+    /// One for each operand of that.
+    pub operands: Vec<Filled>,
+    /// The registers that hold its lane masks, one for each size of wave.
+    pub masks: Vec<PhysReg>,
+}
+
+/// Where an [`Abbreviation`] has an operand from.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Filled {
+    /// Its own, at this position.
+    Own(u8),
+    /// The operand's default.
+    Number(i64),
+    /// The one of its `masks` that is in this bank.
+    Mask(BankId),
 }
 
 /// What encoding needs to know of an operand.

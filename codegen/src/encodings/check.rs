@@ -36,7 +36,7 @@ pub fn check(d: &Description, r: &Resolved, places: &Places) {
         let mut taken = FxHashMap::default();
         for (opcode, row) in (0..).map(Opcode).zip(&t.opcodes).filter(|(_, row)| subtarget.allows(row.guard))
         {
-            let (name, is_encoded) = (&row.name, encodings.operands_of[opcode.index()].is_some());
+            let (name, is_encoded) = (&row.name, encodings.operands(opcode).is_some());
             let mistake = match listed[opcode.index()] {
                 None if is_encoded => Some((defined(opcode), format!("`{name}` has no encoding"))),
                 Some(place) if !is_encoded => {

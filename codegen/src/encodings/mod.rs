@@ -1,5 +1,6 @@
 //! Turns formats, codings and lists of opcodes into the tables' encodings.
 
+mod abbreviations;
 mod check;
 mod phrases;
 
@@ -54,6 +55,7 @@ impl<'a> Compiler<'a> {
         });
         let (columns, places) = self.each("Opcodes", Self::columns)?.into_iter().flatten().unzip();
         let (operands_of, operand_lists) = self.operand_lists()?;
+        let abbreviations = abbreviations::add(d, self.r)?;
         let (phrases, names) = std::mem::take(&mut self.phrases).finish();
         let (mut formats, codings, constants, numberings) = (formats?, codings?, constants?, numberings?);
         for partner in formats.iter().flat_map(|format| format.partners.clone()).collect::<Vec<_>>() {
@@ -68,6 +70,7 @@ impl<'a> Compiler<'a> {
                 columns,
                 phrases,
                 names,
+                abbreviations,
                 operands_of,
                 operand_lists,
             },

@@ -2,31 +2,32 @@
 
 use super::error::{Fault, Site};
 use std::ops::Range;
-use tinsel_tables::PhysReg;
+use tinsel_code::Inst;
+pub use tinsel_code::Operand;
 use tinsel_tables::semantics::Instance;
+use tinsel_tables::{PhysReg, Tables};
 
 /// Instructions start at multiples of this.
 pub const INSTRUCTION_ALIGNMENT: u64 = 4;
 
-/// An operand of an [`Operation`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operand {
-    /// A register of any size. One that is too small for the operand is extended with zeros.
-    Register(PhysReg),
-    /// The bits that the instruction sees. For a block, its distance from the next instruction.
-    Number(i64),
-}
-
 /// What an instruction, or one half of a dual issue, does.
 #[derive(Clone, Debug)]
 pub enum Operation {
-    /// What its semantics say, with one operand for each of the instance's.
+    /// What its semantics say, with one operand for each of the instance's. A register that is too small for its
+    /// operand is extended with zeros.
     Described(Instance, Vec<Operand>),
     /// A move between registers.
     #[allow(missing_docs)]
     Copy { to: PhysReg, from: PhysReg },
     /// The wave ends.
     End,
+}
+
+impl Operation {
+    /// What `inst` does.
+    pub fn of(inst: &Inst, tables: &Tables) -> Operation {
+        Operation::Described(inst.instance(tables), inst.operands.to_vec())
+    }
 }
 
 /// One instruction.

@@ -3,9 +3,9 @@
 use super::code::{Code, Fetched, INSTRUCTION_ALIGNMENT, Operand, Operation};
 use super::error::{Fault, Site};
 use std::ops::Range;
+use tinsel_code::Inst;
 use tinsel_mir::{self as mir, Function, InstId, RegFlags, display_inst};
-use tinsel_tables::semantics::{Instance, Shape};
-use tinsel_tables::{OperandKind, Tables, Traits, Ty, op};
+use tinsel_tables::{Subtarget, Tables, Traits, op};
 
 /// A function whose registers are all physical. Its entry is at address 0, and running off its last
 /// block ends the wave, as one more instruction.
@@ -13,6 +13,7 @@ use tinsel_tables::{OperandKind, Tables, Traits, Ty, op};
 /// It needs its waits as machine code does, unless [`Machine::checks_waits`](super::Machine::checks_waits) is off.
 pub struct Allocated<'a> {
     tables: &'a Tables,
+    subtarget: &'a Subtarget,
     function: &'a Function,
     insts: Vec<InstId>,
     /// The address of each block.
@@ -21,7 +22,7 @@ pub struct Allocated<'a> {
 
 impl<'a> Allocated<'a> {
     /// Lays `function` out.
-    pub fn new(tables: &'a Tables, function: &'a Function) -> Allocated<'a> {
+    pub fn new(tables: &'a Tables, subtarget: &'a Subtarget, function: &'a Function) -> Allocated<'a> {
         let (mut insts, mut blocks) = (Vec::new(), vec![u64::MAX; function.block_count()]);
         for &block in &function.layout {
             blocks[block.index()] = insts.len() as u64 * INSTRUCTION_ALIGNMENT;
@@ -31,7 +32,7 @@ impl<'a> Allocated<'a> {
                     .filter(|&inst| !tables[function[inst].opcode].traits.contains(Traits::DEBUG)),
             );
         }
-        Allocated { tables, function, insts, blocks }
+        Allocated { tables, subtarget, function, insts, blocks }
     }
 
     fn inst(&self, address: u64) -> Option<InstId> {
@@ -60,27 +61,8 @@ impl<'a> Allocated<'a> {
         if let (op::COPY, &[Operand::Register(to), Operand::Register(from)]) = (opcode, &operands[..]) {
             return Ok(Some(Operation::Copy { to, from }));
         }
-        let declared = &self.tables.signature(opcode).operands;
-        let shape =
-            |(index, operand): (usize, &Operand)| match (declared.get(index).map(|each| each.kind), *operand)
-            {
-                (Some(OperandKind::Register { ty, .. }), _) => {
-                    Shape::Value(Ty::scalar(self.tables.operand_bits(ty)))
-                }
-                (_, Operand::Register(register)) => {
-                    Shape::Value(Ty::scalar(self.tables.register_bits(register)))
-                }
-                (_, Operand::Number(number)) => Shape::Number(number),
-            };
-        let instance = Instance {
-            opcode,
-            format: None,
-            flags: Default::default(),
-            results: self.function[inst].result_count(),
-            operands: operands.iter().enumerate().map(shape).collect(),
-            access: None,
-        };
-        Ok(Some(Operation::Described(instance, operands)))
+        let inst = Inst { opcode, format: None, operands: operands.into() };
+        Ok(Some(Operation::of(&inst.in_full(self.tables, self.subtarget).unwrap_or(inst), self.tables)))
     }
 }
 

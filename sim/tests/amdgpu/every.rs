@@ -18,7 +18,8 @@ fn target_instructions_are_total() {
     let (mut random, mut wrong) = (fastrand::Rng::with_seed(1), Vec::new());
     for chip in CHIPS.map(subtarget) {
         let mut interpreter = Interpreter::new(&TABLES, &chip);
-        for opcode in target_opcodes(&chip) {
+        for opcode in target_opcodes(&chip).filter(|&opcode| TABLES.encodings.abbreviation(opcode).is_none())
+        {
             let name = &TABLES[opcode].name;
             assert_eq!(is_opaque(opcode), OPAQUE.iter().any(|start| name.starts_with(start)), "{name}");
             let instance =

@@ -103,10 +103,11 @@ fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
     found.concat()
 }
 
-/// LLVM takes a few instructions only with physical registers, has the result of an indexed move among its
+/// LLVM takes a few instructions only with physical or low registers, has the result of an indexed move among its
 /// inputs, and has other names for GFX12's buffer instructions.
 fn is_unlike_llvm(chip: &str, opcode: &str) -> bool {
     ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD"].iter().any(|part| opcode.contains(part))
+        || opcode.contains("_fake16") && opcode.ends_with("_e32")
         || chip.starts_with("gfx12") && opcode.starts_with("BUFFER_")
 }
 
@@ -141,13 +142,17 @@ fn the_verifier_accepts_each_with_a_constant() {
 #[ignore = "needs llc-22"]
 fn each_is_encoded() {
     let needs_context = |opcode: Opcode| {
-        // llc adds GFX12's cache controls so late that its earlier passes crash on them, and has only a short `v_dot2acc`.
-        ["GLOBAL_INV", "GLOBAL_WB", "GLOBAL_WBINV", "V_DOT2C_F32_F16_e64"].contains(&&*TABLES[opcode].name)
+        // llc adds GFX12's cache controls so late that its earlier passes crash on them, has only a short `v_dot2acc`,
+        // and makes blocks of a trap.
+        ["GLOBAL_INV", "GLOBAL_WB", "GLOBAL_WBINV", "V_DOT2C_F32_F16_e64", "SIMULATED_TRAP"]
+            .contains(&&*TABLES[opcode].name)
             || TABLES[opcode]
                 .traits
                 .intersects(Traits::TERMINATOR | Traits::PROLOGUE | Traits::VARIADIC_INPUTS)
     };
-    check(&["-start-before=finalize-isel", "-filetype=obj"], false, |opcode| !needs_context(opcode));
+    check(&["-start-before=finalize-isel", "-filetype=obj"], false, |opcode| {
+        !needs_context(opcode) && TABLES.encodings.abbreviation(opcode).is_none()
+    });
 }
 
 #[test]
