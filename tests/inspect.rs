@@ -310,7 +310,7 @@ fn hooks_and_rust_passes_bind_by_name_to_an_edited_base() {
     }
     let root = copy.join("amdgpu/amdgpu.tin");
     let (text, first) = (fs::read_to_string(&root).unwrap(), "include \"instructions/");
-    let inserted = format!("def A_FIRST : Instruction<[SReg32:$sdst], []> { encoded = false; }\n{first}");
+    let inserted = format!("def A_FIRST : Instruction<[SReg32:$sdst], []> {{ encoded = false; }}\n{first}");
     fs::write(&root, text.replacen(first, &inserted, 1)).unwrap();
 
     let edited = tinsel::check(&root).unwrap();

@@ -97,13 +97,10 @@ fn each_kind_of_argument_reaches_the_kernel() {
 }
 
 #[test]
-fn what_the_kernel_leaves_of_an_output_is_junk_from_the_seed() {
+fn what_the_kernel_leaves_of_an_output_is_zero() {
     let folder = folder();
-    let output = |seed| {
-        folder.prints(&format!("{RUN} --arg in:in --arg out:11:new --arg u32:0 --seed {seed}"));
-        std::fs::read(folder.0.path().join("new")).unwrap()
-    };
-    assert!(output(1).starts_with(b"HAL") && output(1) == output(1) && output(1) != output(2));
+    folder.prints(&format!("{RUN} --arg in:in --arg out:11:new --arg u32:0"));
+    assert_eq!(std::fs::read(folder.0.path().join("new")).unwrap(), b"HAL\0\0\0\0\0\0\0\0");
 }
 
 #[test]

@@ -32,7 +32,8 @@ fn words(bytes: &[u8]) -> String {
 type FormRef = (Opcode, u16);
 
 /// Every form, by the mask of its fixed bits and then by their values.
-pub(crate) struct Index(Vec<(u128, FxHashMap<u128, SmallVec<[FormRef; 1]>>)>);
+pub(crate) struct Index(Vec<(u128, ByValue)>);
+type ByValue = FxHashMap<u128, SmallVec<[FormRef; 1]>>;
 
 impl<'t> Codec<'t> {
     /// The instruction at the start of `bytes`. Of several with the same bits, it is the first in the description.
@@ -64,7 +65,7 @@ impl<'t> Codec<'t> {
     }
 
     fn index_forms(&self) -> Index {
-        let mut by_mask = FxHashMap::<u128, FxHashMap<u128, SmallVec<_>>>::default();
+        let mut by_mask = FxHashMap::<u128, ByValue>::default();
         for opcode in (0..self.forms.len() as u16).map(Opcode) {
             for (form, at) in self.forms(opcode).iter().zip(0..) {
                 by_mask.entry(form.mask).or_default().entry(form.fixed).or_default().push((opcode, at));

@@ -153,7 +153,10 @@ impl<'a> Compiler<'a> {
             |field: &Field| field.at + field.bits > 8 * bytes && !matches!(field.content, Content::Literal);
         if let Some(Guarded { item, .. }) = fields.iter().find(|field| is_past(&field.item)) {
             let (first, end) = (item.at, item.at + item.bits);
-            return d.error(record.span, format!("a format of {bytes} bytes has no bits {first}..{end}"));
+            return d.error(
+                record.span,
+                format!("a format of {} has no bits {first}..{end}", crate::count(bytes.into(), "byte")),
+            );
         }
         let extras = d.list(record, "extras")?;
         d.check_size(extras.len(), MAX_EXTRAS, "extras", record.span)?;

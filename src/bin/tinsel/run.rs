@@ -53,7 +53,7 @@ pub struct Run {
 #[derive(Clone)]
 enum Given {
     File { from: PathBuf, to: Option<PathBuf> },
-    Junk { bytes: u64, to: PathBuf },
+    Zeros { bytes: u64, to: PathBuf },
     Ready(Argument),
 }
 
@@ -93,7 +93,7 @@ fn given(text: &str) -> Result<Given, String> {
     Ok(match kind {
         "in" => Given::File { from: value.into(), to: None },
         "inout" => Given::File { from: both(value)?.0.into(), to: Some(both(value)?.1.into()) },
-        "out" => Given::Junk {
+        "out" => Given::Zeros {
             bytes: whole(both(value)?.0, 0, u64::MAX.into())? as u64,
             to: both(value)?.1.into(),
         },
@@ -129,24 +129,22 @@ fn read(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     Ok(fits.then_some(bytes))
 }
 
-fn buffers(all: &[Given], seed: u64) -> Result<Vec<Argument>, Stop> {
+fn buffers(all: &[Given]) -> Result<Vec<Argument>, Stop> {
     let too_large =
         |path| at(path, format!("the buffers would be past the limit of {MAX_BUFFER_BYTES} bytes in all"));
-    let (mut room, mut random, mut arguments) =
-        (MAX_BUFFER_BYTES, fastrand::Rng::with_seed(seed), Vec::new());
+    let (mut room, mut arguments) = (MAX_BUFFER_BYTES, Vec::new());
     for given in all {
         let argument = match given {
             Given::Ready(argument) => argument.clone(),
             Given::File { from, .. } => Argument::Buffer(
                 read(from, room).map_err(|error| at(from, error))?.ok_or_else(|| too_large(from))?,
             ),
-            Given::Junk { bytes, to } if *bytes > room => return Err(too_large(to)),
-            Given::Junk { bytes, to } => {
-                let mut junk = Vec::new();
-                junk.try_reserve_exact(*bytes as usize).map_err(|error| at(to, error))?;
-                junk.resize(*bytes as usize, 0);
-                random.fill(&mut junk);
-                Argument::Buffer(junk)
+            Given::Zeros { bytes, to } if *bytes > room => return Err(too_large(to)),
+            Given::Zeros { bytes, to } => {
+                let mut zeros = Vec::new();
+                zeros.try_reserve_exact(*bytes as usize).map_err(|error| at(to, error))?;
+                zeros.resize(*bytes as usize, 0);
+                Argument::Buffer(zeros)
             }
         };
         room = room.saturating_sub(argument.bytes().len() as u64);
@@ -171,7 +169,7 @@ impl Given {
     fn output(&self) -> Option<&Path> {
         match self {
             Given::File { to, .. } => to.as_deref(),
-            Given::Junk { to, .. } => Some(to),
+            Given::Zeros { to, .. } => Some(to),
             Given::Ready(_) => None,
         }
     }
