@@ -194,7 +194,7 @@ pub fn run(command: &Run) -> Result<(), Stop> {
         seed: *seed,
         ..Dispatch::new(&command.kernel, *groups, *group_size)
     };
-    let mut arguments = buffers(&command.arguments, *seed)?;
+    let mut arguments = buffers(&command.arguments)?;
     let mut runner =
         Runner::new(description.as_ref().map_or_else(|| tinsel_amdgpu::rules::tables(), Description::tables));
     let mut log = BufWriter::new(io::stderr());
