@@ -195,6 +195,36 @@ const CASES: &[Case] = &[
         expect: &["V_READFIRSTLANE_B32 sub1", "SI_CALL", "SI_WATERFALL_LOOP"],
     },
     Case {
+        why: "llc would drop the low half of a double that one pseudo instruction moves",
+        chips: &CHIPS,
+        body: &["%x:_(s64) = COPY $vgpr4_vgpr5
+            %tenth:_(s64) = G_FCONSTANT double 0x3FB999999999999A
+            %third:_(s64) = G_FCONSTANT double 0x3FD5555555555555
+            %sum:_(s64) = G_FMA %x, %tenth, %third
+            %result:_(s32) = G_TRUNC %sum(s64)"],
+        expect: &["S_MOV_B32 -1717986918", "!S_MOV_B64_IMM_PSEUDO"],
+    },
+    Case {
+        why: "an integer that ends within a word is not taken apart bit by bit",
+        chips: &CHIPS,
+        body: &["%wide:_(s72) = G_LOAD %out(p1) :: (load (s72), align 16, addrspace 1)
+            %odd:_(s65) = G_TRUNC %wide(s72)
+            %twice:_(s65) = G_ADD %odd, %odd
+            %is_zero:_(s1) = G_ICMP intpred(eq), %twice(s65), %odd
+            %result:_(s32) = G_ZEXT %is_zero(s1)"],
+        expect: &["V_CMP_EQ", "!V_BFE", "!V_LSHL_OR"],
+    },
+    Case {
+        why: "a reciprocal root that may be contracted rounds once",
+        chips: &CHIPS,
+        body: &["%half:_(s16) = G_TRUNC %lane(s32)
+            %unit:_(s16) = G_FCONSTANT half 0xH3C00
+            %root:_(s16) = contract G_FSQRT %half
+            %inverse:_(s16) = contract G_FDIV %unit, %root
+            %result:_(s32) = G_ANYEXT %inverse(s16)"],
+        expect: &["V_RSQ_F16", "!V_SQRT"],
+    },
+    Case {
         why: "a trap is one instruction",
         chips: &["gfx942", "gfx1201"],
         body: &["G_TRAP\n%result:_(s32) = COPY %lane"],

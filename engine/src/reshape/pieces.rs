@@ -101,6 +101,18 @@ impl Context<'_> {
                 op::G_CONSTANT | op::G_FCONSTANT if bits <= 64 => {
                     return self.slice_of_constant(def, offset, ty);
                 }
+                // Its own size would divide it into bytes or bits.
+                opcode
+                    if (is_merge(opcode) || opcode == op::G_CONSTANT)
+                        && self.can_take_words(reg, offset, ty) =>
+                {
+                    let words = self.slice(
+                        reg,
+                        offset,
+                        Ty::scalar(bits.next_multiple_of(self.tables.target.word_bits)),
+                    );
+                    return self.build(op::G_TRUNC, ty, &[words]);
+                }
                 op::G_CONSTANT | op::G_FCONSTANT => return self.gather(reg, offset, ty, gcd(bits, 64)),
                 opcode if is_merge(opcode) && offset % part_bits + bits <= part_bits => {
                     reg = self.reg_at(def, 1 + (offset / part_bits) as usize);
@@ -122,6 +134,18 @@ impl Context<'_> {
             }
         }
         self.cast(reg, ty)
+    }
+
+    /// Whether `ty` is a scalar of more than a word that ends within one.
+    fn is_ragged(&self, ty: Ty) -> bool {
+        let word = self.tables.target.word_bits;
+        ty == Ty::scalar(ty.bits()) && ty.bits() > word && !ty.bits().is_multiple_of(word)
+    }
+
+    /// Whether `reg` has the rest of the last word of a ragged slice.
+    fn can_take_words(&self, reg: Reg, offset: u32, ty: Ty) -> bool {
+        self.is_ragged(ty)
+            && offset + ty.bits().next_multiple_of(self.tables.target.word_bits) <= self.ty(reg).bits()
     }
 
     fn slice_of_constant(&mut self, def: InstId, offset: u32, ty: Ty) -> Reg {
@@ -198,6 +222,17 @@ impl Context<'_> {
     pub(crate) fn assemble(&mut self, parts: &[Reg], ty: Ty) -> Reg {
         if let [only] = parts {
             return self.cast(*only, ty);
+        }
+        let word = self.tables.target.word_bits;
+        if let [whole @ .., last] = parts
+            && self.is_ragged(ty)
+            && whole.iter().all(|&part| self.ty(part).bits().is_multiple_of(word))
+        {
+            let last =
+                self.resize(*last, Ty::scalar(self.ty(*last).bits().next_multiple_of(word)), op::G_ANYEXT);
+            let words =
+                self.assemble(&[whole, &[last]].concat(), Ty::scalar(ty.bits().next_multiple_of(word)));
+            return self.build(op::G_TRUNC, ty, &[words]);
         }
         let step = parts.iter().fold(0, |step, &part| gcd(step, self.ty(part).bits()));
         let piece = piece_type(ty, 0, step);

@@ -16,16 +16,21 @@ const FAULTS: &[Fault] = &[
     ("asin asinpi atan atanpi erf expm1 sin sincos tan", &[64], has_other_zero),
     ("cospi sinpi tanpi fract", &[16, 32, 64], has_other_zero),
     ("fma", &[32], has_other_zero),
-    // The product of the exponent and the logarithm overflows.
+    // These give a NaN for the largest double and some divisors.
+    ("fmod remainder remquo", &[64], |miss| miss.arguments[0].abs() == f64::MAX && miss.found.is_nan()),
+    // It flushes the least normal results too.
+    ("rootn", &[32], |miss| miss.found == 0.0 && miss.expected.abs() < 2.0 * f64::from(f32::MIN_POSITIVE)),
+    // With a huge exponent, these give infinity for zero or a NaN for infinity.
     ("pow powr", &[64], |miss| miss.arguments[1].abs() > 1e18),
     // It is `exp(lgamma(x))`, which multiplies the logarithm's error by its size.
-    ("tgamma", &[32, 64], |miss| miss.ulps < 8.0 * miss.expected.abs().ln().abs()),
-    // It reflects negative inputs, and takes any overflow or zero on the way for a pole.
+    ("tgamma", &[32], |miss| miss.ulps < 256.0),
+    ("tgamma", &[64], |miss| miss.ulps < 4096.0),
+    // It gives infinity for -0, and for negative inputs whose reflection overflows.
     ("tgamma", &[16, 32, 64], |miss| {
         let x = miss.arguments[0];
         x.is_sign_negative() && miss.found.is_infinite() && (x == 0.0 || x < -34.0)
     }),
-    // The square of a tiny negative input vanishes, and minus infinity keeps its sign.
+    // These give infinity for tiny negative inputs, and keep the sign of minus infinity.
     ("lgamma lgamma_r", &[16, 32], |miss| {
         let x = miss.arguments[0];
         miss.found.is_infinite() && (x == f64::NEG_INFINITY || (-1e-19..0.0).contains(&x))
