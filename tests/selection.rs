@@ -225,6 +225,25 @@ const CASES: &[Case] = &[
         expect: &["V_RSQ_F16", "!V_SQRT"],
     },
     Case {
+        why: "llc would put a constant whose words are equal in each later read of the register that it goes to",
+        chips: &CHIPS,
+        body: &["%none:_(s65) = G_CONSTANT i65 0
+            %words:_(s96) = G_ANYEXT %none(s65)
+            %result:_(s32), %middle:_(s32), %top:_(s32) = G_UNMERGE_VALUES %words(s96)
+            $vgpr4 = COPY %top(s32)"],
+        expect: &["!REG_SEQUENCE"],
+    },
+    Case {
+        why: "llc would turn round the SCC of an AND that an earlier test reads",
+        chips: &CHIPS,
+        body: &["%bit:_(s32) = G_AND %wave, %one
+            %set:_(s1) = G_ICMP intpred(eq), %bit(s32), %one
+            %clear:_(s1) = G_ICMP intpred(ne), %bit(s32), %one
+            %first:_(s32) = G_SELECT %set(s1), %wave, %one
+            %result:_(s32) = G_SELECT %clear(s1), %first, %zero"],
+        expect: &["S_CMP_LG_U32 1, %"],
+    },
+    Case {
         why: "a trap is one instruction",
         chips: &["gfx942", "gfx1201"],
         body: &["G_TRAP\n%result:_(s32) = COPY %lane"],

@@ -53,10 +53,16 @@ impl Context<'_> {
             match (self.function[def].opcode, self.cast_source(def)) {
                 (_, Some(source)) => reg = source,
                 (op::G_CONSTANT | op::G_FCONSTANT | op::G_IMPLICIT_DEF, _) => return true,
+                (op::G_ANYEXT, _) => return self.extends_constant(def),
                 (opcode, _) => return is_merge(opcode),
             }
         }
         false
+    }
+
+    /// Whether the extension `def` is of a constant, which no rule folds if it is wide.
+    fn extends_constant(&self, def: InstId) -> bool {
+        self.function[self.reg_at(def, 1)].def().is_some_and(|it| self.function[it].opcode == op::G_CONSTANT)
     }
 
     /// The bits of `reg` as another type of the same size.
@@ -125,6 +131,13 @@ impl Context<'_> {
                     if !self.ty(reg).is_vector() && offset + bits <= part_bits =>
                 {
                     reg = self.reg_at(def, 1);
+                }
+                op::G_ANYEXT if self.extends_constant(def) => {
+                    let Some(rest) = part_bits.checked_sub(offset).filter(|&rest| rest > 0) else {
+                        return self.build(op::G_IMPLICIT_DEF, ty, &[]);
+                    };
+                    let top = self.slice(self.reg_at(def, 1), offset, Ty::scalar(rest));
+                    return self.resize(top, ty, op::G_ANYEXT);
                 }
                 op::G_TRUNC if !self.ty(reg).is_vector() => reg = self.reg_at(def, 1),
                 _ => match self.cast_source(def) {
