@@ -9,7 +9,7 @@ use tinsel_engine::ir::Module;
 use tinsel_engine::mir::Yaml;
 use tinsel_engine::tables::{Rule, Tables};
 use tinsel_engine::{BindError, Engine, Setting, Target};
-use tinsel_verify::{Scene, Verifier};
+use tinsel_verify::{Edit, Scene, Verifier};
 
 /// A rule file without mistakes, compiled to tables. `Display` sums it up in a line.
 #[derive(Debug)]
@@ -87,7 +87,14 @@ pub fn verify(
     progress: impl Fn(usize, usize) + Sync,
 ) -> Report {
     let engine = &Engine::with_available_hooks(tables, &tinsel_amdgpu::hooks());
-    Verifier { engine, scenes: &scenes(tables), effort }.run(wanted, progress)
+    Verifier { engine, scenes: &scenes(tables), effort, edit: None }.run(wanted, progress)
+}
+
+/// Checks one changed form. It counts as proved if it does only what the original did.
+pub fn verify_edit(tables: &Tables, effort: Effort, edit: Edit) -> Report {
+    let engine = &Engine::with_available_hooks(tables, &tinsel_amdgpu::hooks());
+    let verifier = Verifier { engine, scenes: &scenes(tables), effort, edit: Some(edit) };
+    verifier.run(|rule| std::ptr::eq(rule, edit.edited), |_, _| {})
 }
 
 /// A kernel with a local symbol, and a single row of work-items.

@@ -32,7 +32,9 @@ impl Choices {
     pub fn varied(&self, rng: &mut Rng) -> Choices {
         let mut varied = Choices { fresh: rng.fork(), ..self.clone() };
         for _ in 0..rng.usize(1..=2) {
-            if let Some(key) = rng.choice(&self.order) {
+            // A proof covers every number, so types are what is most worth changing.
+            let drawn = [0; 2].map(|_| rng.choice(&self.order));
+            if let Some(key) = drawn.into_iter().flatten().max_by_key(|key| key.2 == "type") {
                 varied.made.insert(*key, rng.u64(..));
             }
         }

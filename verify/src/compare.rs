@@ -2,7 +2,7 @@
 
 use crate::Scene;
 use crate::instance::{GLOBAL, Instance};
-use crate::values::{Range, random_value};
+use crate::values::{Range, near_multiple, random_value};
 use fastrand::Rng;
 use std::collections::HashSet;
 use tinsel_engine::mir::{BlockId, Function, Reg};
@@ -134,6 +134,7 @@ impl<'t> Comparison<'_, 't> {
         // One lane without a meaning spoils a run, so in half the runs all are alike.
         let lanes_differ = rng.bool();
         let mut previous: Option<Value> = None;
+
         for input in &self.before.inputs {
             let held_in = self.before.function[input.reg].ty.bits();
             let count = if lanes_differ && !input.uniform { lanes } else { 1 };
@@ -151,7 +152,23 @@ impl<'t> Comparison<'_, 't> {
             }
             wave.set(input.reg, &values);
         }
+        if self.range == Range::Any && rng.bool() {
+            self.make_multiple(&mut wave, rng);
+        }
         wave
+    }
+
+    /// Puts the first input next to a multiple of the root's last operand, where a quotient is hardest to get right.
+    fn make_multiple(&self, wave: &mut Wave, rng: &mut Rng) -> Option<()> {
+        let (function, first) = (&self.before.function, self.before.inputs.first()?);
+        let last = function.operands(self.before.root).last()?.reg().filter(|&reg| reg != first.reg)?;
+        let bits =
+            Some(first.ty.bits()).filter(|bits| first.ty == function[last].ty && (2..=128).contains(bits))?;
+        let constant = function.inputs(function[last].def()?).first().and_then(|operand| operand.number());
+        let step = constant.map(|it| Value::signed(bits, it)).or_else(|| wave.get(last).first().cloned())?;
+        let value = near_multiple(step.low().known()?, bits, rng)?;
+        wave.set(first.reg, &[Value::new(bits, value)]);
+        Some(())
     }
 
     /// Runs the entry block, and gives the block that it jumps to.

@@ -45,7 +45,7 @@ pub struct Effort {
 
 impl Effort {
     /// What `tinsel verify` does.
-    pub const FULL: Effort = Effort { instances: 12, runs: 12, seed: 0, solver_limit: Some(16_000_000) };
+    pub const FULL: Effort = Effort { instances: 8, runs: 12, seed: 0, solver_limit: Some(16_000_000) };
     /// What `tinsel verify --quick` does.
     pub const QUICK: Effort = Effort { instances: 2, solver_limit: Some(2_000_000), ..Effort::FULL };
 }
@@ -88,6 +88,15 @@ impl Scene<'_> {
     }
 }
 
+/// A form that has been changed, in its conditions or in what it builds.
+#[derive(Clone, Copy)]
+pub struct Edit<'a> {
+    /// The form in the tables.
+    pub edited: &'a Rule,
+    /// What it was, which is trusted.
+    pub original: &'a Rule,
+}
+
 /// Checks the rules of one description.
 #[derive(Clone, Copy)]
 pub struct Verifier<'a> {
@@ -98,6 +107,9 @@ pub struct Verifier<'a> {
     pub scenes: &'a [Scene<'a>],
     /// How hard to try.
     pub effort: Effort,
+    /// With this, a proof shows only that the original matches too and gives the same bits. That often
+    /// succeeds for a rule that has no proof of its own.
+    pub edit: Option<Edit<'a>>,
 }
 
 impl Verifier<'_> {

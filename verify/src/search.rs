@@ -7,7 +7,7 @@ use crate::choices::Choices;
 use crate::proof::Solver;
 use crate::shape::Shape;
 use crate::trial::{Attempt, Judged, REACHABLE, Subject, Trial};
-use crate::{Scene, Verdict, Verifier};
+use crate::{Effort, Scene, Verdict, Verifier};
 use fastrand::Rng;
 use std::collections::HashSet;
 use tinsel_engine::tables::{Action, Arg, Expr, Rule, RuleSetId, Subtarget, Tables, Test, Traits};
@@ -19,8 +19,12 @@ const PATIENCE: usize = 80;
 const SEARCHES: [(bool, usize); 4] = [(true, 12), (false, 12), (true, 48), (false, 48)];
 /// How many steps a walk may take for each instance that it is to find.
 const STEPS: usize = 8;
-/// A proof counts as one more instance for so many questions to the solver.
-const QUESTIONS: usize = 8;
+/// How much work the solver may do on a form for each instance that is asked for. Past that, the search
+/// only takes its latest instance to the other chips.
+const WORK: u64 = 1_000_000;
+
+/// How many times more instances a form gets whose constants are only sampled.
+const SAMPLES: usize = 12;
 
 /// A rule or an arm as the tables have it, with the rules through which it can be tried.
 pub struct Form<'t> {
@@ -40,6 +44,14 @@ pub struct Tally {
     pub is_on_a_chip: bool,
     /// Whether the verdict is only that the engine refused an instance.
     is_refusal: bool,
+    work: u64,
+}
+
+impl Tally {
+    /// Whether further types would cost too many proofs. Tests alone are cheap.
+    fn is_spent(&self, effort: Effort) -> bool {
+        self.doubt.is_none() && self.work > WORK * effort.instances as u64
+    }
 }
 
 /// Where a form is tried.
@@ -59,6 +71,8 @@ struct Search<'a, 'i> {
     tally: Tally,
     /// The instances that are proved, by chip, scene and outline.
     proved: HashSet<(usize, usize, u64)>,
+    /// The outlines that the solver has glanced at since a proof failed.
+    glanced: HashSet<u64>,
     /// Whether any instance was one that can occur where the rule runs.
     has_reached: bool,
     /// The last instance that was rewritten.
@@ -88,6 +102,7 @@ pub fn check<'a>(
         uses_floats: false,
         is_on_a_chip: !venues.is_empty(),
         is_refusal: false,
+        work: 0,
     };
     let rng = Rng::with_seed(form.seed);
     let mut search = Search {
@@ -98,11 +113,17 @@ pub fn check<'a>(
         rng,
         tally,
         proved: <_>::default(),
+        glanced: <_>::default(),
         has_reached: false,
         latest: None,
     };
     if let Some(realistic) = search.find_first(form, &mut venues) {
         search.explore(&venues, realistic);
+    }
+    if let ([only], Verdict::Unmatched) = (&form.subjects[..], &search.tally.verdict)
+        && tables.semantics.get().meanings[only.opcode.index()].is_opaque()
+    {
+        search.tally.verdict = Verdict::Unchecked(format!("{} has no semantics", tables[only.opcode].name));
     }
     search.tally
 }
@@ -171,13 +192,19 @@ impl<'a> Search<'a, '_> {
 
     /// Walks on from the latest instance on each chip and in each scene, and climbs afresh for other arms and types.
     fn explore(&mut self, venues: &[Venue<'a>], realistic: bool) {
-        let (wanted, mut visited) = (self.verifier.effort.instances, HashSet::new());
+        let mut visited = HashSet::new();
         for first in venues.iter().filter(|venue| visited.insert((venue.chip, venue.scene))) {
             let here =
                 || venues.iter().filter(|venue| (venue.chip, venue.scene) == (first.chip, first.scene));
-            let mut found = 0;
+            // Where no proof covers the matched numbers, each instance samples them.
+            let samples =
+                self.tally.doubt.is_some() && self.latest.as_ref().is_some_and(|it| it.1.has_open_constant());
+            let (wanted, mut found) = (self.verifier.effort.instances * if samples { SAMPLES } else { 1 }, 0);
             for (round, &other) in here().cycle().take(2 + wanted / 6).enumerate() {
-                if self.is_wrong() || found >= wanted {
+                if self.is_wrong()
+                    || found >= wanted
+                    || found > 0 && self.tally.is_spent(self.verifier.effort)
+                {
                     break;
                 }
                 let onward = self.latest.clone().filter(|_| round == 0).and_then(|(last, shape, choices)| {
@@ -198,10 +225,11 @@ impl<'a> Search<'a, '_> {
         start: Option<(Shape, Choices)>,
         wanted: usize,
     ) -> usize {
-        let (Verifier { engine, scenes, effort }, Venue { subject, chip, scene }) = (*self.verifier, venue);
+        let (Verifier { engine, scenes, effort, edit }, Venue { subject, chip, scene }) =
+            (*self.verifier, venue);
         let (subtarget, interpreter) = (&self.subtargets[chip], &mut self.interpreters[chip]);
         let mut trial =
-            Trial { engine, subtarget, scene: &scenes[scene], subject, realistic, effort, interpreter };
+            Trial { engine, subtarget, scene: &scenes[scene], subject, realistic, effort, edit, interpreter };
         let (mut shape, mut best) = start.unwrap_or_else(|| {
             let shape = Shape::new(engine.tables(), subject.opcode, subject.rule, subject.arm, &mut self.rng);
             (shape, Choices::new(self.rng.u64(..)))
@@ -210,6 +238,9 @@ impl<'a> Search<'a, '_> {
         let (tally, mut best_score, mut judged, mut steps_left) = (&mut self.tally, 0, 0, PATIENCE);
         let (mut choices, mut has_met) = (best.clone(), false);
         while judged < wanted && steps_left > 0 && !matches!(tally.verdict, Verdict::Wrong(_)) {
+            if judged > 0 && tally.is_spent(effort) {
+                break;
+            }
             steps_left -= 1;
             let mut verdict = Verdict::Unmatched;
             let score = match trial.attempt(&shape, &mut choices) {
@@ -226,11 +257,16 @@ impl<'a> Search<'a, '_> {
                     usize::MAX
                 }
                 Attempt::Rewritten(both) => {
-                    // One proof that fails settles the verdict, and may have been slow.
-                    let solver = self.solver.filter(|_| tally.doubt.is_none());
-                    let Judged { verdict: found, doubt, uses_floats, is_opaque, questions } =
-                        trial.judge(&shape, &both, solver, &mut self.rng);
+                    // One proof that fails settles the verdict, but other types may yet show a mistake.
+                    let is_hopeless = tally.doubt.is_some();
+                    let may_glance = is_hopeless
+                        && self.glanced.len() < effort.instances
+                        && self.glanced.insert(both.outline);
+                    let solver = self.solver.filter(|_| !is_hopeless || may_glance);
+                    let Judged { verdict: found, doubt, uses_floats, is_opaque, work } =
+                        trial.judge(&shape, &both, solver, is_hopeless, &mut self.rng);
                     (verdict, tally.doubt) = (found, tally.doubt.take().or(doubt));
+                    tally.work += work;
                     tally.uses_floats |= uses_floats;
                     if std::mem::take(&mut tally.is_refusal) {
                         tally.verdict = Verdict::Unmatched;
@@ -243,8 +279,7 @@ impl<'a> Search<'a, '_> {
                         self.proved.insert((chip, scene, both.outline));
                     }
                     let is_judged = verdict >= Verdict::Proved;
-                    (judged, has_met) =
-                        (judged + usize::from(is_judged) + questions / QUESTIONS, has_met || is_judged);
+                    (judged, has_met) = (judged + usize::from(is_judged), has_met || is_judged);
                     usize::MAX - usize::from(!is_judged)
                 }
             };

@@ -82,6 +82,14 @@ impl Shape {
         self.nodes.len() - 1
     }
 
+    /// Whether it matches a constant of more than one value.
+    pub fn has_open_constant(&self) -> bool {
+        self.nodes
+            .iter()
+            .flat_map(|node| node.operands.values())
+            .any(|it| it.is_constant && it.number.is_none())
+    }
+
     /// What is wanted of `slot`.
     pub fn wanted(&self, slot: Slot) -> Wanted {
         self.nodes[slot.0].operands.get(&slot.1).cloned().unwrap_or_default()

@@ -3,10 +3,10 @@
 use crate::choices::Choices;
 use crate::compare::{Comparison, Outcome};
 use crate::instance::{self, Banking, Instance};
-use crate::proof::{Circumstances, Proof, Prover, Solver, Witness};
+use crate::proof::{Circumstances, Proof, Prover, Solver, Visit, Witness};
 use crate::shape::{Arm, Shape};
 use crate::values::Range;
-use crate::{Effort, Scene, Verdict};
+use crate::{Edit, Effort, Scene, Verdict};
 use fastrand::Rng;
 use rustc_hash::FxHasher;
 use std::hash::{Hash, Hasher};
@@ -44,6 +44,7 @@ pub struct Trial<'a, 't> {
     /// Whether instances must be ones that the description's other rules let through to this one.
     pub realistic: bool,
     pub effort: Effort,
+    pub edit: Option<Edit<'t>>,
     pub interpreter: &'a mut Interpreter<'t>,
 }
 
@@ -73,8 +74,8 @@ pub struct Judged {
     pub uses_floats: bool,
     /// Whether an instruction has no semantics, so that other values would show no more.
     pub is_opaque: bool,
-    /// How many questions the proof put to the solver.
-    pub questions: usize,
+    /// How much work the solver did.
+    pub work: u64,
 }
 
 fn refused(reason: Refusal) -> Attempt {
@@ -183,28 +184,32 @@ impl<'t> Trial<'_, 't> {
     }
 
     /// Runs the two sides of `both`, and proves the rule at its types if there is a `solver`.
+    /// Where another instance has made that hopeless, the solver only glances at this one.
     pub fn judge(
         &mut self,
         shape: &Shape,
         both: &Rewritten,
         solver: Option<&Solver>,
+        is_hopeless: bool,
         rng: &mut Rng,
     ) -> Judged {
         let (range, tolerance) = (self.range(shape), self.subject.rule.tolerance);
         // A long sequence has more ways to go wrong.
         let length = both.after.inst_count() - both.before.function.inst_count();
-        let mut runs = 0..self.effort.runs * (1 + length.min(60) / 3);
-        let verdict = self.test(both, range, &mut runs, RUNS_BEFORE_PROOF, rng);
+        let weight = 1 + length.min(60) / 3;
+        // Few floats are at an edge of rounding, and no proof would make up for missing them.
+        let mut runs = 0..self.effort.runs * weight * if range == Range::Floats { 3 } else { 1 };
+        let verdict = self.test(both, range, &mut runs, RUNS_BEFORE_PROOF * weight, rng);
         let is_opaque = matches!(&verdict, Verdict::Unchecked(reason) if reason != MEANINGLESS);
-        let mut judged = Judged { verdict, is_opaque, doubt: None, uses_floats: false, questions: 0 };
+        let mut judged = Judged { verdict, is_opaque, doubt: None, uses_floats: false, work: 0 };
         match solver {
             _ if judged.verdict != Verdict::Tested => {}
             None => {}
-            Some(_) if tolerance.relative > 0 || tolerance.absolute > 0 => {
+            Some(_) if self.edit.is_none() && (tolerance.relative > 0 || tolerance.absolute > 0) => {
                 (judged.uses_floats, judged.doubt) =
                     (true, Some("it is an approximation, held to its tolerance".into()));
             }
-            Some(solver) => match self.prove(both, solver, &mut judged) {
+            Some(solver) => match self.prove(both, solver, is_hopeless, &mut judged) {
                 Proof::Holds => judged.verdict = Verdict::Proved,
                 Proof::Open(reason) => judged.doubt = Some(reason),
                 Proof::Doubted(..) if matches!(range, Range::Exact | Range::Moderate) => {
@@ -245,7 +250,7 @@ impl<'t> Trial<'_, 't> {
         if agreed > 0 { Verdict::Tested } else { Verdict::Unchecked(MEANINGLESS.into()) }
     }
 
-    fn prove(&mut self, both: &Rewritten, solver: &Solver, judged: &mut Judged) -> Proof {
+    fn prove(&mut self, both: &Rewritten, solver: &Solver, is_hopeless: bool, judged: &mut Judged) -> Proof {
         let (tables, site, instance) = (self.tables(), self.site(), &both.before);
         let masks = tables.banks.iter().position(|bank| bank.lane_mask);
         let mask_class = masks.and_then(|bank| tables.default_class(self.subtarget, BankId(bank as u8), 1));
@@ -255,11 +260,12 @@ impl<'t> Trial<'_, 't> {
             scene: self.scene,
             lanes: mask_class.map_or(1, |class| tables[class].bits),
         };
-        let rematch = |visit: &mut dyn for<'c> FnMut(&mut Context<'c>, Match<'c>)| {
+        let edit = self.edit;
+        let rematch = |visit: &mut Visit| {
             let mut function = instance.function.clone();
             let mut cx = site.open(&mut function);
             if let Ok((found, _)) = site.find(&mut cx, instance.root, both.any_type) {
-                visit(&mut cx, found);
+                visit(&mut cx, found, edit);
             }
         };
         let interpreter = &mut *self.interpreter;
@@ -270,10 +276,10 @@ impl<'t> Trial<'_, 't> {
             circumstances,
             rematch: &rematch,
             uses_floats: false,
-            questions: 0,
+            work: 0,
         };
-        let proof = prover.prove();
-        (judged.uses_floats, judged.questions) = (prover.uses_floats, prover.questions);
+        let proof = prover.prove(is_hopeless);
+        (judged.uses_floats, judged.work) = (prover.uses_floats, prover.work);
         proof
     }
 

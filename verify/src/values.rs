@@ -8,7 +8,7 @@ use tinsel_sim::Value;
 pub fn edge_number(bits: u32, rng: &mut Rng) -> i64 {
     let bits = bits.clamp(1, 64);
     let power = 1i64 << rng.u32(..bits);
-    let value = match rng.u8(..14) {
+    let value = match rng.u8(..16) {
         0 => rng.i64(-2..=2),
         1 | 2 => rng.i64(0..=i64::from(bits)),
         3 => 4 * rng.i64(-16..1024),
@@ -20,9 +20,22 @@ pub fn edge_number(bits: u32, rng: &mut Rng) -> i64 {
         9 => rng.i64(..) >> rng.u32(..64),
         10 => (rng.u64(..) >> rng.u32(..64)) as i64 & !0xff,
         11 => edge_float(bits, rng),
+        12 | 13 => {
+            // Halfway between two floats of some precision.
+            let digits = rng.u32(1..=bits);
+            let lost = digits.saturating_sub([11, 24, 24, 53][rng.usize(..4)]);
+            near_tie((rng.u64(..) >> (64 - digits) | 1 << (digits - 1)) as i64, lost, rng)
+        }
         _ => rng.i64(..),
     };
     sign_extend(value, bits)
+}
+
+/// `value` with its low `lost` bits at half of what they can hold, or a little off.
+fn near_tie(value: i64, lost: u32, rng: &mut Rng) -> i64 {
+    let Some(half) = lost.checked_sub(1) else { return value };
+    let nudge = [0, rng.i64(-1..=1), rng.i64(..) >> (63 - rng.u32(..=half))][rng.usize(..3)];
+    (value & -1 << lost | 1 << half).wrapping_add(nudge)
 }
 
 /// The bits of `value` as a float of `bits` bits.
@@ -39,17 +52,25 @@ pub fn edge_float(bits: u32, rng: &mut Rng) -> i64 {
         _ => return rng.i64(..),
     };
     let top = (1i64 << (bits - 1 - fraction_bits)) - 1;
-    let exponent = match rng.u8(..10) {
+    let exponent = match rng.u8(..13) {
         0 => 0,
         1 => top,
         2 => [1, 2, top - 1, top - 2][rng.usize(..4)],
         3 | 4 => rng.i64(0..=top),
         5 => (top / 2 + rng.i64(0..66)).min(top),
         6 => return float_bits(f64::from(rng.i32(-9..=9)) / 2.0, bits),
+        // Where integer types end, and where the error of a product is no longer a normal number.
+        7 | 8 => (top / 2 + (8 << rng.u32(..5)) - rng.i64(0..=2)).min(top),
+        9 => i64::from(fraction_bits) + rng.i64(0..6),
         _ => top / 2 + rng.i64(-8..8),
     };
     let all = (1i64 << fraction_bits) - 1;
-    let fraction = match rng.u8(..6) {
+    let fraction = match rng.u8(..8) {
+        3 | 4 => {
+            // Halfway between two narrower floats.
+            let kept = [7, 10, 10, 23][rng.usize(..4)];
+            near_tie(rng.i64(0..=all), fraction_bits.saturating_sub(kept), rng) & all
+        }
         0 | 1 => [0, 0, 1, all][rng.usize(..4)],
         2 => rng.i64(0..=all) & -1 << rng.u32(..fraction_bits),
         _ => rng.i64(0..=all),
@@ -76,7 +97,7 @@ pub fn random_value(tables: &Tables, ty: Ty, range: Range, rng: &mut Rng) -> Val
     for _ in 0..ty.lanes() {
         let number = match range {
             _ if ty.address_space().is_some() => address(tables, bits, rng),
-            Range::Floats if rng.u8(..4) > 0 => edge_float(bits, rng),
+            Range::Floats if rng.u8(..3) > 0 => edge_float(bits, rng),
             Range::Any | Range::Floats => edge_number(bits, rng),
             Range::Moderate => {
                 float_bits((0.1 + 3.0 * rng.f64()) * if rng.u8(..4) == 0 { -1.0 } else { 1.0 }, bits)
@@ -92,6 +113,14 @@ pub fn random_value(tables: &Tables, ty: Ty, range: Range, rng: &mut Rng) -> Val
         value.append(&lane);
     }
     value
+}
+
+/// A multiple of `step`, or the number before it, or either negated. Often it is about the greatest that fits.
+pub fn near_multiple(step: u128, bits: u32, rng: &mut Rng) -> Option<u128> {
+    let greatest = u128::MAX >> (128 - bits + rng.u32(..2));
+    let limit = if rng.bool() { greatest } else { rng.u128(..=greatest) >> rng.u32(..bits) };
+    let near = (limit.checked_div(step)? * step).wrapping_sub(rng.u128(..2));
+    Some(if rng.u8(..4) == 0 { near.wrapping_neg() } else { near })
 }
 
 /// An address: mostly an aligned one, and often at an edge of the windows that the machine starts with.

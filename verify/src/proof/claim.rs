@@ -6,9 +6,9 @@ use super::replacement::Replacement;
 use super::term::Term;
 use super::trace::{Byte, Trace};
 use super::word::{Formula, side_by_side};
-use crate::Scene;
 use crate::compare::{counts_inactive_lanes, lasting_state};
 use crate::instance::GLOBAL;
+use crate::{Edit, Scene};
 use tinsel_engine::mir::{Function, InstId, Reg};
 use tinsel_engine::tables::Ty;
 use tinsel_sim::{Bits, Effect, Fault, Interpreter, Wave};
@@ -33,8 +33,11 @@ struct Sides<'a, 'c> {
     root: InstId,
     outputs: &'a [Reg],
     replacement: Vec<InstId>,
+    /// What a trusted rule builds, whose bits then stand for the pattern's.
+    trusted: Option<Vec<InstId>>,
     presets: Vec<(Reg, Bits<Formula>)>,
-    is_well_formed: Term,
+    /// That the result is well formed, and that any trusted rule matches.
+    is_in_order: Term,
     /// Whether the result is target code, which knows no poison.
     selects: bool,
     scene: &'a Scene<'a>,
@@ -56,13 +59,27 @@ impl Claim {
         mut pattern: Pattern<'a, 'c>,
         frame: &Frame<'c>,
         &Circumstances { outputs, selects, scene, lanes }: &Circumstances<'a>,
+        edit: Option<Edit<'c>>,
         interpreter: &mut Interpreter,
     ) -> Result<Claim, Obstacle> {
-        let first_new = pattern.cx.function.inst_count();
-        let Replacement { presets, is_well_formed, .. } = Replacement::build(&mut pattern, frame, selects)?;
-        let replacement = pattern.cx.function.all_insts().filter(|inst| inst.index() >= first_new).collect();
-        let root = frame.slots[&0];
-        let sides = Sides { pattern, root, outputs, replacement, presets, is_well_formed, selects, scene };
+        let built_since = |pattern: &Pattern, first: usize| -> Vec<InstId> {
+            pattern.cx.function.all_insts().filter(|inst| inst.index() >= first).collect()
+        };
+        let (mut presets, mut is_in_order, mut trusted) = (Vec::new(), Term::truth(true), None);
+        if let Some(Edit { edited, original }) = edit {
+            let (first, other) = (pattern.cx.function.inst_count(), frame.with(edited, original));
+            is_in_order = pattern.also_matches(frame, &other)?;
+            presets = Replacement::build(&mut pattern, &other, selects)?.presets;
+            trusted = Some(built_since(&pattern, first));
+        }
+        let first = pattern.cx.function.inst_count();
+        let mut built = Replacement::build(&mut pattern, frame, selects)?;
+        built.finish();
+        presets.append(&mut built.presets);
+        is_in_order = is_in_order & built.is_well_formed;
+        let (root, replacement) = (frame.slots[&0], built_since(&pattern, first));
+        let sides =
+            Sides { pattern, root, outputs, replacement, trusted, presets, is_in_order, selects, scene };
         match sides.run(1, interpreter)? {
             (claim, false) => Ok(claim),
             _ => Ok(sides.run(lanes, interpreter)?.0),
@@ -79,6 +96,14 @@ fn any_value(ty: Ty, varies: bool) -> Bits<Formula> {
         whole.append(&Bits::from_fn(ty.element_bits(), word));
     }
     whole
+}
+
+/// `expected` with the bits of `right`, which is known to refine it.
+fn vouched(expected: &Bits<Formula>, right: &Bits<Formula>) -> Bits<Formula> {
+    Bits::from_fn(expected.width(), |at, size| {
+        let (expected, right) = (expected.word(at, size), right.word(at, size));
+        Formula { bits: right.bits, poison: expected.poison | right.poison, ..expected }
+    })
 }
 
 impl Sides<'_, '_> {
@@ -156,6 +181,17 @@ impl Sides<'_, '_> {
         new.spreads_poison = false;
         self.execute(&[self.root], &mut old, interpreter)?;
         new.memory = Trace::new(old.memory.loads.clone());
+        new.memory.junk = 1 << 32;
+        if let Some(instructions) = &self.trusted {
+            let mut trusted = new.clone();
+            self.execute(instructions, &mut trusted, interpreter)?;
+            old.memory.require(trusted.memory.is_defined);
+            for &reg in self.outputs {
+                let pairs = old.get(reg).iter().zip(trusted.get(reg));
+                let values: Vec<_> = pairs.map(|(expected, right)| vouched(expected, right)).collect();
+                old.set(reg, &values);
+            }
+        }
         self.execute(&self.replacement, &mut new, interpreter)?;
 
         let mut assumed = self.pattern.matches & old.memory.is_defined & active.any();
@@ -172,7 +208,7 @@ impl Sides<'_, '_> {
             }
         }
         let counts_all = counts_inactive_lanes(self.function()[self.root].opcode);
-        let mut holds = self.is_well_formed & new.memory.refines(&old.memory, tables.target.word_bits / 8);
+        let mut holds = self.is_in_order & new.memory.refines(&old.memory, tables.target.word_bits / 8);
         for &reg in self.outputs {
             holds = holds
                 & Term::truth(new.get(reg).first().is_some_and(|it| it.width() >= old.get(reg)[0].width()));

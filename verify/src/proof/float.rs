@@ -1,5 +1,5 @@
 //! Floats as formulas. Classes and comparisons are exact. Of arithmetic a solver is told only that it is a
-//! function, that sums and products commute, and that no NaN which it gives or takes has a payload that counts.
+//! function, that sums and products commute, the sign of a converted integer, and that no NaN which it gives or takes has a payload that counts.
 
 use super::term::{Kind, Term, mask};
 use super::word::Formula;
@@ -118,11 +118,14 @@ pub fn apply(tables: &Tables, mut primitive: Primitive, step: &Step<Formula>) ->
     if primitive == Fma {
         arguments[3] = arguments[3].sext(arguments[3].width().max(64));
     }
-    let call = || Term::raw(Kind::Call(primitive), size, &arguments);
+    let changes_nothing = primitive == Fconvert && arguments[0].width() == size;
+    let call =
+        || if changes_nothing { inputs[0].bits } else { Term::raw(Kind::Call(primitive), size, &arguments) };
     let result = match primitive {
         Fclass => Float::new(inputs[0].bits).class().into(),
         Fcompare => Float::new(inputs[0].bits).compare(Float::new(inputs[1].bits)).into(),
         Fexponent | ToInteger => call().into(),
+        ToFloat => call().zext(size - 1).then(arguments[1] & arguments[0].sign()).into(),
         _ => {
             let (is_nan, quiet) = (Float::new(call()).is_nan(), quiet_nan(size));
             let bits = is_nan.choose(call() | quiet, call());

@@ -22,18 +22,19 @@ pub use claim::Circumstances;
 pub use solver::Solver;
 pub use witness::Witness;
 
+use crate::Edit;
 use crate::instance::Instance;
 use claim::Claim;
-use pattern::{Frame, Number, Pattern, Pins};
+use pattern::{Frame, Holder, Number, Pattern, Pins};
 use solver::{Answer, Patience};
 use term::{Kind, Term};
 use tinsel_engine::tables::sign_extend;
 use tinsel_engine::{Context, Match};
 use tinsel_sim::Interpreter;
 
-/// The most cases that one proof goes through, and the most questions that it asks.
+/// The most cases that one proof goes through, and the work that they may take in all under any limit.
 const MOST_CASES: usize = 6000;
-const MOST_QUESTIONS: usize = 400;
+const LEAST_WORK: u64 = 12_000_000;
 /// A number is gone through value by value if it is no more than this, a power of two, or one of so many others.
 const SMALL: i64 = 128;
 const MOST_OTHERS: usize = 8;
@@ -55,8 +56,20 @@ pub enum Proof {
     Open(String),
 }
 
+impl From<Obstacle> for Proof {
+    fn from(obstacle: Obstacle) -> Proof {
+        Proof::Open(match obstacle {
+            Obstacle::NeedsNumbers => {
+                "a type or a meaning depends on a number that has too many values".into()
+            }
+            Obstacle::Unsupported(reason) => reason,
+        })
+    }
+}
+
 /// Makes a fresh copy of the instance, matches the rule on it, and hands over both.
-pub type Rematch<'a> = dyn Fn(&mut dyn for<'c> FnMut(&mut Context<'c>, Match<'c>)) + 'a;
+pub type Rematch<'a> = dyn Fn(&mut Visit) + 'a;
+pub type Visit<'a> = dyn for<'c> FnMut(&mut Context<'c>, Match<'c>, Option<Edit<'c>>) + 'a;
 
 /// One proof.
 pub struct Prover<'a, 't> {
@@ -67,8 +80,8 @@ pub struct Prover<'a, 't> {
     pub rematch: &'a Rematch<'a>,
     /// Whether either side has turned out to use a float primitive.
     pub uses_floats: bool,
-    /// How many questions it has asked.
-    pub questions: usize,
+    /// How much work its questions have taken.
+    pub work: u64,
 }
 
 /// The matched numbers, when the rule's tests pass, and the claim that it is wrong then.
@@ -79,73 +92,77 @@ struct Statement {
 }
 
 impl Prover<'_, '_> {
-    pub fn prove(&mut self) -> Proof {
-        self.prove_case(&Pins::new(), &mut MOST_CASES.clone())
+    /// The proof. With `is_hopeless` it only takes a glance, for values that break the rule.
+    pub fn prove(&mut self, is_hopeless: bool) -> Proof {
+        let Statement { numbers, matches, claim } = match self.state(&Pins::new()) {
+            Ok(statement) => statement,
+            Err(obstacle) => return obstacle.into(),
+        };
+        let open: Vec<&Number> = numbers.iter().filter(|number| number.value.value().is_none()).collect();
+        match &claim {
+            Err(Obstacle::Unsupported(reason)) => return Proof::Open(reason.clone()),
+            // A glance settles most claims.
+            Ok(claim) if is_hopeless || !open.is_empty() => match self.decide(claim, Patience::Glance) {
+                Ok(proof) => return proof,
+                Err(reason) if is_hopeless => return Proof::Open(reason.into()),
+                Err(_) => {}
+            },
+            _ => {}
+        }
+        let splits: Vec<_> =
+            open.iter().filter_map(|it| Some((it.holder, self.values_of(it, matches)?))).collect();
+        self.prove_cases(&mut Pins::new(), &splits, &mut MOST_CASES.clone())
     }
 
     fn state(&mut self, pins: &Pins) -> Result<Statement, Obstacle> {
         term::forget_all();
         let lost = || Obstacle::Unsupported("its match cannot be retraced".into());
         let mut statement = Err(lost());
-        (self.rematch)(&mut |cx, found| {
+        (self.rematch)(&mut |cx, found, edit| {
             statement = Frame::new(cx, found, (self.instance.root, 0)).ok_or_else(lost).and_then(|frame| {
                 let pattern = Pattern::new(cx, &frame, pins)?;
                 let (numbers, matches) = (pattern.numbers.clone(), pattern.matches);
                 let claim = match matches.value() {
                     Some(0) => Err(Obstacle::NeedsNumbers),
-                    _ => Claim::new(pattern, &frame, &self.circumstances, self.interpreter),
+                    _ => Claim::new(pattern, &frame, &self.circumstances, edit, self.interpreter),
                 };
                 Ok(Statement { numbers, matches, claim })
             });
         });
+        self.uses_floats |= matches!(&statement, Ok(Statement { claim: Ok(claim), .. }) if claim.uses_floats);
         statement
     }
 
-    /// The proof for the numbers of `pins`, and all values of the others. `cases` counts down.
-    fn prove_case(&mut self, pins: &Pins, cases: &mut usize) -> Proof {
-        let needs_numbers = "a type or a meaning depends on a number that has too many values to go through";
-        let Statement { numbers, matches, claim } = match self.state(pins) {
-            Ok(statement) => statement,
-            Err(Obstacle::Unsupported(reason)) => return Proof::Open(reason),
-            Err(Obstacle::NeedsNumbers) => return Proof::Open(needs_numbers.into()),
+    /// The proof for the numbers of `pins`, each choice from `splits`, and all values of the other numbers.
+    /// `cases` counts down.
+    fn prove_cases(&mut self, pins: &mut Pins, splits: &[(Holder, Vec<i64>)], cases: &mut usize) -> Proof {
+        let claim = match self.state(pins) {
+            Ok(statement) if statement.matches.value() == Some(0) => return Proof::Holds,
+            Ok(statement) => statement.claim,
+            Err(obstacle) => return obstacle.into(),
         };
-        let claim = match claim {
-            _ if matches.value() == Some(0) => return Proof::Holds,
-            Err(Obstacle::Unsupported(reason)) => return Proof::Open(reason),
-            Err(Obstacle::NeedsNumbers) => None,
-            Ok(claim) => Some(claim),
-        };
-        *cases = cases.saturating_sub(1);
-        self.uses_floats |= claim.as_ref().is_some_and(|claim| claim.uses_floats);
-        // A glance settles most claims. Where it has not settled the whole, it would not settle a part.
-        let mut open = numbers.iter().filter(|number| number.value.value().is_none()).peekable();
-        if let Some(claim) = claim.as_ref().filter(|claim| pins.is_empty() || claim.goal.value().is_some())
-            && open.peek().is_some()
-            && let Ok(proof) = self.decide(claim, Patience::Glance)
-        {
-            return proof;
+        if *cases == 0 || self.work > self.solver.limit.max(LEAST_WORK) {
+            return Proof::Open("its numbers have too many values to go through".into());
         }
-        let Some((holder, values)) =
-            open.find_map(|number| Some((number.holder, self.values_of(number, matches)?)))
-        else {
-            let decided = claim.map_or(Err(needs_numbers), |claim| self.decide(&claim, Patience::Full));
-            return decided.unwrap_or_else(|reason| Proof::Open(reason.into()));
+        *cases -= 1;
+        let Some(((holder, values), rest)) = splits.split_first() else {
+            let decide =
+                |claim| self.decide(&claim, Patience::Full).unwrap_or_else(|it| Proof::Open(it.into()));
+            return claim.map_or_else(Proof::from, decide);
         };
-        for value in values {
-            let pins =
-                pins.iter().map(|(&holder, &value)| (holder, value)).chain([(holder, value)]).collect();
-            match self.prove_case(&pins, cases) {
-                Proof::Holds if *cases > 0 && self.questions < MOST_QUESTIONS => {}
-                Proof::Holds => return Proof::Open("its numbers have too many values to go through".into()),
+        for &value in values {
+            pins.insert(*holder, value);
+            match self.prove_cases(pins, rest, cases) {
+                Proof::Holds => {}
                 other => return other,
             }
         }
+        pins.remove(holder);
         Proof::Holds
     }
 
     fn ask(&mut self, goal: Term, blurs: bool, patience: Patience) -> Answer {
-        self.questions += usize::from(goal.value().is_none());
-        self.solver.ask(goal, blurs, patience)
+        self.solver.ask(goal, blurs, patience, &mut self.work)
     }
 
     /// Asks the solver about `claim`. The error says why it is too hard.

@@ -7,7 +7,7 @@ use super::word::Formula;
 use std::collections::HashMap;
 use tinsel_engine::mir::{InstId, Operand, Reg};
 use tinsel_engine::tables::{
-    Builtin, Expr, Opcode, OperandKind, Place, Query, Question, Tables, Test, Traits, Ty, op,
+    Builtin, Expr, Opcode, OperandKind, Place, Query, Question, Rule, Tables, Test, Traits, Ty, op,
 };
 use tinsel_engine::{Context, Match};
 use tinsel_sim::Bits;
@@ -46,6 +46,14 @@ impl<'c> Frame<'c> {
 
     pub fn site(&self, place: Place) -> Site {
         (self.slots[&place.slot], if place == Place::SUBJECT { self.subject } else { place.operand.into() })
+    }
+
+    /// The same with `new` wherever it has `old`.
+    pub fn with(&self, old: &Rule, new: &'c Rule) -> Frame<'c> {
+        let mut found = self.found;
+        found.rule = if std::ptr::eq(found.rule, old) { new } else { found.rule };
+        let arms = self.arms.iter().map(|arm| arm.with(old, new)).collect();
+        Frame { found, slots: self.slots.clone(), subject: self.subject, arms }
     }
 
     /// This and every arm within it.
@@ -178,6 +186,18 @@ impl<'a, 'c> Pattern<'a, 'c> {
             pattern.matches = pattern.matches & holds;
         }
         Ok(pattern)
+    }
+
+    /// That `other` matches too, which is `own` with other tests.
+    pub fn also_matches(&mut self, own: &Frame<'c>, other: &Frame<'c>) -> Result<Term, Obstacle> {
+        let mut all = Term::truth(true);
+        for (own, other) in own.all().into_iter().zip(other.all()) {
+            for test in other.found.rule.tests.iter().filter(|test| !own.found.rule.tests.contains(test)) {
+                let Test::Holds(condition) = test else { return Ok(Term::truth(false)) };
+                all = all & self.evaluate(condition, other)?.any();
+            }
+        }
+        Ok(all)
     }
 
     pub fn operand(&self, (inst, index): Site) -> Operand {

@@ -43,7 +43,7 @@ fn rewrite_of<'c>(frame: &Frame<'c>) -> Result<&'c Rewrite, Obstacle> {
 }
 
 impl<'p, 'a, 'c> Replacement<'p, 'a, 'c> {
-    /// Builds what replaces the root of `frame`, and puts formulas in place of the pattern's own immediates.
+    /// Builds what replaces the root of `frame`.
     pub fn build(
         pattern: &'p mut Pattern<'a, 'c>,
         frame: &Frame<'c>,
@@ -74,14 +74,18 @@ impl<'p, 'a, 'c> Replacement<'p, 'a, 'c> {
                 this.pattern.cx.emit(op::COPY, &[result, value]);
             }
         }
-        for number in this.pattern.numbers.clone() {
+        Ok(this)
+    }
+
+    /// Puts formulas in place of the pattern's own immediates. Nothing can be built after that.
+    pub fn finish(&mut self) {
+        for number in self.pattern.numbers.clone() {
             if let Holder::Immediate((inst, index)) = number.holder {
-                let first = this.pattern.operand((inst, 0));
-                let operand = this.operand(Value::Number(number.value), this.type_of(first).bits());
-                this.pattern.cx.function.set_operand(inst, index, operand);
+                let first = self.pattern.operand((inst, 0));
+                let operand = self.operand(Value::Number(number.value), self.type_of(first).bits());
+                self.pattern.cx.function.set_operand(inst, index, operand);
             }
         }
-        Ok(this)
     }
 
     /// Builds the steps of `frame`, after those of its arms, and gives its values.

@@ -15,6 +15,8 @@ const TACTIC: &str = "(then simplify propagate-values bit-blast sat)";
 const BACKSTOP_MILLISECONDS: u64 = 600_000;
 /// The work that a glance may take.
 const GLANCE: u64 = 200_000;
+/// What it costs to put any question, as work.
+const OVERHEAD: u64 = 20_000;
 /// What follows each answer.
 const END: &str = "end of answer";
 
@@ -36,13 +38,13 @@ pub enum Patience {
     Full,
 }
 
-/// An answer that one thread is finding, or has found.
-type Pending = Arc<OnceLock<Answer<Vec<u128>>>>;
+/// An answer that one thread is finding, or has found, and the work that it took.
+type Pending = Arc<OnceLock<(Answer<Vec<u128>>, u64)>>;
 
 /// As many running solvers as threads need.
 pub struct Solver {
     /// The most work for one question, in z3's own units.
-    limit: u64,
+    pub limit: u64,
     idle: Mutex<Vec<Process>>,
     answers: Mutex<HashMap<(String, Patience), Pending>>,
 }
@@ -124,15 +126,18 @@ impl Solver {
         }
     }
 
-    /// Whether `goal` can hold. See [`Question::new`] for `blurs`.
-    pub fn ask(&self, goal: Term, blurs: bool, patience: Patience) -> Answer {
+    /// Whether `goal` can hold. See [`Question::new`] for `blurs`. It adds to `work` what the answer took,
+    /// even if that was found earlier, so that the sum does not depend on which thread came first.
+    pub fn ask(&self, goal: Term, blurs: bool, patience: Patience, work: &mut u64) -> Answer {
         if goal.value() == Some(0) {
             return Answer::Never;
         }
         let Some(question) = Question::new(goal, blurs) else { return Answer::TooHard };
-        let answer = unpoisoned(&self.answers).entry((question.text.clone(), patience)).or_default().clone();
+        let pending = unpoisoned(&self.answers).entry((question.text.clone(), patience)).or_default().clone();
         let limit = if patience == Patience::Glance { self.limit.min(GLANCE) } else { self.limit };
-        match answer.get_or_init(|| self.decide(&question, limit)) {
+        let (answer, taken) = pending.get_or_init(|| self.decide(&question, limit));
+        *work += OVERHEAD + taken;
+        match answer {
             Answer::Never => Answer::Never,
             Answer::With(values) => Answer::With(question.unknowns.into_iter().zip(values.clone()).collect()),
             Answer::TooHard => Answer::TooHard,
@@ -140,14 +145,16 @@ impl Solver {
         }
     }
 
-    fn decide(&self, question: &Question, limit: u64) -> Answer<Vec<u128>> {
+    fn decide(&self, question: &Question, limit: u64) -> (Answer<Vec<u128>>, u64) {
         let idle = unpoisoned(&self.idle).pop();
         let decided = idle.map_or_else(Process::start, Ok).and_then(|mut process| {
             let answer = process.decide(question, limit)?;
+            let said = process.talk("(get-info :rlimit)")?;
+            let work = said.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap_or(limit);
             unpoisoned(&self.idle).push(process);
-            Ok(answer)
+            Ok((answer, work))
         });
-        decided.unwrap_or_else(|error| Answer::Failed(format!("{PROGRAM} failed: {error}")))
+        decided.unwrap_or_else(|error| (Answer::Failed(format!("{PROGRAM} failed: {error}")), limit))
     }
 }
 

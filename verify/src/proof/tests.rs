@@ -216,10 +216,10 @@ fn the_solver_reads_terms_as_they_are_meant() {
         let (pinned, is_right) =
             (terms.model.iter().fold(Term::truth(true), pin), term.equals(term.like(value)));
         assert!(
-            matches!(solver.ask(pinned & !is_right, false, Patience::Full), Answer::Never),
+            matches!(solver.ask(pinned & !is_right, false, Patience::Full, &mut 0), Answer::Never),
             "seed {seed}"
         );
-        let Answer::With(model) = solver.ask(pinned & is_right, false, Patience::Full) else {
+        let Answer::With(model) = solver.ask(pinned & is_right, false, Patience::Full, &mut 0) else {
             panic!("seed {seed}")
         };
         assert_eq!(term.under(&model), value, "seed {seed}");

@@ -42,13 +42,29 @@ pub struct Trace {
     others: Vec<(Op, Vec<Term>)>,
     /// What the pattern loaded, if this is the result's.
     expected: Vec<Byte>,
+    /// The name of the latest junk. Two results that run alike get the same.
+    pub junk: u64,
 }
 
 impl Trace {
     /// Nothing yet, on a side that is to load the `expected` bytes.
     pub fn new(expected: Vec<Byte>) -> Trace {
         let is_defined = Term::truth(true);
-        Trace { is_defined, uses_floats: false, loads: vec![], stores: vec![], others: vec![], expected }
+        Trace {
+            is_defined,
+            uses_floats: false,
+            loads: vec![],
+            stores: vec![],
+            others: vec![],
+            expected,
+            junk: 0,
+        }
+    }
+
+    /// Bits that nothing on this side has to do with.
+    pub fn junk(&mut self, width: u32) -> Term {
+        self.junk += 1;
+        if width == 0 { Term::default() } else { Term::named(self.junk, width, false) }
     }
 
     pub fn require(&mut self, condition: Term) {

@@ -196,8 +196,8 @@ impl Domain for Formula {
         Formula::select(wide.below(wide.like(words.len() as u128)).into(), word, beyond).doubting(&[index])
     }
 
-    fn undefined(_: &mut Wave<Formula>, width: u32) -> Formula {
-        Formula { undefined: Term::constant(u128::MAX, width), ..Term::fresh(width, false).into() }
+    fn undefined(wave: &mut Wave<Formula>, width: u32) -> Formula {
+        Formula { undefined: Term::constant(u128::MAX, width), ..wave.memory.junk(width).into() }
     }
 
     fn given(_: &Wave<Formula>, what: Given, width: u32) -> Formula {
@@ -234,10 +234,9 @@ impl Domain for Formula {
         match node.op {
             Op::Spread => inputs[0].map(|bit| bit.fill(node.bits)),
             Op::Binary(op) => inputs[0].binary(op, inputs[1]),
-            Op::Apply(Primitive::Poison) => Formula {
-                poison: Term::constant(u128::MAX, node.bits),
-                ..Term::fresh(node.bits, false).into()
-            },
+            Op::Apply(Primitive::Poison) => {
+                Formula { poison: Term::constant(u128::MAX, node.bits), ..wave.memory.junk(node.bits).into() }
+            }
             Op::Apply(primitive) => integer(primitive, inputs).unwrap_or_else(|| {
                 wave.memory.uses_floats = true;
                 float::apply(wave.tables, primitive, step)
