@@ -5,7 +5,7 @@ use crate::instance::{GLOBAL, Instance};
 use crate::values::{Range, near_multiple, random_value};
 use fastrand::Rng;
 use std::collections::HashSet;
-use tinsel_engine::mir::{BlockId, Function, Reg};
+use tinsel_engine::mir::{BlockId, Function, Operand, Reg};
 use tinsel_engine::tables::{Opcode, PhysReg, Pure, Rule, Tables, Traits, Ty, op};
 use tinsel_sim::{Effect, Fault, Interpreter, Place, Value, Wave, Word};
 
@@ -154,8 +154,27 @@ impl<'t> Comparison<'_, 't> {
         }
         if self.range == Range::Any && rng.bool() {
             self.make_multiple(&mut wave, rng);
+        } else if self.range == Range::Floats && rng.u8(..4) == 0 {
+            self.approach_constant(&mut wave, rng);
         }
         wave
+    }
+
+    /// Puts an input near a constant of the result, which may be a limit that it is compared with.
+    fn approach_constant(&self, wave: &mut Wave, rng: &mut Rng) -> Option<()> {
+        let (function, input) = (self.after, rng.choice(&self.before.inputs)?);
+        let bits = Some(input.ty.bits()).filter(|bits| (16..=64).contains(bits))?;
+        let constant = |inst| match *function.inputs(inst) {
+            [Operand::Int { value, bits: size }] if size == bits && value != 0 => Some(value),
+            _ => None,
+        };
+        let constant = rng.choice(function.all_insts().filter_map(constant).collect::<Vec<_>>())?;
+        // The same float, or one a few places or a binade away.
+        let reach = [0, 2, bits * 3 / 4, bits * 3 / 4][rng.usize(..4)];
+        let mut near = |_| Value::signed(bits, constant.wrapping_add(rng.i64(-1 << reach..=1 << reach) / 2));
+        let count = if input.uniform { 1 } else { wave.lanes() };
+        wave.set(input.reg, &(0..count).map(&mut near).collect::<Vec<_>>());
+        Some(())
     }
 
     /// Puts the first input next to a multiple of the root's last operand, where a quotient is hardest to get right.

@@ -6,7 +6,7 @@
 use crate::choices::Choices;
 use crate::proof::Solver;
 use crate::shape::Shape;
-use crate::trial::{Attempt, Judged, REACHABLE, Subject, Trial};
+use crate::trial::{Attempt, Judged, MEANINGLESS, REACHABLE, Subject, Trial};
 use crate::{Effort, Scene, Verdict, Verifier};
 use fastrand::Rng;
 use std::collections::HashSet;
@@ -183,7 +183,7 @@ impl<'a> Search<'a, '_> {
                     return Some(realistic);
                 }
             }
-            if self.tally.verdict > Verdict::Unmatched {
+            if matches!(&self.tally.verdict, Verdict::Unchecked(reason) if reason != MEANINGLESS) {
                 break;
             }
         }

@@ -23,7 +23,7 @@ pub const REACHABLE: usize = 200;
 /// How often an instance must agree although it is proved: only runs see what the engine has built.
 const RUNS_BEFORE_PROOF: usize = 2;
 
-const MEANINGLESS: &str = "its pattern has no meaning on any value tried";
+pub const MEANINGLESS: &str = "its pattern has no meaning on any value tried";
 
 /// One rule to try, through one arm of an operand pattern if that is what is being tried.
 #[derive(Clone, Copy)]

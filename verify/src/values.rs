@@ -1,6 +1,7 @@
 //! The values that rules are tried on: the edges of integers and floats, and random ones.
 
 use fastrand::Rng;
+use std::f64::consts::PI;
 use tinsel_engine::tables::{Pure, Tables, Ty, sign_extend};
 use tinsel_sim::Value;
 
@@ -100,7 +101,9 @@ pub fn random_value(tables: &Tables, ty: Ty, range: Range, rng: &mut Rng) -> Val
             Range::Floats if rng.u8(..3) > 0 => edge_float(bits, rng),
             Range::Any | Range::Floats => edge_number(bits, rng),
             Range::Moderate => {
-                float_bits((0.1 + 3.0 * rng.f64()) * if rng.u8(..4) == 0 { -1.0 } else { 1.0 }, bits)
+                // Errors grow with the angle, so many are near the end.
+                let size = PI - (PI - 0.1) * rng.f64().powi(if rng.bool() { 1 } else { 4 });
+                float_bits(size * if rng.u8(..4) == 0 { -1.0 } else { 1.0 }, bits)
             }
             Range::Exact => float_bits(f64::from(rng.i32(-9..=9)) / 2.0, bits),
         };

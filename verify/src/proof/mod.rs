@@ -141,7 +141,7 @@ impl Prover<'_, '_> {
             Ok(statement) => statement.claim,
             Err(obstacle) => return obstacle.into(),
         };
-        if *cases == 0 || self.work > self.solver.limit.max(LEAST_WORK) {
+        if *cases == 0 || self.work > LEAST_WORK.max(2 * self.solver.limit) {
             return Proof::Open("its numbers have too many values to go through".into());
         }
         *cases -= 1;

@@ -137,10 +137,10 @@ impl Trace {
 
     /// That these effects may replace those of `source`. The rest of a word that it reads is safe to read.
     pub fn refines(&self, source: &Trace, word_bytes: u32) -> Term {
-        let is_alike = |(a, b): (&(Op, Vec<Term>), &(Op, Vec<Term>))| a.0 == b.0 && a.1.len() == b.1.len();
         let others = || self.others.iter().zip(&source.others);
+        let are_alike = others().all(|(a, b)| a.0 == b.0 && a.1.len() == b.1.len());
         let counts = |trace: &Trace| (trace.stores.len(), trace.others.len());
-        let mut all = self.is_defined & Term::truth(counts(self) == counts(source) && others().all(is_alike));
+        let mut all = self.is_defined & Term::truth(counts(self) == counts(source) && are_alike);
         for (&a, &b) in others().flat_map(|(a, b)| a.1.iter().zip(&b.1)) {
             all = all & a.equals(b);
         }
