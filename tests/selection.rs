@@ -244,6 +244,28 @@ const CASES: &[Case] = &[
         expect: &["S_CMP_LG_U32 1, %"],
     },
     Case {
+        why: "a short phi of one uniform value and an undefined one may decide a branch",
+        chips: &CHIPS,
+        body: &[
+            "%nothing:_(s8) = G_IMPLICIT_DEF\n%byte:_(s8) = G_TRUNC %wave(s32)",
+            BRANCH,
+            "%met:_(s8) = G_PHI %nothing(s8), %bb.0, %byte(s8), %bb.1",
+            JOIN,
+            "%bit:_(s1) = G_TRUNC %met(s8)\nG_BRCOND %bit(s1), %bb.3\nbb.3:\n%result:_(s32) = COPY %lane",
+        ],
+        expect: &["sreg PHI"],
+    },
+    Case {
+        why: "the size of a fill is known through its extension",
+        chips: &CHIPS,
+        body: &["%four:_(s32) = G_CONSTANT i32 4
+            %size:_(s64) = G_ZEXT %four(s32)
+            %byte:_(s8) = G_TRUNC %lane(s32)
+            G_MEMSET %out(p1), %byte(s8), %size(s64), 0 :: (store (s8), align 4, addrspace 1)
+            %result:_(s32) = COPY %lane"],
+        expect: &["V_MUL"],
+    },
+    Case {
         why: "a trap is one instruction",
         chips: &["gfx942", "gfx1201"],
         body: &["G_TRAP\n%result:_(s32) = COPY %lane"],
@@ -287,6 +309,14 @@ fn each_case_selects_what_it_must() {
         }
     }
     assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn each_case_is_selected_without_combining_too() {
+    for (case, chip) in CASES.iter().map(|case| (case, case.chips[0])) {
+        let plain = tinsel::Options { optimize: false, ..options(chip) };
+        assert!(compile(&input(case.body, chip), &plain).mir().contains("GLOBAL_STORE"), "{}", case.why);
+    }
 }
 
 #[test]

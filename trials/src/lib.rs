@@ -21,6 +21,8 @@ use tinsel::engine::Target;
 pub struct Bench<'a> {
     /// The selector, whose tables the simulator uses too.
     pub target: &'a dyn Target,
+    /// Whether its `combine` rules run.
+    pub optimize: bool,
     /// The chips and routes.
     pub setups: Vec<Setup>,
     /// Where the files of failures stay.

@@ -23,6 +23,9 @@ struct Arguments {
     /// The first kernel's seed, or that of the maths' inputs
     #[arg(long, global = true, default_value_t = 0)]
     seed: u32,
+    /// Select without the `combine` rules, as `tinsel compile -O0` does
+    #[arg(long, global = true)]
+    no_combine: bool,
     /// A description to use in place of the built-in one
     #[arg(long, global = true)]
     rules: Option<PathBuf>,
@@ -66,7 +69,7 @@ enum Trial {
 }
 
 fn run(arguments: Arguments) -> Result<bool, Box<dyn std::error::Error>> {
-    let Arguments { trial, chip, wave, route, seed, rules, folder, jobs } = arguments;
+    let Arguments { trial, chip, wave, route, seed, no_combine, rules, folder, jobs } = arguments;
     rayon::ThreadPoolBuilder::new().num_threads(jobs).build_global()?;
     let description = rules.map_or_else(|| Ok(Description::builtin()), tinsel::check)?;
     let mut chips = CHIPS.to_vec();
@@ -74,7 +77,12 @@ fn run(arguments: Arguments) -> Result<bool, Box<dyn std::error::Error>> {
         (chip.is_empty() || chip.iter().any(|name| name == it.name))
             && wave.is_none_or(|lanes| lanes == it.lanes)
     });
-    let bench = Bench { target: &*description.target()?, setups: Setup::all(&chips, &route), folder };
+    let bench = Bench {
+        target: &*description.target()?,
+        optimize: !no_combine,
+        setups: Setup::all(&chips, &route),
+        folder,
+    };
     let seed = u64::from(seed);
     let report = match trial {
         Trial::Kernels { count, size, shrink } => {

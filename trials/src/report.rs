@@ -74,7 +74,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Failure { kernel, setup, problem, repeat, folder } = self;
         writeln!(out, "{kernel} on {setup}: {}", problem.trim_end().replace('\n', "\n    "))?;
-        write!(out, "  repeat: tinsel-trials {repeat} {}\n  files: {}", setup.flags(), folder.display())
+        write!(out, "  repeat: tinsel-trials {repeat}\n  files: {}", folder.display())
     }
 }
 

@@ -1,11 +1,10 @@
 //! The two ways from LLVM IR to a code object.
 
-use crate::Error;
 use crate::tools::Folder;
+use crate::{Bench, Error};
 use regex::Regex;
 use std::fmt;
 use std::sync::LazyLock;
-use tinsel::engine::Target;
 
 pub const TRIPLE: &str = "target triple = \"amdgcn-amd-amdhsa\"\n";
 
@@ -69,12 +68,13 @@ impl Setup {
     }
 
     /// The flags of the command that choose it.
-    pub(crate) fn flags(self) -> String {
-        format!("--chip {} --wave {} --route {}", self.chip.name, self.chip.lanes, self.route)
+    pub(crate) fn flags(self, bench: &Bench) -> String {
+        let plain = if bench.optimize { "" } else { " --no-combine" };
+        format!("--chip {} --wave {} --route {}{plain}", self.chip.name, self.chip.lanes, self.route)
     }
 
     /// Compiles `gpu.ll` in `folder`, and leaves each step's file beside it.
-    pub(crate) fn build(self, target: &dyn Target, folder: &Folder) -> Result<Vec<u8>, Error> {
+    pub(crate) fn build(self, bench: &Bench, folder: &Folder) -> Result<Vec<u8>, Error> {
         let Chip { name, lanes } = self.chip;
         let (stem, features) =
             (format!("{name}-{lanes}-{}", self.route), format!("-real-true16,+wavefrontsize{lanes}"));
@@ -94,11 +94,12 @@ impl Setup {
             let options = tinsel::Options {
                 cpu: Some(name.into()),
                 features,
+                optimize: bench.optimize,
                 verify_each: true,
                 jobs: 1,
                 ..Default::default()
             };
-            folder.write(&selected, mended(tinsel::compile_with(target, &text, &options)?.mir()))?;
+            folder.write(&selected, mended(tinsel::compile_with(bench.target, &text, &options)?.mir()))?;
             // llc verifies the MIR that it reads.
             folder.run(&format!(
                 "{llc} -global-isel -start-after=instruction-select {selected} -filetype=obj -o {stem}.o"

@@ -6,8 +6,12 @@ use tinsel_trials::{Bench, CHIPS, Error, Report, Route, Setup, kernels, maths};
 /// Runs `trial` on every setup, each of which must get at least `least` kernels right.
 fn check(least: usize, trial: impl Fn(&Bench) -> Result<Report, Error>) {
     let (description, setups) = (Description::builtin(), Setup::all(&CHIPS, &[Route::Llc, Route::Tinsel]));
-    let bench =
-        Bench { target: &*description.target().unwrap(), setups, folder: env!("CARGO_TARGET_TMPDIR").into() };
+    let bench = Bench {
+        target: &*description.target().unwrap(),
+        optimize: true,
+        setups,
+        folder: env!("CARGO_TARGET_TMPDIR").into(),
+    };
     let report = trial(&bench).unwrap_or_else(|error| panic!("{error}"));
     assert!(report.failures.is_empty(), "{report}");
     let passed = report.tallies.iter().filter(|(_, tally)| tally.right >= least);

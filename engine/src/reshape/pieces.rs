@@ -60,9 +60,13 @@ impl Context<'_> {
         false
     }
 
+    fn is_made_by(&self, reg: Reg, opcode: Opcode) -> bool {
+        self.function[reg].def().is_some_and(|def| self.function[def].opcode == opcode)
+    }
+
     /// Whether the extension `def` is of a constant, which no rule folds if it is wide.
     fn extends_constant(&self, def: InstId) -> bool {
-        self.function[self.reg_at(def, 1)].def().is_some_and(|it| self.function[it].opcode == op::G_CONSTANT)
+        self.is_made_by(self.reg_at(def, 1), op::G_CONSTANT)
     }
 
     /// The bits of `reg` as another type of the same size.
@@ -87,6 +91,10 @@ impl Context<'_> {
     /// The bits of `reg` as a `ty`: cut short, or lengthened by `extension`.
     pub(crate) fn resize(&mut self, reg: Reg, ty: Ty, extension: Opcode) -> Reg {
         let (from, to) = (self.ty(reg).bits(), ty.bits());
+        // Whether a phi is uniform depends on which of its inputs are plainly undefined.
+        if extension == op::G_ANYEXT && self.ty(reg) != ty && self.is_made_by(reg, op::G_IMPLICIT_DEF) {
+            return self.build(op::G_IMPLICIT_DEF, ty, &[]);
+        }
         if from == to {
             return self.cast(reg, ty);
         }

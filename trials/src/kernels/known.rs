@@ -21,6 +21,7 @@ const CRASHES: &[(&str, &[&str])] = &[
     ("i1 = mulh", &["mul"]),
     // On RDNA3, it expands no pseudo instruction in the blocks after a trap.
     ("Unsupported instruction", &["@llvm.trap"]),
+    ("Branch relaxation pass", &["@llvm.trap"]),
     // It cannot always bring a uniform `inreg` argument back from a vector register.
     ("illegal VGPR to SGPR copy", &["inreg"]),
 ];

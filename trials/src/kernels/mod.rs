@@ -84,6 +84,7 @@ fn run_module(bench: &Bench, plan: &Plan, programs: &[Program], setups: &[Setup]
                 }
                 if report.tally(setup).right == right + programs.len() {
                     report.fail(module.failure(
+                        bench,
                         plan,
                         &programs[0],
                         setup,
@@ -100,7 +101,7 @@ fn run_module(bench: &Bench, plan: &Plan, programs: &[Program], setups: &[Setup]
                     report.tally(setup).instructions += instructions;
                 }
                 Err(problem) if plan.shrink => report.fail(shrunk(bench, plan, program, setup, problem)?),
-                Err(problem) => report.fail(module.failure(plan, program, setup, problem)),
+                Err(problem) => report.fail(module.failure(bench, plan, program, setup, problem)),
             }
         }
     }
@@ -127,7 +128,7 @@ fn shrunk(
         Some(failed) => failed,
         None => (Module::new(bench, &[least])?, format!("only with its neighbours: {problem}")),
     };
-    Ok(module.failure(plan, program, setup, found))
+    Ok(module.failure(bench, plan, program, setup, found))
 }
 
 /// Programs that are ready for any setup, each with the host's output.
@@ -152,7 +153,7 @@ impl Module {
 
     /// For each program, how many instructions it ran or what went wrong.
     fn run(&self, bench: &Bench, setup: Setup) -> Result<Vec<Result<u64, String>>, Error> {
-        let mut device = Device::load(bench.target, &setup.build(bench.target, &self.folder)?)?;
+        let mut device = Device::load(bench.target, &setup.build(bench, &self.folder)?)?;
         let run_one = |(program, expected): &(Program, Vec<u8>)| {
             let table = layout::table(program.seed);
             let mut arguments =
@@ -166,8 +167,20 @@ impl Module {
         Ok(self.expected.iter().map(run_one).collect())
     }
 
-    fn failure(&mut self, plan: &Plan, program: &Program, setup: Setup, problem: String) -> Failure {
-        let repeat = format!("kernels --seed {} --count 1 --size {} --shrink", program.seed, plan.size);
+    fn failure(
+        &mut self,
+        bench: &Bench,
+        plan: &Plan,
+        program: &Program,
+        setup: Setup,
+        problem: String,
+    ) -> Failure {
+        let repeat = format!(
+            "kernels --seed {} --count 1 --size {} --shrink {}",
+            program.seed,
+            plan.size,
+            setup.flags(bench)
+        );
         Failure { kernel: program.name(), setup, problem, repeat, folder: self.folder.keep() }
     }
 }

@@ -70,7 +70,7 @@ fn run_module(bench: &Bench, plan: &Plan, cases: &[Case], setups: &[Setup]) -> R
 
     let mut devices = Vec::new();
     for &setup in setups {
-        match setup.build(bench.target, &folder).and_then(|object| Device::load(bench.target, &object)) {
+        match setup.build(bench, &folder).and_then(|object| Device::load(bench.target, &object)) {
             Err(missing @ (Error::NoTool { .. } | Error::File(_))) => return Err(missing),
             device => devices.push((setup, device.map_err(|error| error.to_string()))),
         }
@@ -92,8 +92,13 @@ fn run_module(bench: &Bench, plan: &Plan, cases: &[Case], setups: &[Setup]) -> R
                 Ok(true) => report.tally(*setup).right += 1,
                 Ok(false) => report.tally(*setup).excused += 1,
                 Err(problem) => {
-                    let repeat =
-                        format!("maths --only {} --seed {} --count {}", case.name(), plan.seed, plan.count);
+                    let repeat = format!(
+                        "maths --only {} --seed {} --count {} {}",
+                        case.name(),
+                        plan.seed,
+                        plan.count,
+                        setup.flags(bench)
+                    );
                     report.fail(Failure {
                         kernel: case.name(),
                         setup: *setup,
