@@ -153,7 +153,7 @@ impl Resolved {
         };
         let signature =
             *signatures.entry(self.signature(d, record, &info)?).or_insert_with_key(|signature| {
-                self.tables.signatures.push(signature.clone());
+                self.tables.signatures.push(signature.clone().into());
                 SignatureId(self.tables.signatures.len() as u16 - 1)
             });
         Ok((

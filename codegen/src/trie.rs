@@ -29,7 +29,18 @@ struct Path<'a> {
     steps: Vec<Step<'a>>,
 }
 
-impl Path<'_> {
+impl<'a> Path<'a> {
+    /// The step to take next: the first, unless the rules that follow share a test of the chip as far.
+    /// That one test then dismisses them all.
+    fn next_step(&self, following: &[Path]) -> Option<Step<'a>> {
+        let reach = |step: &Step| {
+            following.iter().take_while(|path| path.steps.iter().any(|other| other.key == step.key)).count()
+        };
+        let first = self.steps.first()?;
+        let chip = self.steps.iter().find(|step| matches!(step.test, Test::Chip(_)));
+        Some(*chip.filter(|chip| reach(chip) >= reach(first)).unwrap_or(first))
+    }
+
     fn excludes(&self, other: &Path) -> bool {
         self.steps.iter().any(|a| other.steps.iter().any(|b| a.key == b.key && a.answer != b.answer))
     }
@@ -57,7 +68,7 @@ pub fn build(rules: &[Rule]) -> Node {
 fn node(mut paths: Vec<Path>) -> Node {
     let mut alternatives = Vec::new();
     while let Some(first) = paths.first() {
-        let Some(&Step { key, test, .. }) = first.steps.first() else {
+        let Some(Step { key, test, .. }) = first.next_step(&paths[1..]) else {
             alternatives.push(Node::Accept(first.rule));
             break;
         };

@@ -89,6 +89,7 @@ impl BinaryOp {
 
 /// An expression. `!`, `-`, `&&`, `||` and `in` are written with [`Expr::Binary`] and [`Expr::If`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Expr {
     /// An integer, a boolean or a type.
     Literal(i64),

@@ -87,7 +87,7 @@ pub struct Tables {
     /// Instructions and intrinsics. The first are those of [`op`].
     pub opcodes: Vec<OpcodeInfo>,
     /// Operand lists, shared between opcodes.
-    pub signatures: Vec<Signature>,
+    pub signatures: Vec<Lazy<Signature>>,
     /// The target's flags on memory operands, as MIR spells them. Flag `i` is bit `i`.
     pub memory_flags: Vec<String>,
     /// The target's flags on symbol operands, as MIR spells them. Flag `i` has the value `i + 1`.

@@ -2,6 +2,8 @@
 //!
 //! Matching binds no names. It only fills *slots* with instructions: slot 0 is the root, and
 //! [`Question::Definition`] fills the others. Everything else is a [`Place`] within a slot.
+//!
+//! The enums that the engine dispatches on are `repr(u8)`: a plain tag is quicker to read than a niche.
 
 use crate::{BankId, ConditionId, Expr, InstFlags, Lazy, Opcode, PhysReg, SubReg, table_id};
 use serde::{Deserialize, Serialize};
@@ -65,6 +67,7 @@ pub struct Matcher {
 
 /// A node of a backtracking trie.
 #[derive(Debug, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Node {
     /// The rule with this index matches.
     Accept(u16),
@@ -125,6 +128,7 @@ impl Question {
 
 /// One thing that must hold for a rule to match.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Test {
     /// The question has this answer.
     Is(Question, i64),
@@ -188,6 +192,7 @@ pub struct Rule {
 
 /// What a rule does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Action {
     /// Nothing: `legal`, or the match of a `divergent` rule.
     Keep,
@@ -278,6 +283,7 @@ pub struct Step {
 
 /// An operand of a new instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Arg {
     /// A matched operand, as it is.
     Matched(Place),
