@@ -177,12 +177,12 @@ fn what_cannot_run_is_a_fault() {
     assert_eq!(halt("bb.0:\nS_BRANCH %bb.0").fault, Fault::StepLimit(1000));
     assert_eq!(halt("%0:sreg_32 = S_MOV_B32 0").fault, Fault::Unsupported("a virtual register"));
     // The conversion is compiled in the first round, when it may still run.
-    let upward = "bb.0:
-        $vgpr1 = V_CVT_F32_U32_e64 $vgpr0, 0, 0, implicit $mode, implicit $exec
-        $sgpr4 = S_MOV_B32 1
+    let finite = "bb.0:
+        $vgpr1 = V_CVT_F16_F32_fake16_e64 0, $vgpr0, 0, 0, implicit $mode, implicit $exec
+        $sgpr4 = S_MOV_B32 8388608
         $mode = COPY $sgpr4
         S_BRANCH %bb.0";
-    assert_eq!(halt(upward).fault, Fault::Rounding(1));
+    assert_eq!(halt(finite).fault, Fault::Rounding(1 << 23));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The float primitives, rounding to nearest.
+//! The float primitives, rounding to nearest unless [`directed`].
 //!
 //! Every float is exact as an `f64`, which has more than twice the digits of the smaller sizes, so one
 //! basic operation there and a second rounding give the correctly rounded result. Transcendental
@@ -223,6 +223,32 @@ pub(crate) fn apply(primitive: Primitive, inputs: &[Word], widths: &[u32], size:
         _ => narrow(on_doubles(primitive, a, b), size),
     };
     result.below(spread(0, &doubts), 0)
+}
+
+/// A sum, product or conversion that rounds up, down or toward zero. Rounding twice in one direction does no harm.
+pub(crate) fn directed(
+    primitive: Primitive,
+    inputs: &[Word],
+    widths: &[u32],
+    size: u32,
+    round: Round,
+) -> Word {
+    use Primitive::*;
+    let float = |index: usize| quad(widen(inputs[index].bits, widths[index]));
+    let integer = |index: usize| signed(inputs[index].bits, widths[index]);
+    let wide = match primitive {
+        Fadd => float(0).add_r(float(1), round).value,
+        Fsub => float(0).sub_r(float(1), round).value,
+        Fmul => float(0).mul_r(float(1), round).value,
+        Fma => {
+            float(0).mul_add_r(float(1), float(2), round).value.scalbn(integer(3).clamp(-5000, 5000) as i32)
+        }
+        Fconvert => float(0),
+        ToFloat if inputs[1].bits != 0 => Quad::from_i128_r(integer(0), round).value,
+        ToFloat => Quad::from_u128_r(inputs[0].bits, round).value,
+        _ => return apply(primitive, inputs, widths, size),
+    };
+    narrow_quad(wide, size, round)
 }
 
 fn on_doubles(primitive: Primitive, a: f64, b: f64) -> f64 {

@@ -17,6 +17,7 @@ mod group;
 mod lower;
 mod memory;
 mod registers;
+mod rounding;
 mod simulator;
 mod step;
 #[cfg(test)]

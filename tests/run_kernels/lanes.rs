@@ -107,3 +107,45 @@ fn single_lanes_and_ballots() {
         item.wave().filter(|other| is_odd(&item) && is_odd(other)).map(|other| other.x).max().unwrap_or(0)
     });
 }
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn rows_swap_between_two_registers() {
+    for n in [16, 32] {
+        let body = format!(
+            "%both = call {{i32, i32}} @llvm.amdgcn.permlane{n}.swap(i32 %x, i32 %y, i1 0, i1 0)
+            %first = extractvalue {{i32, i32}} %both, 0
+            %second = extractvalue {{i32, i32}} %both, 1
+            %r = sub i32 %first, %second"
+        );
+        Case { on: &[crate::CDNA4], ..case(&body) }.gives(|item| {
+            let other = item.in_lane(item.lane ^ n);
+            if item.lane & n == 0 { item.x.wrapping_sub(other.x) } else { other.y.wrapping_sub(item.y) }
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn a_row_shares_64_bits() {
+    let body = "%both = load i64, ptr addrspace(1) %x.at
+        %moved = call i64 @llvm.amdgcn.update.dpp.i64(i64 0, i64 %both, i32 u0x153, i32 15, i32 15, i1 0)
+        %high = lshr i64 %moved, 32
+        %sum = add i64 %high, %moved
+        %r = trunc i64 %sum to i32";
+    Case { on: &[CDNA3], shows: "v_mov_b64_dpp", ..case(body) }.gives(|item| {
+        let source = item.in_lane(item.lane & !15 | 3);
+        source.x.wrapping_add(item.input[source.i + 1])
+    });
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn a_comparison_sets_exec_and_its_result() {
+    let body = r#"%r = call i32 asm "v_mov_b32 $0, 0
+        v_cmpx_lt_i32 vcc, $1, $2
+        v_mov_b32 $0, 1
+        s_mov_b64 exec, -1
+        v_addc_co_u32 $0, vcc, 0, $0, vcc", "=&v,v,v,~{vcc}"(i32 %x, i32 %y)"#;
+    Case { on: &[CDNA3], ..case(body) }.gives(|item| 2 * u32::from((item.x as i32) < item.y as i32));
+}

@@ -2,9 +2,11 @@
 
 mod arithmetic;
 mod dispatch;
+mod float8;
 mod lanes;
 mod matrix;
 mod memory;
+mod rounding;
 mod stops;
 
 use std::process::Command;
@@ -18,12 +20,13 @@ struct Target {
 }
 
 const CDNA3: Target = Target { chip: "gfx942", lanes: 64 };
+const CDNA4: Target = Target { chip: "gfx950", lanes: 64 };
 const RDNA3: Target = Target { chip: "gfx1101", lanes: 32 };
 const RDNA3_64: Target = Target { chip: "gfx1101", lanes: 64 };
 const RDNA4: Target = Target { chip: "gfx1201", lanes: 32 };
 const RDNA4_64: Target = Target { chip: "gfx1201", lanes: 64 };
 const RDNA: &[Target] = &[RDNA3, RDNA3_64, RDNA4, RDNA4_64];
-const ALL: &[Target] = &[CDNA3, RDNA3, RDNA3_64, RDNA4, RDNA4_64];
+const ALL: &[Target] = &[CDNA3, CDNA4, RDNA3, RDNA3_64, RDNA4, RDNA4_64];
 
 const GROUP: usize = 128;
 const ITEMS: usize = 3 * GROUP;

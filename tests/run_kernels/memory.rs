@@ -1,6 +1,6 @@
 //! LDS and barriers, scratch, atomics and buffers.
 
-use crate::{Case, GROUP, ITEMS, Item, case, input};
+use crate::{CDNA3, CDNA4, Case, GROUP, ITEMS, Item, RDNA4, case, input};
 
 pub const LDS: &str = "@lds = internal addrspace(3) global [128 x i32] poison";
 const BARRIER: &str = r#"fence syncscope("workgroup") release
@@ -258,5 +258,86 @@ fn buffers_read_zeros_and_drop_stores_out_of_range() {
                 );
             }
         });
+    }
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn loads_go_straight_into_lds() {
+    let module = "@tile = addrspace(3) global [516 x i32] poison";
+    for (bytes, on) in [(1, CDNA3), (2, CDNA3), (4, CDNA3), (12, CDNA4), (16, CDNA4)] {
+        let (words, last) = if bytes > 4 { (4, bytes / 4 - 1) } else { (1, 0) };
+        let global = format!(
+            "global.load.lds(ptr addrspace(1) %x.at, ptr addrspace(3) %part, i32 {bytes}, i32 4, i32 0)"
+        );
+        let buffer = format!(
+            "raw.ptr.buffer.load.lds(ptr addrspace(8) %buffer, ptr addrspace(3) %part, i32 {bytes}, i32 %offset, i32 0, i32 4, i32 0)"
+        );
+        for load in [global, buffer] {
+            let body = format!(
+                "%buffer = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(ptr addrspace(1) %in, i16 0, i64 3072, i32 u0x27000)
+                %offset = shl i32 %i, 2
+                %first = call i32 @llvm.amdgcn.readfirstlane(i32 %t)
+                %part = getelementptr [{words} x i32], ptr addrspace(3) @tile, i32 %first
+                call void @llvm.amdgcn.{load}
+                %own = getelementptr [{words} x i32], ptr addrspace(3) @tile, i32 %t, i32 {}
+                %r = load i32, ptr addrspace(3) %own",
+                last + 1
+            );
+            Case { on: &[on], module, ..case(&body) }
+                .gives(|item| item.input[item.i + 1 + last] & u32::MAX >> (32 - 8 * bytes.min(4)));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn counters_count_the_active_lanes() {
+    for (name, step) in [("append", 1), ("consume", u32::MAX)] {
+        let body = format!(
+            "store i32 100, ptr addrspace(3) @lds
+            fence seq_cst
+            call void @llvm.amdgcn.s.barrier()
+            %odd = and i32 %t, 97
+            %takes.part = icmp eq i32 %odd, 1
+            br i1 %takes.part, label %count, label %end
+            count:
+            %before = call i32 @llvm.amdgcn.ds.{name}(ptr addrspace(3) @lds, i1 0)
+            %after = load volatile i32, ptr addrspace(3) @lds
+            %both = mul i32 %before, %after
+            br label %end
+            end:
+            %r = phi i32 [0, %entry], [%both, %count]"
+        );
+        Case { module: LDS, ..case(&body) }
+            .gives(|item| if item.t & 97 == 1 { 100 * step.wrapping_mul(16).wrapping_add(100) } else { 0 });
+    }
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn atomic_subtractions_stop_short() {
+    for (name, least) in [("usub_sat", 0), ("usub_cond", 1)] {
+        for (space, base, index) in [
+            (0, "addrspacecast ptr addrspace(1) %spare to ptr", "%i"),
+            (1, "getelementptr i8, ptr addrspace(1) %spare, i32 0", "%i"),
+            (3, "getelementptr i8, ptr addrspace(3) @lds, i32 0", "%t"),
+        ] {
+            let body = format!(
+                r#"%base = {base}
+                %at = getelementptr i32, ptr addrspace({space}) %base, i32 {index}
+                store volatile i32 %x, ptr addrspace({space}) %at
+                %old = atomicrmw {name} ptr addrspace({space}) %at, i32 %y syncscope("agent") monotonic, !amdgpu.no.remote.memory !{{}}
+                %new = load volatile i32, ptr addrspace({space}) %at
+                %r = xor i32 %old, %new"#
+            );
+            let on: &[_] = match (space, name) {
+                (0, "usub_sat") => &[],
+                (1, "usub_sat") => crate::RDNA,
+                _ => &[RDNA4],
+            };
+            Case { on, module: LDS, shows: "sub_", ..case(&body) }
+                .gives(|item| item.x ^ item.x.checked_sub(item.y).unwrap_or(item.x * least));
+        }
     }
 }

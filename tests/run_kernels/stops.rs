@@ -117,11 +117,10 @@ fn what_cannot_go_on_says_why() {
     Case { on: &[RDNA4], ..case("call void @llvm.amdgcn.s.barrier.wait(i16 -1)\n%r = add i32 0, 0") }
         .stops(&["deadlock", "s_barrier_wait"]);
     case("%f = inttoptr i32 %g to ptr\n%r = call i32 %f()").stops(&["control goes to 0x0", "s_swappc"]);
-    let upward = r#"%a = bitcast i32 %x to float
-        %h = call half @llvm.fptrunc.round.f16.f32(float %a, metadata !"round.upward")
-        %short = bitcast half %h to i16
-        %r = zext i16 %short to i32"#;
-    case(upward).stops(&["only rounds to nearest", "v_cvt_f16_f32"]);
+    let finite =
+        assembly("s_setreg_imm32_b32 hwreg(1, 23, 1), 1; v_add_f32 v10, v22, v22; v_cvt_f16_f32 v10, v22");
+    Case { on: &[CDNA3], module: LDS, ..case(&finite) }
+        .stops(&["only overflows to infinity", "v_cvt_f16_f32"]);
     let image = "%f = call float @llvm.amdgcn.image.load.1d.f32.i32(i32 1, i32 %x, <8 x i32> zeroinitializer, i32 0, i32 0)
         %r = bitcast float %f to i32";
     Case { on: crate::RDNA, ..case(image) }.stops(&["image"]);

@@ -3,6 +3,7 @@
 //! What is common gets a few words of its own. The rest goes lane by lane through [`General`].
 
 use super::graph::{Graph, Id, Words, ZERO, low_mask};
+use super::rounding::Direction;
 use super::step::{Action, General};
 use super::word::{DoubleOp, WordOp};
 use smallvec::smallvec;
@@ -316,11 +317,19 @@ impl Graph {
         };
         match quick {
             Some(words) => self.slice(&words, 0, bits),
-            None => {
-                let general =
-                    General { op: op.clone(), widths: inputs.iter().map(|input| input.1).collect(), bits };
-                self.general(general, inputs.iter().flat_map(|input| input.0).copied().collect())
-            }
+            None => self.lane_by_lane(op, inputs, bits, None),
         }
+    }
+
+    pub fn lane_by_lane(
+        &mut self,
+        op: &Op,
+        inputs: &[Sized],
+        bits: u32,
+        direction: Option<Direction>,
+    ) -> Words {
+        let widths = inputs.iter().map(|input| input.1).collect();
+        let words = inputs.iter().flat_map(|input| input.0).copied().collect();
+        self.general(General { op: op.clone(), widths, bits, direction }, words)
     }
 }

@@ -62,8 +62,10 @@ pub enum Fault {
     /// The semantics of the instruction do not suit its operands.
     #[error("the instruction's semantics fail: {0}")]
     Semantics(Failure),
-    /// The instruction rounds, in a mode other than to nearest.
-    #[error("MODE is {0:#x}, but the simulator only rounds to nearest even, and overflows to infinity")]
+    /// The instruction rounds to 16 bits, in a mode that keeps such results finite.
+    #[error(
+        "MODE is {0:#x}, which keeps 16-bit results finite, but the simulator only overflows to infinity"
+    )]
     Rounding(u32),
     /// The instruction names a register that the wave was not given.
     #[error("{register} is past the {count} such registers that the kernel asks for")]

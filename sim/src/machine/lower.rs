@@ -5,6 +5,7 @@ use super::code::{Operand, Operation};
 use super::error::Fault;
 use super::graph::{Graph, Id, Node, Words, ZERO, low_mask};
 use super::registers::{Location, Registers, Unit, units};
+use super::rounding::{heeds_mode, rounds};
 use super::simulator::{Derived, Simulator};
 use super::step::{Action, Compiled};
 use super::waits::Queue;
@@ -33,11 +34,6 @@ pub(super) struct Lowering<'a, 't> {
     /// The offset of each operand that has one, in order.
     pub displacements: Vec<Id>,
     pub code: Compiled,
-}
-
-fn rounds(op: &Op) -> bool {
-    use Primitive::*;
-    matches!(op, Op::Apply(Fadd | Fsub | Fmul | Fdiv | Fma | Fsqrt | Fconvert | ToFloat))
 }
 
 impl Lowering<'_, '_> {
@@ -223,6 +219,7 @@ impl Lowering<'_, '_> {
     fn program(&mut self, program: &Program, instance: &Instance, operands: &[Operand]) -> Result<(), Fault> {
         self.code.whole_wave |= program.whole_wave;
         self.code.takes_turns |= program.takes_turns && !program.whole_wave;
+        let heeds_mode = heeds_mode(program, self.simulator.tables, instance, self.simulator.mode);
         let mut values: Vec<Words> = Vec::with_capacity(program.nodes.len());
         for node in &program.nodes {
             let sized = |id: &NodeId| (&values[id.index()][..], program.nodes[id.index()].bits);
@@ -234,19 +231,11 @@ impl Lowering<'_, '_> {
                 Op::Select if let Some(chosen) = self.unless_poison(program, node) => {
                     values[chosen.index()].clone()
                 }
+                _ if heeds_mode && rounds(node, &inputs) => self.rounded(program, node, &inputs)?,
                 _ => self.node(node, &inputs, program.whole_wave)?,
             };
             drop(inputs);
             values.push(value);
-        }
-        let is_rounded = |(node, words): (&semantics::Node, &Words)| {
-            rounds(&node.op) && !words.iter().all(|&word| self.graph.is_known(word))
-        };
-        if program.nodes.iter().zip(&values).any(is_rounded) {
-            self.code.mode = Some(self.mode);
-            if self.mode & self.simulator.other_rounding != 0 {
-                return Err(Fault::Rounding(self.mode));
-            }
         }
         let sized = |id: &NodeId| (&values[id.index()][..], program.nodes[id.index()].bits);
         for ((parts, shape), &operand) in program.results.iter().zip(&instance.operands).zip(operands) {

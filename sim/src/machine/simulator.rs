@@ -2,6 +2,7 @@
 
 use super::error::Fault;
 use super::memory::Space;
+use super::rounding::RoundingFields;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use tinsel_tables::semantics::{Instance, Model, Program};
@@ -46,8 +47,7 @@ pub struct Simulator<'t> {
     pub(super) active: PhysReg,
     /// Code is compiled anew for each value of this register.
     pub(super) mode: PhysReg,
-    /// The bits of it that ask for rounding that the primitives lack.
-    pub(super) other_rounding: u32,
+    pub(super) rounding: RoundingFields,
     pub(super) derived: Vec<(PhysReg, Derived)>,
     /// By number. Others are invalid.
     pub(super) spaces: Vec<Space>,
@@ -81,7 +81,11 @@ impl<'t> Simulator<'t> {
             lanes: if subtarget.has(narrow) { 32 } else { 64 },
             active: register("exec")?,
             mode: register("mode")?,
-            other_rounding: exported_number(tables, "OTHER_ROUNDING")?,
+            rounding: RoundingFields {
+                single: exported_number(tables, "SINGLE_ROUNDING")?,
+                other: exported_number(tables, "OTHER_ROUNDING")?,
+                half_overflow: exported_number(tables, "HALF_OVERFLOW")?,
+            },
             derived: vec![
                 (register("sgpr_null")?, Derived::Zero),
                 (register("sgpr_null64")?, Derived::Zero),

@@ -1,6 +1,7 @@
 //! What an instruction is compiled to.
 
 use super::registers::Location;
+use super::rounding::Direction;
 use super::waits::Queue;
 use super::word::{DoubleOp, WordOp};
 use crate::value::{Word, mask};
@@ -14,6 +15,8 @@ pub(super) struct General {
     pub op: Op,
     pub widths: SmallVec<[u32; 4]>,
     pub bits: u32,
+    /// Where a float primitive rounds to, if not to the nearest.
+    pub direction: Option<Direction>,
 }
 
 impl General {
@@ -28,6 +31,9 @@ impl General {
         let (inputs, width) = (&inputs[..self.widths.len()], self.widths[0]);
         let result = match self.op {
             Op::Binary(op) => integer::binary(op, inputs[0], inputs[1], width),
+            Op::Apply(primitive) if let Some(direction) = self.direction => {
+                float::directed(primitive, inputs, &self.widths, self.bits, direction.into())
+            }
             Op::Apply(primitive) => integer::apply(primitive, inputs, width)
                 .unwrap_or_else(|| float::apply(primitive, inputs, &self.widths, self.bits)),
             _ => unreachable!("only operators and primitives compute"),

@@ -121,7 +121,7 @@ impl Trial<'_> {
     fn computed(&mut self, bits: u32, depth: u32) -> Both {
         let (op, widths) = self.operation(bits);
         let inputs: Vec<Both> = widths.iter().map(|&width| self.value(width, depth - 1)).collect();
-        let general = General { op: op.clone(), widths: widths[..].into(), bits };
+        let general = General { op: op.clone(), widths: widths[..].into(), bits, direction: None };
         let expected = |lane: usize| {
             let input = |index: usize| inputs[index].lanes[lane];
             let words = inputs

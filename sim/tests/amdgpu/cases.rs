@@ -311,3 +311,37 @@ fn the_log_has_the_effects_of_active_lanes() {
     let (_, other) = run("gfx942", "DS_WRITE_B8_gfx9 %id, %id, 4, 0\nDS_WRITE_B8_gfx9 s32=5, s32=9, 0, 0");
     assert_eq!(wave.memory.difference(&other.memory), Some(Place { space: 3, lane: None, address: 5 }));
 }
+
+#[test]
+fn integers_saturate_with_clamp() {
+    check(
+        "gfx950",
+        &[
+            ("%r:vgpr_32 = V_MAD_U32_U24_e64 s32=ffffff, s32=100, s32=100, 1", "ffffffff"),
+            ("%r:vgpr_32 = V_MAD_I32_I24_e64 s32=800000, s32=400, s32=5, 1", "80000000"),
+            ("%r:vgpr_32 = V_MAD_I32_I24_e64 s32=ffffff, s32=3, s32=5, 1", "00000002"),
+            ("%r:vgpr_32 = V_MUL_I32_I24_e64 s32=800000, s32=800000, 1", "7fffffff"),
+            ("%r:vgpr_32 = V_MAD_I32_I16_e64 0, s32=7fff, 0, s32=2, 0, s32=7ffffff0, 1, 0", "7fffffff"),
+            (
+                "%r:vgpr_32 = V_PK_MAD_I16 8, s32=ff000100, 8, s32=01000100, 8, s32=0, 1, 0, 0, 0, 0",
+                "80007fff",
+            ),
+            ("%r:vgpr_32 = V_SAD_U8_e64 s32=ff, s32=1, s32=fffffff0, 1", "ffffffff"),
+            ("%r:vgpr_32 = V_ASHR_PK_I8_I32_e64 0, s32=fffff000, 0, s32=50, 0, s32=24, 0", "????0580"),
+            ("%r:vgpr_32 = V_ASHR_PK_U8_I32_e64 8, s32=fffff000, 0, s32=5000, 0, s32=4, 0", "ff00????"),
+            ("%r:vgpr_32 = V_CVT_PKRTZ_F16_F32_e64 0, s32=40000000, 0, s32=bf800000, 1, 0", "00003c00"),
+            ("%r:vgpr_32 = V_PRNG_B32_e64 s32=80000001", "000000c7"),
+        ],
+    );
+}
+
+#[test]
+fn chips_differ_in_ties_and_denormals() {
+    let tie =
+        "%m:sreg_32 = S_MAX_U32 5, 5, implicit-def $scc\n%r:sreg_32 = S_CSELECT_B32 1, 0, implicit $scc";
+    let tiny_half = "%r:vgpr_32 = V_DOT2_F32_F16 8, s32=1, 8, s32=3c00, 8, s32=1, 0, 0, 0, 0, 0";
+    let tiny_bfloat = "%r:vgpr_32 = V_DOT2_BF16_BF16_fake16_e64 0, s32=1, 0, s32=7f00, 0, s32=0, 0";
+    check("gfx942", &[(tie, "00000001"), (tiny_half, "00000000")]);
+    check("gfx1100", &[(tie, "00000000"), (tiny_half, "33800000"), (tiny_bfloat, "????0000")]);
+    check("gfx1201", &[(tie, "00000001")]);
+}
