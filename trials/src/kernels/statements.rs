@@ -198,11 +198,12 @@ impl Writer {
         let (ty, end) = (Ty::int(self.pick(&[8, 32, 32, 64])), &labels[labels.len() - 1]);
         let any = self.expression(ty, spread);
         let key = self.reduced(ty, &any, 8);
-        let cases: String = (0..8)
-            .filter_map(|case| {
-                self.chance(55).then(|| format!(" {ty} {case}, label %{}", self.pick(&labels)))
-            })
-            .collect();
+        let mut cases = String::new();
+        for case in 0..8 {
+            if self.chance(55) {
+                cases += &format!(" {ty} {case}, label %{}", self.pick(&labels));
+            }
+        }
         put!(self, "  switch {ty} {key}, label %{} [{cases} ]", self.pick(&labels));
         for (index, share) in self.shares(size, labels.len() - 1).into_iter().enumerate() {
             self.arm(&labels[index], spread, share);

@@ -36,9 +36,11 @@ pub struct Function {
     pub shape: Shape,
     /// For each size that it has.
     pub bounds: [(u32, Option<Bound>); 3],
-    /// The least and greatest magnitude of the inputs for which it promises anything.
-    pub domain: Option<(f64, f64)>,
+    pub domain: Domain,
 }
+
+/// The least and greatest magnitude of the inputs for which a function promises anything.
+pub type Domain = Option<(f64, f64)>;
 
 use Bound::{Either, Exact, Loose, Ulps};
 use Shape::{AlsoFloat, AlsoInt, Floats, FromBits, ToInt, WithInt};
@@ -74,7 +76,7 @@ const OF_EVERY_SIZE: &[(&str, Shape, [Bound; 3])] = &[
 ];
 
 /// Those for `float` alone, with their domains.
-const QUICK: &[(&str, Shape, Bound, Option<(f64, f64)>)] = &[
+const QUICK: &[(&str, Shape, Bound, Domain)] = &[
     ("half_cos half_sin half_tan", Floats(1), Ulps(8192), Some((0.0, 65536.0))),
     ("half_exp half_exp2 half_exp10 half_log half_log2 half_log10", Floats(1), Ulps(8192), None),
     ("half_recip half_rsqrt half_sqrt", Floats(1), Ulps(8192), None),
