@@ -14,7 +14,7 @@ use Expected::*;
 
 /// Mistakes that tests alone find.
 const PLAIN: &[(&str, Expected)] = &[
-    ("combine NAME: (G_SELECT _, $a, (G_IMPLICIT_DEF)) => $a;", Wrong("found    0xp")),
+    ("combine NAME: (G_SELECT:s32 _, $a, (G_IMPLICIT_DEF)) => $a;", Wrong("found    0xp")),
     ("combine NAME: (G_ZEXT:s32 s16:$a) => (G_ANYEXT $a);", Wrong("found    0x????")),
     ("select NAME: (G_ADD:vgpr:s32 $a, $b) => (V_SUB_U32_e64 $a, $b);", Wrong("differs in lane")),
     (

@@ -30,6 +30,8 @@ pub struct Comparison<'a, 't> {
     pub before: &'a Instance,
     pub after: &'a Function,
     pub range: Range,
+    /// How many lanes a whole wave has.
+    pub wave_size: u32,
     /// Whether the result is target code, which knows no poison.
     pub selects: bool,
     pub scene: &'t Scene<'t>,
@@ -116,6 +118,11 @@ impl<'t> Comparison<'_, 't> {
         sizes.filter(|_| handles_mask).max().unwrap_or(LANES).clamp(LANES, 64)
     }
 
+    fn writes_physical_register(&self) -> bool {
+        let mut results = self.after.all_insts().flat_map(|inst| self.after.results(inst));
+        results.any(|result| matches!(result, Operand::Phys { .. }))
+    }
+
     /// A wave as the scene has it, without inputs.
     pub fn blank_wave(&self, lanes: u32, rng: &mut Rng) -> Wave<'t> {
         let mut wave = Wave::new(self.tables, lanes, rng.u64(..));
@@ -128,7 +135,9 @@ impl<'t> Comparison<'_, 't> {
 
     /// A wave with edge and random values in the inputs, now and then poison.
     pub fn random_wave(&self, rng: &mut Rng) -> Wave<'t> {
-        let lanes = self.lanes();
+        // A mask in a physical register may be too short for the last lanes.
+        let lanes =
+            if self.writes_physical_register() && rng.u8(..4) == 0 { self.wave_size } else { self.lanes() };
         let mut wave = self.blank_wave(lanes, rng);
         wave.set_active(rng.u64(1..=u64::MAX >> (64 - lanes)));
         // One lane without a meaning spoils a run, so in half the runs all are alike.

@@ -462,8 +462,9 @@ fn random_type(tables: &Tables, other: Option<Ty>, rng: &mut Rng) -> Ty {
     let scalar = |rng: &mut Rng| {
         Ty::scalar([32, 32, 32, 32, 64, 64, 64, 16, 16, 1, 1, 8, 128, 24, 48, 3, 96, 65][rng.usize(..18)])
     };
-    let pointer =
-        |rng: &mut Rng| tables.target.pointer(rng.u32(..tables.target.pointer_bits.len().clamp(1, 7) as u32));
+    // Address space 0 comes most often: it is the one that may reach several memories.
+    let spaces = tables.target.pointer_bits.len().clamp(1, 7) as u32;
+    let pointer = |rng: &mut Rng| tables.target.pointer(rng.u32(..spaces + 3).saturating_sub(3));
     let related = other.filter(|_| rng.bool()).map(|other| match rng.u8(..10) {
         0 | 1 => other,
         2 => Ty::scalar(other.bits()),

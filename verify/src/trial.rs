@@ -251,14 +251,12 @@ impl<'t> Trial<'_, 't> {
     }
 
     fn prove(&mut self, both: &Rewritten, solver: &Solver, is_hopeless: bool, judged: &mut Judged) -> Proof {
-        let (tables, site, instance) = (self.tables(), self.site(), &both.before);
-        let masks = tables.banks.iter().position(|bank| bank.lane_mask);
-        let mask_class = masks.and_then(|bank| tables.default_class(self.subtarget, BankId(bank as u8), 1));
+        let (site, instance) = (self.site(), &both.before);
         let circumstances = Circumstances {
             outputs: &instance.outputs,
             selects: self.subject.set == RuleSetId::SELECT,
             scene: self.scene,
-            lanes: mask_class.map_or(1, |class| tables[class].bits),
+            lanes: self.wave_size(),
         };
         let edit = self.edit;
         let rematch = |visit: &mut Visit| {
@@ -301,6 +299,14 @@ impl<'t> Trial<'_, 't> {
         })
     }
 
+    /// How many lanes a whole wave has: one for each bit of a mask.
+    fn wave_size(&self) -> u32 {
+        let tables = self.tables();
+        let masks = tables.banks.iter().position(|bank| bank.lane_mask);
+        let mask_class = masks.and_then(|bank| tables.default_class(self.subtarget, BankId(bank as u8), 1));
+        mask_class.map_or(1, |class| tables[class].bits)
+    }
+
     /// Which values the rule answers for.
     fn range(&self, shape: &Shape) -> Range {
         let having = |names: [&str; 2]| {
@@ -309,7 +315,9 @@ impl<'t> Trial<'_, 't> {
         };
         match shape.nodes.iter().any(|node| self.tables()[node.opcode].traits.contains(Traits::FLOAT)) {
             // Two operations may become one only if both allow it.
-            _ if having(["contract", "reassoc"]) > 1 => Range::Exact,
+            _ if having(["contract", "reassoc"]) > 1 && self.subject.rule.tolerance.relative == 0 => {
+                Range::Exact
+            }
             _ if having(["afn", "arcp"]) > 0 || self.subject.rule.tolerance.absolute > 0 => Range::Moderate,
             true => Range::Floats,
             false => Range::Any,
@@ -319,7 +327,16 @@ impl<'t> Trial<'_, 't> {
     fn comparison<'b>(&self, both: &'b Rewritten, range: Range) -> Comparison<'b, 't> {
         let (tables, Subject { rule, set, .. }) = (self.tables(), self.subject);
         let (before, after, selects) = (&both.before, &both.after, set == RuleSetId::SELECT);
-        Comparison { tables, rule, before, after, range, selects, scene: self.scene }
+        Comparison {
+            tables,
+            rule,
+            before,
+            after,
+            range,
+            selects,
+            wave_size: self.wave_size(),
+            scene: self.scene,
+        }
     }
 
     fn report(&self, before: &Instance, after: &Function, how: &str) -> String {
