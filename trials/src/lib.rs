@@ -57,6 +57,9 @@ pub enum Error {
     /// The simulator stopped.
     #[error("running: {0}")]
     Run(#[from] tinsel::run::Error),
+    /// A name that was asked for is not one of the maths.
+    #[error("there is no maths function `{0}`")]
+    NoFunction(String),
     /// A file could not be read or written.
     #[error("{0}")]
     File(#[from] std::io::Error),

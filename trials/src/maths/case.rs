@@ -39,6 +39,11 @@ impl Case {
         format!("{}_f{}{space}", self.function.name, self.bits)
     }
 
+    /// Whether `name` is its function's, with or without its size, or its kernel's.
+    pub fn is_called(&self, name: &str) -> bool {
+        [self.function.name, &format!("{}_f{}", self.function.name, self.bits), &self.name()].contains(&name)
+    }
+
     /// How many of its arguments are floats.
     pub fn floats(&self) -> usize {
         match self.function.shape {

@@ -25,10 +25,11 @@ const FAULTS: &[Fault] = &[
     // It is `exp(lgamma(x))`, which multiplies the logarithm's error by its size.
     ("tgamma", &[32], |miss| miss.ulps < 256.0),
     ("tgamma", &[64], |miss| miss.ulps < 4096.0),
-    // It gives infinity for -0, and for negative inputs whose reflection overflows.
+    // Its infinity next to -0 has the wrong sign, and it gives one for negative inputs whose reflection overflows.
     ("tgamma", &[16, 32, 64], |miss| {
         let x = miss.arguments[0];
-        x.is_sign_negative() && miss.found.is_infinite() && (x == 0.0 || x < -34.0)
+        miss.found.is_infinite()
+            && (x < -34.0 || x.is_sign_negative() && x > -2e-45 && miss.expected == -miss.found)
     }),
     // These give infinity for tiny negative inputs, and keep the sign of minus infinity.
     ("lgamma lgamma_r", &[16, 32], |miss| {

@@ -42,11 +42,10 @@ pub struct Plan {
 
 /// Runs the functions of `plan` on each setup.
 pub fn run(bench: &Bench, plan: &Plan) -> Result<Report, Error> {
-    let is_chosen = |case: &Case| {
-        let names =
-            [case.function.name.to_owned(), format!("{}_f{}", case.function.name, case.bits), case.name()];
-        plan.only.is_empty() || names.iter().any(|name| plan.only.contains(name))
-    };
+    if let Some(name) = plan.only.iter().find(|name| !case::all().any(|case| case.is_called(name))) {
+        return Err(Error::NoFunction(name.clone()));
+    }
+    let is_chosen = |case: &Case| plan.only.is_empty() || plan.only.iter().any(|name| case.is_called(name));
     let cases: Vec<_> = case::all().filter(is_chosen).collect();
     let chips: Vec<_> = bench.setups.chunk_by(|a, b| a.chip == b.chip).collect();
     let run_one = |(index, cases)| {
