@@ -60,6 +60,10 @@ const SUBTLE: &[(&str, Expected)] = &[
     ("combine NAME: (G_UDIV:s32 $a, 3) => (G_LSHR (G_UMULH $a, 0xaaaaaaab), 1);", Tested("solver's limit")),
     ("combine NAME: (G_FMUL:s32 $a, 2.0) => (G_FADD $a, $a);", Tested("how float arithmetic rounds")),
     ("combine NAME: (G_FADD:s32 $a, (G_FNEG $b)) => (G_FSUB $a, $b);", Proved),
+    (
+        "select NAME: (G_IMPLICIT_DEF:sgpr:s48) => (REG_SEQUENCE (S_MOV_B32 1), sub0, (S_MOV_B32 2), sub1);",
+        Proved,
+    ),
     // Only the last lane of a wave shows this.
     (
         "select NAME: (G_AND:vcc $a, $b) if Wave64 => (S_AND_B64 (S_AND_B64 $a, $b), (S_LSHR_B64 -1, 1));",

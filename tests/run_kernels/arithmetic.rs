@@ -178,16 +178,23 @@ fn loops_and_calls() {
 #[test]
 #[ignore = "needs llc-22 and ld.lld-22"]
 fn a_free_constant_fills_both_factors_of_a_dot_product_on_rdna() {
+    let dual = r"v_mov_b32 v20, 0\0Av_dual_dot2acc_f32_f16 v20, 1.0, $1 :: v_dual_mov_b32 v21, 0\0Av_mov_b32 $0, v20";
     // The other factors are 2 and 4, and the literal has 1 in both halves.
     for (on, line, factors, sum) in [
         (CDNA3, "v_dot2c_f32_f16 $0, 1.0, $1", 0x4400_4000, 2f32.to_bits()),
         (CDNA3, "v_dot2c_f32_f16 $0, 0x3c003c00, $1", 0x4400_4000, 6f32.to_bits()),
         (RDNA3, "v_dot2acc_f32_f16 $0, 1.0, $1", 0x4400_4000, 6f32.to_bits()),
+        (RDNA3, dual, 0x4400_4000, 6f32.to_bits()),
         (RDNA4, "v_dot2_f32_bf16 $0, 1.0, $1, 0", 0x4080_4000, 6f32.to_bits()),
         (RDNA4, "v_dot2_f16_f16 $0, 1.0, $1, 0", 0x4400_4000, 0x4600),
         (RDNA4, "v_dot2_bf16_bf16 $0, 1.0, $1, 0", 0x4080_4000, 0x40c0),
     ] {
-        Case { on: &[on], ..case(&format!(r#"%r = call i32 asm "{line}", "=v,v,0"(i32 {factors}, i32 0)"#)) }
-            .gives(|_| sum);
+        Case {
+            on: &[on],
+            ..case(&format!(
+                r#"%r = call i32 asm "{line}", "=v,v,0,~{{v20}},~{{v21}}"(i32 {factors}, i32 0)"#
+            ))
+        }
+        .gives(|_| sum);
     }
 }

@@ -21,6 +21,7 @@ use crate::diagnostics::Diagnostic;
 use crate::load::Loaded;
 use crate::order::{Stored, Written};
 use crate::rules::Owner;
+use rustc_hash::FxHashSet;
 use std::cell::{Cell, OnceCell};
 use tinsel_tables::*;
 
@@ -32,9 +33,9 @@ pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored) {
         return;
     }
     names::check(d, loaded);
-    let t = &*t;
+    let (t, chips) = (&*t, distinct_chips(d, t));
     let run_all = |checks: &[fn(&Checker) -> Vec<Diagnostic>]| {
-        let checker = Checker::new(t, stored);
+        let checker = Checker::new(t, stored, &chips);
         checks.iter().inspect(|_| checker.work.set(0)).flat_map(|check| check(&checker)).collect::<Vec<_>>()
     };
     // Coverage takes as long as the others together.
@@ -53,11 +54,20 @@ pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored) {
     }
 }
 
+/// The first of each set of chips that no rule can tell apart.
+fn distinct_chips(d: &Description, t: &Tables) -> Vec<ChipId> {
+    let (read, mut seen) = (d.read_chip_fields.borrow(), FxHashSet::default());
+    let is_new = |&id: &ChipId| {
+        seen.insert((&t[id].features, read.iter().map(|&field| t[id].fields[field]).collect::<Vec<_>>()))
+    };
+    (0..t.chips.len() as u16).map(ChipId).filter(is_new).collect()
+}
+
 /// What the checks share.
 pub struct Checker<'a> {
     t: &'a Tables,
     stored: &'a Stored,
-    /// Each chip, with its own features.
+    /// Each of the [`distinct_chips`], with its own features.
     chips: Vec<Subtarget>,
     /// For each operand pattern, whether some arm takes any operand.
     takes_anything: Vec<bool>,
@@ -69,7 +79,7 @@ pub struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(t: &'a Tables, stored: &'a Stored) -> Checker<'a> {
+    fn new(t: &'a Tables, stored: &'a Stored, chips: &[ChipId]) -> Checker<'a> {
         let mut takes_anything = vec![false; t.patterns.len()];
         let is_total = |index: usize, known: &[bool]| {
             let passes =
@@ -84,7 +94,7 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        let chips = (0..t.chips.len()).map(|chip| Subtarget::new(t, ChipId(chip as u16), &[])).collect();
+        let chips = chips.iter().map(|&chip| Subtarget::new(t, chip, &[])).collect();
         let types = vec![OnceCell::new(); t.opcodes.len()];
         Checker {
             t,

@@ -5,6 +5,7 @@ use super::candidates::Numbers;
 use super::coverage::{self, Fate};
 use super::input::Input;
 use super::view::View;
+use crate::description::Description;
 use crate::order::Stored;
 use crate::rules::Owner;
 use crate::{Disk, Files};
@@ -17,10 +18,11 @@ const SELECT: RuleSetId = RuleSetId::SELECT;
 fn deleting_a_select_rule_is_noticed_or_harmless() {
     let files = Disk::new().library("../rules");
     let root = files.read_library("amdgpu/amdgpu.tin".as_ref()).unwrap();
-    crate::compile_file(root, &files, |_, _, tables, stored| mutate(tables, stored)).unwrap();
+    crate::compile_file(root, &files, |d, _, tables, stored| mutate(d, tables, stored)).unwrap();
 }
 
-fn mutate(t: &mut Tables, stored: &Stored) {
+fn mutate(d: &Description, t: &mut Tables, stored: &Stored) {
+    let chips = super::distinct_chips(d, t);
     let (mut noticed, mut harmless, mut taken_over, mut lost) = (0, 0, 0, Vec::new());
     for position in 0..t[SELECT].matchers.len() {
         let (opcode, original) = &t[SELECT].matchers[position];
@@ -49,7 +51,7 @@ fn mutate(t: &mut Tables, stored: &Stored) {
                     .map(|index| rules[index].clone())
                     .collect(),
             );
-            let c = Checker::new(t, stored);
+            let c = Checker::new(t, stored, &chips);
             let mut transfers = t.transfers.iter().filter(|transfer| transfer.opcode == opcode);
             if coverage::gaps(&c, opcode).next().is_some()
                 || transfers.any(|transfer| coverage::transfer_gap(&c, transfer).is_some())

@@ -20,8 +20,10 @@ impl View<'_> {
 
     /// " on CHIP", if the chip matters.
     pub fn on_which_chip(&self) -> String {
-        let chip = self.input.known(CHIP).filter(|_| self.c.chips.len() > 1);
-        chip.map_or(String::new(), |chip| format!(" on {}", self.c.t.chips[chip as usize].name))
+        let chip = self.input.known(CHIP).filter(|_| self.c.t.chips.len() > 1);
+        chip.map_or(String::new(), |chip| {
+            format!(" on {}", self.c.t[self.c.chips[chip as usize].chip()].name)
+        })
     }
 }
 
