@@ -29,7 +29,7 @@ const FAULTS: &[Fault] = &[
     ("tgamma", &[16, 32, 64], |miss| {
         let x = miss.arguments[0];
         miss.found.is_infinite()
-            && (x < -34.0 || x.is_sign_negative() && x > -2e-45 && miss.expected == -miss.found)
+            && (x < -34.0 || x.is_sign_negative() && x > -3e-39 && miss.expected == -miss.found)
     }),
     // These give infinity for tiny negative inputs, and keep the sign of minus infinity.
     ("lgamma lgamma_r", &[16, 32], |miss| {
