@@ -1,4 +1,4 @@
-//! The kernels that llc 22 cannot compile, or gets wrong. `docs/trials.md` has a case of each.
+//! The kernels that llc 22 cannot compile. `docs/trials.md` has a case of each.
 
 use crate::{Route, Setup};
 
@@ -32,20 +32,4 @@ pub fn excuses(setup: Setup, problem: &str, module: &str) -> bool {
         problem.contains(message) && constructs.iter().any(|construct| module.contains(construct))
     };
     setup.route == Route::Llc && CRASHES.iter().any(is_it)
-}
-
-/// Seeds of the usual size, and the routes by which llc makes wrong code of them. Changing the generator outdates these.
-const WRONG: &[(&[u64], &[Route])] = &[
-    // `structurizecfg` gives some lanes that leave a switch the wrong input of a phi.
-    (&[1059, 1699, 1728], &[Route::Llc, Route::Tinsel]),
-    // `machine-sink` moves a load from LDS past a barrier.
-    (&[1702], &[Route::Llc, Route::Tinsel]),
-    // `peephole-opt` turns round the SCC that an earlier test of a bit reads.
-    (&[1346, 1840], &[Route::Llc]),
-];
-
-/// Whether llc is known to give this kernel a wrong result.
-pub fn is_miscompiled(setup: Setup, seed: u64, size: u32) -> bool {
-    size == super::USUAL_SIZE
-        && WRONG.iter().any(|(seeds, routes)| seeds.contains(&seed) && routes.contains(&setup.route))
 }

@@ -100,9 +100,6 @@ fn run_module(bench: &Bench, plan: &Plan, programs: &[Program], setups: &[Setup]
                     report.tally(setup).right += 1;
                     report.tally(setup).instructions += instructions;
                 }
-                Err(_) if !plan.shrink && known::is_miscompiled(setup, program.seed, plan.size) => {
-                    report.tally(setup).excused += 1
-                }
                 Err(problem) if plan.shrink => report.fail(shrunk(bench, plan, program, setup, problem)?),
                 Err(problem) => report.fail(module.failure(bench, plan, program, setup, problem)),
             }
