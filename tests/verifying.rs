@@ -1,5 +1,6 @@
 //! `tinsel verify` on rules as a user would write them: right ones, and ones with a mistake that few values show.
 
+use std::path::Path;
 use std::process::Command;
 use tinsel::{Description, Effort, Verdict};
 
@@ -35,6 +36,27 @@ const PLAIN: &[(&str, Expected)] = &[
         "let tolerance = 1 in { lower NAME: (G_FDIV:s64:afn 1.0, $b) => better_reciprocal(better_reciprocal(rcp($b), $b), $b); }",
         Tested("only tested"),
     ),
+    // Each is wrong only at sizes that seldom or never come up by chance.
+    (
+        "combine NAME: (G_ZEXT (G_TRUNC $a):$low) if type($a) == type($root) && is_scalar(type($a)) \
+         => (G_AND $a, low_mask(size_of($low)));",
+        Wrong("s128"),
+    ),
+    (
+        "combine NAME: (G_ADD $a, $b) if size_of($a) in [32, 40] \
+         => if size_of($a) == 40 { (G_SUB $a, $b) } else { (G_ADD $b, $a) };",
+        Wrong("G_SUB"),
+    ),
+    (
+        "combine NAME: (G_XOR $a, $b) if is_vector(type($a)) => if lanes(type($a)) == 7 { $a } else { (G_XOR $b, $a) };",
+        Wrong("<7 x"),
+    ),
+    // The interpreter has no products as wide as the result's at 96 bits, which is no fault of the rule.
+    (
+        "combine NAME: (G_MUL $a, $b) if size_of($a) in [32, 96] && is_scalar(type($a)) \
+         => { let wide = scalar(2 * size_of($a)); (G_TRUNC (G_MUL (G_ZEXT:wide $a), (G_ZEXT:wide $b))) };",
+        Tested("only tested"),
+    ),
     // This is right unless denormals are flushed.
     ("combine NAME: (G_FCANONICALIZE:s32:nnan $a) => $a;", Wrong("$mode = 0x3c0")),
 ];
@@ -50,6 +72,11 @@ const SUBTLE: &[(&str, Expected)] = &[
         Wrong("i32 305419896"),
     ),
     ("combine NAME: (G_UMIN:s32 $a, const:$c) if $c == -1 => $a;", Proved),
+    // The second form is wrong, and no search hits on its constant.
+    (
+        "foreach k in [-3, 0x369d0368] { combine NAME: (G_UMIN:s32 $a, const:$c) if $c * 3 == k => $a; }",
+        Tested("meets the conditions of one of its forms"),
+    ),
     ("combine NAME: (G_AND:s64 $a, 0x1ffffffffff) if fits_unsigned($a, 42) => $a;", Wrong("differs in lane")),
     ("combine NAME: (G_AND:s64 $a, 0x1ffffffffff) if fits_unsigned($a, 41) => $a;", Proved),
     ("combine NAME: (G_UREM:s64 $a, const:$d) if is_pow2($d) => (G_AND $a, $d - 1);", Proved),
@@ -141,20 +168,39 @@ fn a_rule_fares_alike_each_time_and_in_any_company() {
     assert_eq!(all, findings("generic/narrow.tin:"));
 }
 
+/// Verifies one right rule with only `folder` on `PATH`, and expects no proof, for `reason`.
+fn expect_no_proof(folder: &Path, option: &str, reason: &str) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tinsel"));
+    command.args(["verify", "amdgpu/amdgpu.tin", "--only", "needless_mask", option]).env("PATH", folder);
+    let output = command.output().unwrap();
+    let said = String::from_utf8(output.stdout).unwrap();
+    let summary = format!(
+        "1 rule: 0 proved, 1 only tested, 0 unchecked, 0 wrong\nnothing was proved, because {reason}"
+    );
+    assert!(output.status.success() && said.starts_with(&summary), "{said}");
+    assert!(output.stderr.is_empty(), "a pipe gets no progress bar");
+}
+
 #[test]
 fn the_summary_says_why_nothing_is_proved() {
     let empty = tempfile::tempdir().unwrap();
-    for (option, reason) in [("--quick", "z3 is not on PATH"), ("--no-proofs", "proofs are off")] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tinsel"));
-        command
-            .args(["verify", "amdgpu/amdgpu.tin", "--only", "needless_mask", option])
-            .env("PATH", empty.path());
-        let output = command.output().unwrap();
-        let said = String::from_utf8(output.stdout).unwrap();
-        let summary = format!(
-            "1 rules: 0 proved, 1 only tested, 0 unchecked, 0 wrong\nnothing was proved, because {reason}\n"
-        );
-        assert!(output.status.success() && said.starts_with(&summary), "{said}");
-        assert!(output.stderr.is_empty(), "a pipe gets no progress bar");
+    expect_no_proof(empty.path(), "--quick", "z3 is not on PATH\n");
+    expect_no_proof(empty.path(), "--no-proofs", "proofs are off\n");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_broken_solver_is_not_trusted() {
+    let folder = tempfile::tempdir().unwrap();
+    for (script, how) in [
+        ("exit 1", "it ended without an answer"),
+        ("while read line; do echo unsat; done", r#"it answers ["unsat", "unsat"]"#),
+        ("while :; do printf nonsense; done", r#"it answers ["nonsensenonsense"#),
+    ] {
+        // A shell writes it, or another test's child could hold it open for writing when it is to run.
+        let mut writer = Command::new("sh");
+        writer.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$0" > z3 && chmod +x z3"#, script]);
+        assert!(writer.current_dir(&folder).status().unwrap().success());
+        expect_no_proof(folder.path(), "--quick", &format!("z3 does not work: {how}"));
     }
 }

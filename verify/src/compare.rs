@@ -6,6 +6,7 @@ use crate::values::{Range, near_multiple, random_value};
 use fastrand::Rng;
 use std::collections::HashSet;
 use tinsel_engine::mir::{BlockId, Function, Operand, Reg};
+use tinsel_engine::tables::semantics::{Failure, Problem};
 use tinsel_engine::tables::{Opcode, PhysReg, Pure, Rule, Tables, Traits, Ty, op};
 use tinsel_sim::{Effect, Fault, Interpreter, Place, Value, Wave, Word};
 
@@ -92,6 +93,10 @@ impl<'t> Comparison<'_, 't> {
             return Outcome::Opaque(opcode);
         }
         let difference = match new_jump {
+            // The interpreter's own limit says nothing against the rule.
+            Err(Fault::Semantics(Failure { problem: Problem::TooWide(_), .. })) => {
+                return Outcome::Meaningless;
+            }
             Err(fault) => Some(format!("the result stops: {fault}")),
             Ok(jump) if jump != old_jump => Some("they branch differently".into()),
             Ok(_) => self

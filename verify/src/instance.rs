@@ -3,6 +3,7 @@
 
 use crate::choices::Choices;
 use crate::shape::{Shape, Slot, Wanted};
+use crate::types::{random_type, with_size};
 use crate::values::edge_number;
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHasher};
@@ -49,6 +50,8 @@ pub struct Instance {
     pub outputs: Vec<Reg>,
     /// The instructions that stand for the world outside: they define inputs and read outputs.
     pub scaffolding: Vec<InstId>,
+    /// The types that were drawn where the rule leaves them open.
+    pub open_types: Vec<Ty>,
     /// The instructions that only make some bits of an input known.
     hints: Vec<InstId>,
 }
@@ -97,6 +100,7 @@ pub fn build(tables: &Tables, shape: &Shape, banking: Banking, choices: &mut Cho
         built: FxHashMap::default(),
         inputs: vec![],
         scaffolding: vec![],
+        open_types: vec![],
         hints: vec![],
     };
     let home = shape.wanted((0, 0)).bank;
@@ -111,8 +115,8 @@ pub fn build(tables: &Tables, shape: &Shape, banking: Banking, choices: &mut Cho
         let reader = builder.add(tables.opcode_named("FAKE_USE")?, &reads);
         builder.scaffolding.push(reader);
     }
-    let Builder { function, inputs, scaffolding, hints, .. } = builder;
-    Some(Instance { function, root, inputs, outputs, scaffolding, hints })
+    let Builder { function, inputs, scaffolding, open_types, hints, .. } = builder;
+    Some(Instance { function, root, inputs, outputs, scaffolding, open_types, hints })
 }
 
 struct Builder<'a> {
@@ -125,6 +129,7 @@ struct Builder<'a> {
     built: FxHashMap<Slot, Reg>,
     inputs: Vec<Input>,
     scaffolding: Vec<InstId>,
+    open_types: Vec<Ty>,
     hints: Vec<InstId>,
 }
 
@@ -213,10 +218,19 @@ impl Builder<'_> {
             let other = rng.choice(types.iter().flatten().collect::<Vec<_>>()).copied();
             let is_copy = self.shape.is_transfer(self.tables, node);
             types[variable].get_or_insert_with(|| {
-                other.filter(|_| is_copy).unwrap_or_else(|| random_type(self.tables, other, &mut rng))
+                other.filter(|_| is_copy).unwrap_or_else(|| self.open_type(other, &mut rng))
             });
         }
         types.into_iter().flatten().collect()
+    }
+
+    /// A random type, now and then of a size that a condition names.
+    fn open_type(&mut self, other: Option<Ty>, rng: &mut Rng) -> Ty {
+        let drawn = random_type(self.tables, other, rng);
+        let named = rng.choice(&self.shape.sizes).filter(|_| rng.u8(..3) == 0);
+        let ty = named.map_or(drawn, |&size| with_size(drawn, size, rng));
+        self.open_types.push(ty);
+        self.shape.retyped.iter().rfind(|change| change.0 == ty).map_or(ty, |change| change.1)
     }
 
     /// Builds `node` and what it reads. `home` is the bank of its user.
@@ -224,6 +238,10 @@ impl Builder<'_> {
         let (tables, opcode) = (self.tables, self.shape.nodes[node].opcode);
         let (signature, traits) = (tables.signature(opcode), tables[opcode].traits);
         let types = self.variables(node, given);
+        // LLVM compares and exchanges no vectors.
+        if tables[opcode].name == "G_ATOMIC_CMPXCHG_WITH_SUCCESS" && types.iter().any(|ty| ty.is_vector()) {
+            return None;
+        }
         let transfer = tables.transfers.iter().find(|transfer| transfer.opcode == opcode);
         let exact = self
             .shape
@@ -455,30 +473,4 @@ impl Builder<'_> {
             self.function.add_memory(&[access])
         };
     }
-}
-
-/// A type, often one that relates to `other` as the types of one instruction do.
-fn random_type(tables: &Tables, other: Option<Ty>, rng: &mut Rng) -> Ty {
-    let scalar = |rng: &mut Rng| {
-        Ty::scalar([32, 32, 32, 32, 64, 64, 64, 16, 16, 1, 1, 8, 128, 24, 48, 3, 96, 65][rng.usize(..18)])
-    };
-    // Address space 0 comes most often: it is the one that may reach several memories.
-    let spaces = tables.target.pointer_bits.len().clamp(1, 7) as u32;
-    let pointer = |rng: &mut Rng| tables.target.pointer(rng.u32(..spaces + 3).saturating_sub(3));
-    let related = other.filter(|_| rng.bool()).map(|other| match rng.u8(..10) {
-        0 | 1 => other,
-        2 => Ty::scalar(other.bits()),
-        3 => other.element(),
-        4 => Ty::scalar(other.bits().div_ceil(2)),
-        5 => Ty::scalar(2 * other.bits()),
-        6 => other.with_lanes(other.lanes() * rng.u32(2..5)),
-        7 => Ty::S1.with_lanes(other.lanes()),
-        _ => scalar(rng).with_lanes(other.lanes()),
-    });
-    related.filter(|ty| ty.bits() <= 1024).unwrap_or_else(|| match rng.u8(..10) {
-        0..6 => scalar(rng),
-        6 | 7 => pointer(rng).unwrap_or(Ty::S64),
-        _ => Ty::scalar([32, 32, 32, 16, 16, 8, 64, 1][rng.usize(..8)])
-            .with_lanes([2, 2, 2, 3, 4, 4, 5, 8, 16][rng.usize(..9)]),
-    })
 }

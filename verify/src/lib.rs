@@ -13,6 +13,7 @@ mod report;
 mod search;
 mod shape;
 mod trial;
+mod types;
 mod values;
 
 pub use report::{Finding, Report};

@@ -129,9 +129,10 @@ impl fmt::Display for Report {
             .try_for_each(|finding| writeln!(f, "{finding}"))?;
         let (proved, tested) = (self.proved().count(), self.tested().count());
         let (all, unchecked, wrong) = (self.findings.len(), self.unchecked().count(), self.wrong().count());
+        let rules = if all == 1 { "rule" } else { "rules" };
         writeln!(
             f,
-            "{all} rules: {proved} proved, {tested} only tested, {unchecked} unchecked, {wrong} wrong"
+            "{all} {rules}: {proved} proved, {tested} only tested, {unchecked} unchecked, {wrong} wrong"
         )?;
         match (&self.without_proofs, self.integer_share()) {
             (Some(reason), _) => writeln!(f, "nothing was proved, because {reason}")?,

@@ -7,6 +7,7 @@ use crate::choices::Choices;
 use crate::proof::Solver;
 use crate::shape::Shape;
 use crate::trial::{Attempt, Judged, MEANINGLESS, REACHABLE, Subject, Trial};
+use crate::types::at_each_width;
 use crate::{Effort, Scene, Verdict, Verifier};
 use fastrand::Rng;
 use std::collections::HashSet;
@@ -25,6 +26,9 @@ const WORK: u64 = 1_000_000;
 
 /// How many times more instances a form gets whose constants are only sampled.
 const SAMPLES: usize = 12;
+
+/// How many sets of values an instance gets in the sweep through all widths.
+const SWEEP_RUNS: usize = 3;
 
 /// A rule or an arm as the tables have it, with the rules through which it can be tried.
 pub struct Form<'t> {
@@ -73,8 +77,8 @@ struct Search<'a, 'i> {
     proved: HashSet<(usize, usize, u64)>,
     /// The outlines that the solver has glanced at since a proof failed.
     glanced: HashSet<u64>,
-    /// Whether any instance was one that can occur where the rule runs.
-    has_reached: bool,
+    /// The best score of any instance.
+    furthest: usize,
     /// The last instance that was rewritten.
     latest: Option<(Venue<'a>, Shape, Choices)>,
 }
@@ -114,11 +118,16 @@ pub fn check<'a>(
         tally,
         proved: <_>::default(),
         glanced: <_>::default(),
-        has_reached: false,
+        furthest: 0,
         latest: None,
     };
     if let Some(realistic) = search.find_first(form, &mut venues) {
         search.explore(&venues, realistic);
+        if verifier.effort.instances >= Effort::FULL.instances && !search.is_wrong() {
+            search.sweep(realistic);
+        }
+    } else if search.tally.verdict == Verdict::Unmatched && search.is_stuck_at_condition(form) {
+        search.tally.doubt = Some("no input was found that meets the conditions of one of its forms".into());
     }
     if let ([only], Verdict::Unmatched) = (&form.subjects[..], &search.tally.verdict)
         && tables.semantics.get().meanings[only.opcode.index()].is_opaque()
@@ -157,6 +166,52 @@ impl<'a> Search<'a, '_> {
         matches!(self.tally.verdict, Verdict::Wrong(_))
     }
 
+    /// Whether an instance could occur, and failed one of the form's own tests. One that passes may well exist.
+    fn is_stuck_at_condition(&self, form: &Form) -> bool {
+        let (Some(passed), tests) = (self.furthest.checked_sub(REACHABLE), &form.rule.tests) else {
+            return false;
+        };
+        match form.subjects[0].arm {
+            // The score is the host's, and does not tell where the arm failed.
+            Some(_) => tests.iter().any(|test| matches!(test, Test::Holds(_))),
+            None => passed < tests.len(),
+        }
+    }
+
+    /// Tests the latest instance with each open type at every width, since a walk seldom comes to the rare ones.
+    /// A type stays at its greatest width, which leaves room for the narrower ones after it.
+    fn sweep(&mut self, realistic: bool) {
+        let Some((Venue { subject, chip, scene }, mut shape, mut choices)) = self.latest.take() else {
+            return;
+        };
+        let Verifier { engine, scenes, effort, edit } = *self.verifier;
+        let (subtarget, interpreter) = (&self.subtargets[chip], &mut self.interpreters[chip]);
+        let effort = Effort { runs: SWEEP_RUNS, ..effort };
+        let mut trial =
+            Trial { engine, subtarget, scene: &scenes[scene], subject, realistic, effort, edit, interpreter };
+        let Attempt::Rewritten(first) = trial.attempt(&shape, &mut choices) else { return };
+        for open in first.open_types() {
+            for ty in at_each_width(open, &shape.sizes) {
+                shape.retyped.push((open, ty));
+                let verdict = match trial.attempt(&shape, &mut choices) {
+                    Attempt::Rewritten(both) if self.proved.contains(&(chip, scene, both.outline)) => {
+                        continue;
+                    }
+                    Attempt::Rewritten(both) => {
+                        trial.judge(&shape, &both, None, false, &mut self.rng).verdict
+                    }
+                    Attempt::Failed(verdict, _) => verdict,
+                    Attempt::Short(_) => Verdict::Unmatched,
+                };
+                match verdict {
+                    Verdict::Wrong(_) => return self.tally.verdict = verdict,
+                    Verdict::Tested => {}
+                    _ => drop(shape.retyped.pop()),
+                }
+            }
+        }
+    }
+
     /// Looks for any instance, and says whether the one that it finds is realistic.
     fn find_first(&mut self, form: &Form<'a>, venues: &mut [Venue<'a>]) -> Option<bool> {
         // Only these sets have instances that the other rules would not let through.
@@ -169,7 +224,7 @@ impl<'a> Search<'a, '_> {
             }
             // The selector's rules fix their types, so more climbs would not make an instance legal.
             if climbs > SEARCHES[0].1
-                && !self.has_reached
+                && self.furthest < REACHABLE
                 && venues.iter().all(|it| it.subject.set == RuleSetId::SELECT)
                 && form.subjects.len() == 1
             {
@@ -294,7 +349,7 @@ impl<'a> Search<'a, '_> {
             }
             choices = best.varied(&mut self.rng);
         }
-        self.has_reached |= best_score >= REACHABLE;
+        self.furthest = self.furthest.max(best_score);
         if best_score == usize::MAX {
             self.latest = Some((venue, shape, best));
         }

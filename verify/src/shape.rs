@@ -1,9 +1,11 @@
 //! Turns a rule's tests back into the tree of instructions that they describe.
 
+use crate::types::unusual_size;
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tinsel_engine::tables::{
-    BankId, Expr, InstFlags, Opcode, PatternId, Place, Question, Rule, Subtarget, Tables, Test, Ty, op,
+    BankId, Builtin, Expr, InstFlags, Opcode, PatternId, Place, Query, Question, Rule, Subtarget, Tables,
+    Test, Ty, op,
 };
 
 /// An arm of an operand pattern.
@@ -35,11 +37,15 @@ pub struct Node {
 }
 
 /// The instructions that a rule matches, with one arm chosen for each operand pattern. Node 0 is the root.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Shape {
     pub nodes: Vec<Node>,
     /// The numbers that the conditions mention. Their neighbours are the likeliest edges.
     pub numbers: Vec<i64>,
+    /// The numbers in conditions on types, where random types would not have them as a size.
+    pub sizes: Vec<u32>,
+    /// Each open type that is drawn as the first of a pair becomes the second. Later pairs win.
+    pub retyped: Vec<(Ty, Ty)>,
     /// The conditions that relate operands, for [`Shape::numbers`] to be filled from a chip.
     pub conditions: Vec<Expr>,
 }
@@ -55,20 +61,42 @@ pub fn reaches(tables: &Tables, rule: &Rule, pattern: PatternId) -> bool {
     })
 }
 
+/// Whether `expr` reads a matched number, or what is known of a register's bits.
+pub fn depends_on_values(expr: &Expr) -> bool {
+    expr.any(&|part| {
+        matches!(
+            part,
+            Expr::Constant(_)
+                | Expr::Immediate(_)
+                | Expr::Builtin(Builtin::Query(Query::KnownZeros | Query::SignBits), _)
+        )
+    })
+}
+
+/// Whether `expr` reads the type of an operand, or `$to`.
+fn depends_on_types(expr: &Expr) -> bool {
+    expr.any(&|part| matches!(part, Expr::TypeOf(_) | Expr::Argument))
+}
+
 impl Shape {
     /// The shape of `rule` on `opcode`. It goes through `arm` if one is given, and through random arms elsewhere.
     pub fn new(tables: &Tables, opcode: Opcode, rule: &Rule, mut arm: Option<Arm>, rng: &mut Rng) -> Shape {
-        let mut shape = Shape { nodes: Vec::new(), numbers: Vec::new(), conditions: Vec::new() };
+        let mut shape = Shape::default();
         shape.add_node(opcode);
         shape.add_tests(tables, rule, (0, 0), &mut arm, rng);
         shape
     }
 
-    /// Fills [`Shape::numbers`] for a chip.
+    /// Fills [`Shape::numbers`] and [`Shape::sizes`] for a chip.
     pub fn read_chip(&mut self, tables: &Tables, subtarget: &Subtarget) {
         self.numbers.clear();
+        self.sizes.clear();
         for condition in &self.conditions {
+            let first = self.numbers.len();
             collect_numbers(condition, &|part| part.on_chip(tables, subtarget), &mut self.numbers);
+            if depends_on_types(condition) && !depends_on_values(condition) {
+                self.sizes.extend(self.numbers[first..].iter().copied().filter_map(unusual_size));
+            }
         }
     }
 

@@ -58,6 +58,17 @@ pub struct Rewritten {
     pub outline: u64,
 }
 
+impl Rewritten {
+    /// The types that the rule left open, each once, from the widest. Pointers have no other widths.
+    pub fn open_types(&self) -> Vec<Ty> {
+        let mut types = self.before.open_types.clone();
+        types.retain(|ty| ty.element().is_scalar());
+        types.sort_by_key(|ty| std::cmp::Reverse((ty.bits(), ty.raw())));
+        types.dedup();
+        types
+    }
+}
+
 /// How far an instance got.
 pub enum Attempt {
     Short(usize),

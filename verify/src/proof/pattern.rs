@@ -4,6 +4,7 @@ use super::Obstacle;
 use super::builtins::{binary, pure};
 use super::term::Term;
 use super::word::Formula;
+use crate::shape::depends_on_values;
 use std::collections::HashMap;
 use tinsel_engine::mir::{InstId, Operand, Reg};
 use tinsel_engine::tables::{
@@ -136,17 +137,6 @@ pub fn splat(value: Term, ty: Ty) -> Bits<Formula> {
     let (element, mut whole) = (Bits::from_fn(ty.element_bits(), word), Bits::default());
     (0..ty.lanes()).for_each(|_| whole.append(&element));
     whole
-}
-
-fn depends_on_values(expr: &Expr) -> bool {
-    expr.any(&|part| {
-        matches!(
-            part,
-            Expr::Constant(_)
-                | Expr::Immediate(_)
-                | Expr::Builtin(Builtin::Query(Query::KnownZeros | Query::SignBits), _)
-        )
-    })
 }
 
 impl<'a, 'c> Pattern<'a, 'c> {

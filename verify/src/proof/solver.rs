@@ -3,9 +3,10 @@
 use super::smt::Question;
 use super::term::{Model, Term};
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::time::Duration;
 
 /// The solver's name on `PATH`.
 const PROGRAM: &str = "z3";
@@ -19,6 +20,16 @@ const GLANCE: u64 = 200_000;
 const OVERHEAD: u64 = 20_000;
 /// What follows each answer.
 const END: &str = "end of answer";
+const SILENT: &str = "it ended without an answer";
+
+/// Two questions that a solver must get right before it is trusted, and their answers.
+const EXAM: (&str, [&str; 2]) = (
+    "(set-logic QF_BV)(declare-const x (_ BitVec 2))(assert (= x #b01))\n(check-sat)\n(assert (= x #b10))\n(check-sat)\n",
+    ["sat", "unsat"],
+);
+/// How long that may take, even on a busy machine, and how much of what is said is read.
+const EXAM_TIME: Duration = Duration::from_secs(10);
+const EXAM_BYTES: u64 = 80;
 
 /// Whether a formula can be true.
 #[derive(Clone, Debug)]
@@ -51,7 +62,8 @@ pub struct Solver {
 
 struct Process {
     child: Child,
-    output: BufReader<ChildStdout>,
+    /// Only the exam takes it away.
+    output: Option<BufReader<ChildStdout>>,
 }
 
 impl Process {
@@ -61,19 +73,40 @@ impl Process {
         // Or else glibc hands all memory back after each question, which doubles the time of an easy one.
         command.envs(["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"].map(|name| (name, "268435456")));
         let mut child = command.spawn()?;
-        let output = BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
+        let output = child.stdout.take().map(BufReader::new);
         Ok(Process { child, output })
+    }
+
+    /// The process, if it passes the [`EXAM`]. Whatever else has the solver's name might never end an answer.
+    fn examined(mut self) -> io::Result<Process> {
+        let (mut output, (sender, receiver)) =
+            (self.output.take().ok_or(io::ErrorKind::BrokenPipe)?, mpsc::channel());
+        std::thread::spawn(move || {
+            let lines = (&mut output).take(EXAM_BYTES).lines().map_while(Result::ok);
+            let said: Vec<String> = lines.take(EXAM.1.len()).collect();
+            sender.send((said, output))
+        });
+        // If it has ended, what it said tells more than the broken pipe.
+        let _ = self.child.stdin.as_mut().map(|input| input.write_all(EXAM.0.as_bytes()));
+        let (said, output) =
+            receiver.recv_timeout(EXAM_TIME).map_err(|_| io::Error::other("it gives no answer"))?;
+        self.output = Some(output);
+        match &said[..] {
+            _ if said == EXAM.1 => Ok(self),
+            [] => Err(io::Error::other(SILENT)),
+            _ => Err(io::Error::other(format!("it answers {said:?} where {:?} is right", EXAM.1))),
+        }
     }
 
     /// All that the solver says to `commands`.
     fn talk(&mut self, commands: &str) -> io::Result<String> {
         let input = self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
         input.write_all(format!("{commands}\n(echo \"{END}\")\n").as_bytes())?;
-        let mut said = String::new();
+        let (output, mut said) = (self.output.as_mut().ok_or(io::ErrorKind::BrokenPipe)?, String::new());
         loop {
             let start = said.len();
-            if self.output.read_line(&mut said)? == 0 {
-                return Err(io::Error::other("it ended without an answer"));
+            if output.read_line(&mut said)? == 0 {
+                return Err(io::Error::other(SILENT));
             } else if said[start..].contains(END) {
                 return Ok(said[..start].trim().into());
             }
@@ -118,11 +151,10 @@ impl Drop for Process {
 impl Solver {
     /// Starts one solver, to see that there is one. The error says why there is not.
     pub fn start(limit: u64) -> Result<Solver, String> {
-        let answering = Process::start().and_then(|mut process| process.talk("").map(|_| process));
-        match answering {
+        match Process::start().and_then(Process::examined) {
             Ok(process) => Ok(Solver { limit, idle: vec![process].into(), answers: Mutex::default() }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(format!("{PROGRAM} is not on PATH")),
-            Err(error) => Err(format!("{PROGRAM} does not run: {error}")),
+            Err(error) => Err(format!("{PROGRAM} does not work: {error}")),
         }
     }
 
