@@ -197,10 +197,16 @@ impl<'t> Mutator<'t> {
         let place = tables.place_of(original.origin);
         let (file, pristine) = (place.rsplit_once(':').unwrap().0, original.clone());
         let steps = rewrite_of(&mut original).steps.len();
+        let mut names = Vec::new();
         let mut add = |kind: Kind, what: String, change: &dyn Fn(&mut Rule)| {
             let mut rule = pristine.clone();
             change(&mut rule);
-            all.push(Mutant { home, rule, kind, name: format!("{file} {root} in {steps}: {what}") });
+            // Several operands of a step may hold the same number, and a record must name only one.
+            let name = format!("{file} {root} in {steps}: {what}");
+            let earlier = names.iter().filter(|it| **it == name).count();
+            names.push(name.clone());
+            let name = if earlier == 0 { name } else { format!("{name} (repeat {earlier})") };
+            all.push(Mutant { home, rule, kind, name });
         };
         for (at, step) in rewrite_of(&mut original).steps.iter().enumerate() {
             let (info, signature) = (&tables[step.opcode], tables.signature(step.opcode));
