@@ -71,10 +71,19 @@ impl Description {
         &self.tables
     }
 
-    /// Checks each rule that has `only` in its name or place.
+    /// Whether `rule` has `text` in its name or place. A line's number must be whole.
+    pub fn mentions(&self, rule: &Rule, text: &str) -> bool {
+        let described = self.tables.describe(rule);
+        match text.rsplit_once(':') {
+            Some((_, line)) if line.parse::<u32>().is_ok() => described.ends_with(text),
+            _ => described.contains(text),
+        }
+    }
+
+    /// Checks each rule that [mentions](Description::mentions) `only`.
     /// AMDGPU's hooks are at hand. A rule that calls any other is reported as unchecked.
     pub fn verify(&self, effort: Effort, only: &str) -> Report {
-        verify(&self.tables, effort, |rule| self.tables.describe(rule).contains(only), |_, _| {})
+        verify(&self.tables, effort, |rule| self.mentions(rule, only), |_, _| {})
     }
 }
 

@@ -111,8 +111,9 @@ fn a_description_that_extends_the_built_in_one_is_checked_verified_and_used() {
         folder
             .prints("verify right.tin --only right.tin --no-proofs")
             .0
-            .contains("1 rules: 0 proved, 1 only tested, 0 unchecked, 0 wrong")
+            .contains("1 rule: 0 proved, 1 only tested, 0 unchecked, 0 wrong")
     );
+    folder.fails("verify right.tin --only combine.tin:1", 1, &["no rule"]);
     folder.fails(
         "verify wrong.tin --only double",
         1,

@@ -159,7 +159,7 @@ fn a_rule_fares_alike_each_time_and_in_any_company() {
     let findings = |only: &str| {
         description.verify(effort, only).findings.iter().map(ToString::to_string).collect::<Vec<_>>()
     };
-    let (all, some) = (findings("generic/narrow.tin:"), findings("generic/narrow.tin:8"));
+    let (all, some) = (findings("generic/narrow.tin:"), findings("generic/narrow.tin:80"));
     assert!(
         all.iter().any(|it| it.starts_with("proved")) && all.iter().any(|it| it.contains("solver's limit")),
         "{all:?}"

@@ -44,8 +44,7 @@ pub fn verify(arguments: &Verify) -> Result<(), Stop> {
         bar.set_length(forms as u64);
         bar.inc(1);
     };
-    let found =
-        tinsel::verify(tables, effort, |rule| tables.describe(rule).contains(&arguments.only), progress);
+    let found = tinsel::verify(tables, effort, |rule| description.mentions(rule, &arguments.only), progress);
     bar.finish_and_clear();
     if found.findings.is_empty() && !arguments.only.is_empty() {
         return Err(Stop::Failed(format!(
