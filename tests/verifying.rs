@@ -91,6 +91,7 @@ const SUBTLE: &[(&str, Expected)] = &[
         "select NAME: (G_IMPLICIT_DEF:sgpr:s48) => (REG_SEQUENCE (S_MOV_B32 1), sub0, (S_MOV_B32 2), sub1);",
         Proved,
     ),
+    ("select NAME: (G_BITCAST:vgpr:<31 x s32> <31 x s32>:$a) => $a;", Proved),
     // Only the last lane of a wave shows this.
     (
         "select NAME: (G_AND:vcc $a, $b) if Wave64 => (S_AND_B64 (S_AND_B64 $a, $b), (S_LSHR_B64 -1, 1));",

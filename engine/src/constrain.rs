@@ -225,7 +225,12 @@ impl Context<'_> {
             return Ok(());
         }
         if let Some(to) = self.function.operands(inst)[0].reg() {
-            self.function[to].class = self.class_of(to);
+            let class = self.class_of(to);
+            self.function[to].class = class;
+            // A size without a class of its own takes a wider one, on both sides.
+            if let Some(from) = self.copied(inst).filter(|&from| self.class_of(from) == class) {
+                self.function[from].class = class;
+            }
         }
         self.constrain_copy(inst)
     }
