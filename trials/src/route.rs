@@ -100,9 +100,10 @@ impl Setup {
                 ..Default::default()
             };
             folder.write(&selected, mended(tinsel::compile_with(bench.target, &text, &options)?.mir()))?;
-            // llc verifies the MIR that it reads. Its `machine-sink` would move loads past barriers.
-            let rest = "-global-isel -start-after=instruction-select -disable-machine-sink";
-            folder.run(&format!("{llc} {rest} {selected} -filetype=obj -o {stem}.o"))?;
+            // llc verifies the MIR that it reads.
+            folder.run(&format!(
+                "{llc} -global-isel -start-after=instruction-select {selected} -filetype=obj -o {stem}.o"
+            ))?;
         }
         folder.run(&format!("ld.lld-22 -shared --no-undefined --threads=1 {stem}.o -o {stem}.hsaco"))?;
         folder.read(&format!("{stem}.hsaco"))
