@@ -53,6 +53,18 @@ impl InstructionInfo {
 const MAX_OPERANDS: usize = 128;
 
 impl Resolved {
+    /// The id of `signature`, which is added to the tables unless it is among the `known`.
+    pub fn signature_id(
+        &mut self,
+        known: &mut FxHashMap<Signature, SignatureId>,
+        signature: Signature,
+    ) -> SignatureId {
+        *known.entry(signature).or_insert_with_key(|signature| {
+            self.tables.signatures.push(signature.clone().into());
+            SignatureId(self.tables.signatures.len() as u16 - 1)
+        })
+    }
+
     pub fn instructions(&mut self, d: &Description) {
         let mut records: Vec<_> = d.records_of("Instruction").collect();
         let fixed: FxHashMap<_, _> = op::NAMES.iter().copied().zip(0..).collect();
@@ -151,11 +163,8 @@ impl Resolved {
             results,
             operands,
         };
-        let signature =
-            *signatures.entry(self.signature(d, record, &info)?).or_insert_with_key(|signature| {
-                self.tables.signatures.push(signature.clone().into());
-                SignatureId(self.tables.signatures.len() as u16 - 1)
-            });
+        let signature = self.signature(d, record, &info)?;
+        let signature = self.signature_id(signatures, signature);
         Ok((
             info,
             OpcodeInfo { name: d.string(record, "name")?, kind, traits, divergence, signature, flags, guard },

@@ -103,8 +103,9 @@ impl<'a> Context<'a> {
         Ok(rule.map(|rule| Match { rule: &matcher.rules[rule as usize], frame }))
     }
 
+    /// Makes `root` the instruction that rules of `matcher` are tried on.
     #[inline(always)]
-    fn start(&mut self, matcher: &Matcher, root: InstId) -> Frame {
+    pub(crate) fn start(&mut self, matcher: &Matcher, root: InstId) -> Frame {
         self.matches.slots[0] = Slot { inst: root, operands: self.function.operand_span(root) };
         (self.matches.used_slots, self.matches.used_calls) = (matcher.slots.into(), matcher.calls.into());
         Frame::default()

@@ -72,7 +72,7 @@ impl<'a> Context<'a> {
         let Some(matcher) = self.engine.matcher(set, opcode) else {
             return Refusal::new(format!("{reason}: there is none for {}", self.tables[opcode].name));
         };
-        let frame = self.start_stepwise(matcher, root);
+        let frame = self.start(matcher, root);
         for Miss { rule, reason } in self.nearest_misses(matcher, frame, Some(opcode), IN_ERRORS) {
             text += &format!("\n  near miss: {}: {reason}", self.tables.describe(rule));
         }

@@ -109,7 +109,7 @@ impl<'a> Context<'a> {
     ) -> Result<Option<Match<'a>>, Refusal> {
         let (opcode, line) = (self.function[root].opcode, self.function[root].source.line);
         let focus = self.observer.as_ref().and_then(|observer| observer.focus);
-        let frame = self.start_stepwise(matcher, root);
+        let frame = self.start(matcher, root);
         let own_focus = focus.filter(|focus| focus.line == line);
         let misses = own_focus.map(|focus| self.nearest_misses(matcher, frame, Some(opcode), focus.misses));
 

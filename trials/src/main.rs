@@ -1,5 +1,6 @@
 //! The command that runs the trials.
 
+use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,7 +13,7 @@ struct Arguments {
     #[command(subcommand)]
     trial: Trial,
     /// Only these chips
-    #[arg(long, global = true, value_delimiter = ',', value_parser = ["gfx942", "gfx1101", "gfx1201"])]
+    #[arg(long, global = true, value_delimiter = ',', value_parser = chip_names())]
     chip: Vec<String>,
     /// Only waves of this size
     #[arg(long, global = true)]
@@ -35,6 +36,12 @@ struct Arguments {
     /// How many threads to use, or 0 for one on each core
     #[arg(long, global = true, default_value_t = 0)]
     jobs: usize,
+}
+
+fn chip_names() -> PossibleValuesParser {
+    let mut names = CHIPS.map(|chip| chip.name).to_vec();
+    names.dedup();
+    names.into()
 }
 
 #[derive(Subcommand)]

@@ -27,10 +27,7 @@ pub fn add(d: &Description, r: &mut Resolved) -> Fallible<Vec<Abbreviation>> {
             }
             d.check_size(r.tables.opcodes.len() + 1, u16::MAX.into(), "instructions", record.span)?;
             let (signature, operands) = shortened(d, record, &r.tables, &info, &masks)?;
-            let signature = *signatures.entry(signature).or_insert_with_key(|signature| {
-                r.tables.signatures.push(signature.clone().into());
-                SignatureId(r.tables.signatures.len() as u16 - 1)
-            });
+            let signature = r.signature_id(&mut signatures, signature);
             r.tables.opcodes.push(OpcodeInfo { name, signature, ..r.tables[long] });
             all.push(Abbreviation { long, operands, masks: masks.clone() });
         }

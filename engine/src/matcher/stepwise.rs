@@ -2,15 +2,9 @@
 
 use super::Frame;
 use crate::Context;
-use tinsel_mir::InstId;
 use tinsel_tables::{Matcher, PatternId, Place, Question, Rule, Test};
 
 impl<'a> Context<'a> {
-    /// Makes `root` the instruction that rules of `matcher` are tried on.
-    pub(crate) fn start_stepwise(&mut self, matcher: &'a Matcher, root: InstId) -> Frame {
-        self.start(matcher, root)
-    }
-
     /// The first rule that is switched on and matches.
     pub(crate) fn first_match(&mut self, matcher: &'a Matcher, frame: Frame) -> Option<u16> {
         let found = matcher
