@@ -31,11 +31,10 @@ impl<'a> Machines<'a> {
             return Err(Error::OtherTarget { triple: triple.into(), target: tables.target.name.clone() });
         }
         let named = options.cpu.as_deref().map(|name| chip_named(tables, name)).transpose()?;
-        let only = (tables.chips.len() == 1).then_some(ChipId(0));
         Ok(Machines {
             tables,
             module,
-            default_chip: named.or(only),
+            default_chip: named.or_else(|| tables.default_chip(triple)),
             from_triple: target.features_of(triple).into_iter().map(|feature| (feature, true)).collect(),
             from_options: switches(tables, &options.features)?,
             by_attributes: HashMap::new(),

@@ -36,6 +36,8 @@ pub struct Chip {
     pub name: String,
     /// Other names for it.
     pub aliases: Vec<String>,
+    /// The parts of a triple that choose it when no chip is named. An empty one stands for any other triple.
+    pub default_for: Vec<String>,
     /// Every feature that it has, implied ones included.
     pub features: Vec<FeatureId>,
     /// A value for each of [`Tables::chip_fields`].
@@ -55,6 +57,15 @@ impl Tables {
     pub fn chip_named(&self, name: &str) -> Option<ChipId> {
         let is_it = |chip: &Chip| chip.name == name || chip.aliases.iter().any(|alias| alias == name);
         self.chips.iter().position(is_it).map(|i| ChipId(i as u16))
+    }
+
+    /// The chip for `triple` when none is named: one that says so, or else the only one.
+    pub fn default_chip(&self, triple: &str) -> Option<ChipId> {
+        let claiming =
+            |part| self.chips.iter().position(|chip| chip.default_for.iter().any(|own| own == part));
+        let parts = triple.split('-').filter(|part| !part.is_empty());
+        let only = (self.chips.len() == 1).then_some(0);
+        parts.chain([""]).find_map(claiming).or(only).map(|i| ChipId(i as u16))
     }
 
     /// The feature that `-mattr` calls `flag`.

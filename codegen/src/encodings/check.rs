@@ -12,7 +12,10 @@ use tinsel_tables::{ChipId, Opcode, Subtarget};
 /// A description without formats makes no machine code, and passes.
 pub fn check(d: &Description, r: &Resolved, places: &Places) {
     let (t, encodings) = (&r.tables, r.tables.encodings.get());
-    if encodings.formats.is_empty() || !d.reporter.is_clean() || std::env::var_os("TINSEL_UNCHECKED").is_some() {
+    if encodings.formats.is_empty()
+        || !d.reporter.is_clean()
+        || std::env::var_os("TINSEL_UNCHECKED").is_some()
+    {
         return;
     }
     let defined = |opcode: Opcode| {
