@@ -131,6 +131,18 @@ impl Context<'_> {
         }
     }
 
+    /// Gives the uniform result of `inst` the bank of its inputs, if they share a uniform one. Should the lanes
+    /// compute it, it is then read back at once.
+    pub(crate) fn keep_result_uniform(&mut self, inst: InstId) {
+        let bank = self.function.inputs(inst).iter().find_map(|input| self.function[input.reg()?].bank);
+        if let [Operand::Reg { reg, .. }] = *self.function.results(inst)
+            && self.function[reg].bank.is_none()
+            && self.runs_once_for_wave(inst)
+        {
+            self.function[reg].bank = bank.filter(|&bank| self.tables[bank].uniform);
+        }
+    }
+
     /// Whether `inst`, which the rules put wholly in `bank`, can read all its registers where they are.
     /// It is the usual case, and much quicker to tell than which must move.
     #[inline]
@@ -185,10 +197,11 @@ impl Context<'_> {
         }
     }
 
-    pub(crate) fn select_banks(&mut self, combining: bool) -> PassResult {
+    pub(crate) fn select_banks(&mut self, combining: bool, is_first: bool) -> PassResult {
         self.analyze_uniformity()?;
         self.place_by_class();
-        Sweep::new(self, combining).run()?;
+        let sweep = Sweep::new(self, combining);
+        if is_first { sweep.legalizing() } else { sweep }.run()?;
         self.widen_booleans();
         Ok(())
     }
@@ -243,7 +256,7 @@ impl Context<'_> {
                 Some(bank) if index >= result_count && (is_elsewhere || only_carries) => {
                     self.move_input(inst, index, bank, only_carries, moved)?
                 }
-                Some(bank) if is_elsewhere => self.move_result(inst, index, bank)?,
+                Some(bank) if is_elsewhere && !self.is_rebuilt(reg) => self.move_result(inst, index, bank)?,
                 _ => {}
             }
         }

@@ -97,7 +97,7 @@ impl Context<'_> {
     }
 
     #[inline]
-    fn is_shared(&self, bank: BankId) -> bool {
+    pub(crate) fn is_shared(&self, bank: BankId) -> bool {
         self.tables[bank].uniform || self.tables[bank].lane_mask
     }
 
@@ -214,6 +214,9 @@ impl Context<'_> {
             Some((from, to)) if from != to && self.is_shared(to) && !self.is_shared(from) => {
                 let (from, to) = (&self.tables[from].name, &self.tables[to].name);
                 Err(Refusal::new(format!("it would copy from `{from}`, a value for each lane, to `{to}`")))
+            }
+            Some((from, to)) if self.tables[from].lane_mask && !self.is_shared(to) => {
+                Err(Refusal::new(format!("it would copy a lane mask to `{}`", self.tables[to].name)))
             }
             _ => Ok(()),
         }

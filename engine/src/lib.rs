@@ -2,7 +2,9 @@
 //!
 //! Bind tables and hooks into an [`Engine`], open a [`Context`] on each function, and run its [`Stage`]s.
 
+mod adopt;
 mod banks;
+mod bfloat;
 mod builder;
 mod constrain;
 mod context;

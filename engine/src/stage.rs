@@ -1,9 +1,9 @@
 //! The stages from generic MIR to selected MIR.
 
 use crate::sweep::Sweep;
-use crate::{Context, PassResult, Refusal};
-use tinsel_mir::{Properties, Reg};
-use tinsel_tables::{Element, OpcodeKind, Traits};
+use crate::{Context, PassResult};
+use tinsel_mir::Properties;
+use tinsel_tables::OpcodeKind;
 
 /// A stage of instruction selection, in the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,16 +64,21 @@ impl Context<'_> {
     /// selection builds is combined.
     pub fn run(&mut self, stage: Stage, combining: bool) -> PassResult {
         self.enter(stage);
-        // A target may have built instructions before the legalizer. A later stage looks only if it is the first.
-        if matches!(stage, Stage::Combine | Stage::Legalize) || self.function.inst_count() == self.input_count
-        {
+        // Another compiler may have run the stages before this one.
+        let is_first = !std::mem::replace(&mut self.has_started, true);
+        if is_first {
             self.separate_bfloats()?;
         }
         match stage {
             Stage::Combine => Sweep::new(self, true).run()?,
             Stage::Legalize => Sweep::new(self, combining).run()?,
-            Stage::Banks => self.select_banks(combining)?,
-            Stage::Select => self.select()?,
+            Stage::Banks => self.select_banks(combining, is_first)?,
+            Stage::Select => {
+                if is_first {
+                    self.adopt_banks()?;
+                }
+                self.select()?
+            }
         }
         // A live-in that nothing copies has neither a type nor a class to write.
         let mut live_ins = std::mem::take(&mut self.function.info.live_ins);
@@ -96,31 +101,6 @@ impl Context<'_> {
         self.known.clear();
         self.constants.clear();
         self.unmerged.clear();
-    }
-
-    /// Rules see `bf16` as `s16`, so they would take it for a half. Its conversions to and from a float
-    /// get opcodes of their own, and any other arithmetic is refused.
-    fn separate_bfloats(&mut self) -> PassResult {
-        let is_bfloat = |cx: &Self, reg: Reg| cx.function[reg].ty.kind() == Element::BFloat;
-        if !(0..self.function.reg_count() as u32).any(|reg| is_bfloat(self, Reg(reg))) {
-            return Ok(());
-        }
-        for inst in self.function.all_insts().collect::<Vec<_>>() {
-            let mut regs = self.function.operands(inst).iter().filter_map(|operand| operand.reg());
-            if !self.traits(inst).contains(Traits::FLOAT) || !regs.any(|reg| is_bfloat(self, reg)) {
-                continue;
-            }
-            let own = match self.tables[self.function[inst].opcode].name.as_str() {
-                "G_FPTRUNC" => self.tables.opcode_named("G_BFLOAT_TRUNC"),
-                "G_FPEXT" => self.tables.opcode_named("G_BFLOAT_EXT"),
-                _ => None,
-            };
-            let Some(own) = own else {
-                return self.fail(self.stage, inst, Refusal::new("arithmetic on bf16 is not supported"));
-            };
-            (self.function[inst].opcode, self.function[inst].flags) = (own, Default::default());
-        }
-        Ok(())
     }
 
     /// Who built the target instructions that the function did not come with.

@@ -10,7 +10,7 @@ use crate::matcher::Match;
 use crate::reshape::is_merge;
 use crate::{Context, PassResult, Refusal, Stage};
 use tinsel_mir::{BlockId, InstId};
-use tinsel_tables::{Action, Divergence, Expr, OpcodeKind, Reshape, Rule, RuleSetId, op};
+use tinsel_tables::{Action, Divergence, Expr, OpcodeKind, Reshape, Rule, RuleSetId, Traits, op};
 
 /// How deep rewrites of rewrites may go before the rules are taken to loop.
 const MAX_DEPTH: usize = 200;
@@ -27,6 +27,8 @@ pub(crate) struct Sweep<'a, 'c> {
     cx: &'c mut Context<'a>,
     /// Whether `combine` rules run.
     combining: bool,
+    /// Whether the instructions that bank selection finds may not be legal.
+    legalizing: bool,
     /// Instructions from this index on were built in this sweep.
     first_new: usize,
     /// The new instructions that wait for the sweep to come to them.
@@ -54,6 +56,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
     pub fn new(cx: &'c mut Context<'a>, combining: bool) -> Self {
         Sweep {
             combining,
+            legalizing: cx.stage == Stage::Legalize,
             first_new: cx.function.inst_count(),
             waiting: Vec::new(),
             finished_blocks: vec![false; cx.function.block_count()],
@@ -63,6 +66,11 @@ impl<'a, 'c> Sweep<'a, 'c> {
             moved: Vec::new(),
             cx,
         }
+    }
+
+    /// Makes bank selection legalize as it goes.
+    pub fn legalizing(self) -> Self {
+        Sweep { legalizing: true, ..self }
     }
 
     pub fn run(&mut self) -> PassResult {
@@ -180,13 +188,13 @@ impl<'a, 'c> Sweep<'a, 'c> {
         {
             return self.act(found, inst);
         }
-        if stage == Stage::Legalize || stage == Stage::Banks && is_new {
+        if self.legalizing || stage == Stage::Banks && is_new {
             let found = self.cx.find(RuleSetId::LEGALIZE, inst)?;
             let found = found.ok_or_else(|| {
                 self.cx.unmatched(RuleSetId::LEGALIZE, inst, "no `legalize` rule covers it")
             })?;
             if !matches!(found.rule.action, Action::Keep) {
-                if !is_overdue && (is_merge(opcode) || opcode == op::G_CONSTANT) {
+                if !is_overdue && stage != Stage::Banks && (is_merge(opcode) || opcode == op::G_CONSTANT) {
                     self.postponed.push(inst);
                     return Ok(Outcome::Kept);
                 }
@@ -246,6 +254,10 @@ impl<'a, 'c> Sweep<'a, 'c> {
         }
         match self.cx.find(RuleSetId::BANKS, inst)? {
             Some(Match { rule: Rule { action: action @ Action::Map { results, inputs }, .. }, .. }) => {
+                // Leaving a uniform load's result in the lanes is an improvement, like any combine.
+                if !self.combining && self.cx.traits(inst).contains(Traits::MAY_LOAD) {
+                    self.cx.keep_result_uniform(inst);
+                }
                 self.cx.place_results(inst, results);
                 match self.cx.function[inst].opcode {
                     op::G_PHI => self.mapped_phis.push((inst, action)),
