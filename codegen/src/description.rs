@@ -137,7 +137,7 @@ pub struct Description {
 }
 
 /// The functions that the compiler handles itself, since they have no one signature.
-pub const SPECIAL_FUNCTIONS: [&str; 6] = ["type", "imm", "reg", "symbol", "len", "join"];
+pub const SPECIAL_FUNCTIONS: [&str; 7] = ["type", "imm", "reg", "symbol", "len", "join", "exists"];
 
 /// Whether `name` could have been pasted from `part`. The empty part is in every name.
 fn is_part_of(part: &str, name: &str) -> bool {

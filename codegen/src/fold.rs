@@ -204,6 +204,7 @@ impl Description {
     pub fn call_builtin(&mut self, name: Name, arguments: Vec<Term>, span: Span) -> Fallible<Term> {
         let kind = match (&*name, &arguments[..]) {
             ("len", [list]) => Kind::Int(self.elements(list)?.len() as i64),
+            ("exists", [record]) => return self.existence(record, span),
             ("join", [list, separator]) => {
                 let (all, separator) = (self.elements(list)?, self.text(separator)?);
                 let texts = all.iter().map(|each| self.text(each)).collect::<Fallible<Vec<_>>>()?;
@@ -216,6 +217,17 @@ impl Description {
             },
         };
         Ok(Term::new(kind, span))
+    }
+
+    /// The condition under which a chip has `record`.
+    fn existence(&mut self, record: &Term, span: Span) -> Fallible<Term> {
+        let Some(id) = self.any_record(record) else { return self.expected("a record", record) };
+        let mut all = Vec::new();
+        for index in 0..self[id].guards.len() {
+            all.push(self.force_guard(id, index)?);
+        }
+        let both = |left, right| Term::new(Kind::And(left, right), span);
+        Ok(all.into_iter().reduce(both).unwrap_or_else(|| Term::new(Kind::Bool(true), span)))
     }
 
     fn apply_pure(&self, name: &str, arguments: &[Term], span: Span) -> Fallible<Option<Kind>> {

@@ -325,6 +325,11 @@ impl Description {
         value
     }
 
+    /// One of the conditions under which a record exists.
+    pub fn force_guard(&mut self, id: RecordId, index: usize) -> Fallible<Term> {
+        self.force_thunk("if", |d| &mut d.records[id.0 as usize].guards[index], |_, value| Ok(value))
+    }
+
     /// The value of a slot.
     pub fn force(&mut self, id: RecordId, index: usize) -> Fallible<Term> {
         let Slot { name, ty, value } = &self[id].slots[index];
@@ -350,7 +355,7 @@ impl Description {
                 self.records[at].slots[index].value = value.map_or(Thunk::Failed, Thunk::Done);
             }
             for index in 0..self.records[at].guards.len() {
-                let _ = self.force_thunk("if", |d| &mut d.records[at].guards[index], |_, value| Ok(value));
+                let _ = self.force_guard(RecordId(at as u32), index);
             }
             at += 1;
         }
