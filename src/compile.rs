@@ -8,7 +8,7 @@ use std::io;
 use std::time::{Duration, Instant};
 use tinsel_amdgpu::Amdgpu;
 use tinsel_engine::ir::Module;
-use tinsel_engine::mir::{self, Document, Function, MirFile, Properties, WriteOptions};
+use tinsel_engine::mir::{self, Document, Function, MirFile, Properties, Rigour, WriteOptions};
 use tinsel_engine::tables::Subtarget;
 use tinsel_engine::{Context, Target};
 
@@ -37,7 +37,7 @@ impl Output {
         self.documents.iter().try_for_each(|document| out.write_all(document.as_bytes()))
     }
 
-    /// Each function after each stage, if [`Options::trace`] asked for that.
+    /// Each function after each stage, if [`Options::trace`] asked for that, and any uniformity reports.
     pub fn trace(&self) -> &str {
         &self.trace
     }
@@ -66,7 +66,8 @@ pub fn compile_with(target: &dyn Target, input: &str, options: &Options) -> Resu
 /// [`compile_with`], for a target that already passes over the disabled rules.
 pub(crate) fn compile_file(target: &dyn Target, input: &str, options: &Options) -> Result<Output, Error> {
     let mut output = Output::default();
-    let file = timed(&mut output.statistics.reading, || MirFile::split(input))?;
+    let mut file = timed(&mut output.statistics.reading, || MirFile::split(input))?;
+    file.assume_data_layout(target.engine().tables())?;
     let module = file.module.as_ref();
     let mut machines = Machines::new(target, module, options)?;
     let choices = file.documents.iter().map(|document| machines.choose(document.name()));
@@ -109,22 +110,43 @@ struct Job<'a> {
 
 impl Job<'_> {
     fn run(&self, document: &Document, function: &mut Function) -> Result<Output, Error> {
-        let (tables, mut output) = (self.target.engine().tables(), Output::default());
-        timed(&mut output.statistics.reading, || document.read(tables, self.module, function))?;
-        timed(&mut output.statistics.verifying, || self.verify(function, None))?;
-        match self.run_stages(function, &mut output) {
-            Err(failure @ Error::Unsupported(_)) if self.options.on_failure == OnFailure::Mark => {
-                // A stage that stops leaves its work half done.
-                document.read(tables, self.module, function)?;
-                function.info.properties |= Properties::FAILED;
+        let (mut output, mut text) = (Output::default(), String::with_capacity(2 * document.size()));
+        let marks_failures =
+            self.options.on_failure == OnFailure::Mark && !self.options.passes.stages.is_empty();
+        match self.read(document, function, &mut output).and_then(|()| self.run_stages(function, &mut output))
+        {
+            Ok(()) => {
+                self.report_uniformity(function, &mut output)?;
+                timed(&mut output.statistics.writing, || self.write(function, &mut text));
+            }
+            Err(failure) if marks_failures && failure.is_of_one_function() => {
+                document.write_as_failed(&mut text);
                 output.failures.push(failure);
             }
-            outcome => outcome?,
+            Err(error) => return Err(error),
         }
-        let mut text = String::with_capacity(2 * document.size());
-        timed(&mut output.statistics.writing, || self.write(function, &mut text));
         output.documents.push(text);
         Ok(output)
+    }
+
+    fn read(&self, document: &Document, function: &mut Function, output: &mut Output) -> Result<(), Error> {
+        let tables = self.target.engine().tables();
+        timed(&mut output.statistics.reading, || document.read(tables, self.module, function))?;
+        let ir = self.module.and_then(|module| module.function(document.name()));
+        self.target.complete_state(&mut function.info, ir, self.subtarget);
+        timed(&mut output.statistics.verifying, || self.verify(function, None))
+    }
+
+    fn report_uniformity(&self, function: &mut Function, output: &mut Output) -> Result<(), Error> {
+        if !self.options.passes.reports_uniformity {
+            return Ok(());
+        } else if function.info.properties.contains(Properties::NOT_SSA) {
+            return Err(Error::NotSsa(function.info.name.clone()));
+        }
+        let mut cx = Context::new(self.target.engine(), self.subtarget, function);
+        cx.module = self.module;
+        output.trace += &cx.uniformity_report()?;
+        Ok(())
     }
 
     fn run_stages(&self, function: &mut Function, output: &mut Output) -> Result<(), Error> {
@@ -173,7 +195,17 @@ impl Job<'_> {
     }
 
     fn verify(&self, function: &Function, after: Option<Stage>) -> Result<(), Error> {
-        mir::verify(function, self.target.engine().tables(), self.subtarget)
+        let Options { passes, verify_each, .. } = self.options;
+        // Handwritten tests of one pass are often no programs, and llc takes them.
+        let rigour = match (passes.in_isolation, passes.stages.is_empty()) {
+            (false, _) => Rigour::Full,
+            (true, false) => Rigour::Values,
+            _ if *verify_each && function.info.properties.contains(Properties::TRACKS_LIVENESS) => {
+                Rigour::Full
+            }
+            _ => Rigour::Operands,
+        };
+        mir::verify_to(rigour, function, self.target.engine().tables(), self.subtarget)
             .map_err(|error| Error::Invalid { error, after })
     }
 

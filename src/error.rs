@@ -22,6 +22,9 @@ pub enum Error {
     #[error("function `{function}` must go through {} before {}", missing.name(), stage.name())]
     #[allow(missing_docs)]
     NotReady { function: String, stage: Stage, missing: Stage },
+    /// An analysis was asked for a function whose registers are written more than once.
+    #[error("function `{0}` is not in SSA form, which uniformity analysis needs")]
+    NotSsa(String),
     /// The triple is for another target.
     #[error("`{triple}` is not a triple for {target}")]
     #[allow(missing_docs)]
@@ -72,6 +75,15 @@ pub(crate) fn nearest<'n>(name: &str, known: impl Iterator<Item = &'n str>) -> O
 }
 
 impl Error {
+    /// Whether it is one function that cannot be compiled, and the rest of the file may be fine.
+    pub(crate) fn is_of_one_function(&self) -> bool {
+        match self {
+            Error::Malformed(error) => error.is_beyond_description(),
+            Error::Invalid { after, .. } => after.is_none(),
+            _ => matches!(self, Error::Unsupported(_)),
+        }
+    }
+
     /// The line and column of the input that the error is about, both from 1.
     pub fn place(&self, input: &str) -> Option<(u32, u32)> {
         let line = match self {

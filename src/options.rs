@@ -63,6 +63,8 @@ pub struct Passes {
     pub(crate) stages: Vec<Stage>,
     /// Whether each stage does its own job only, and leaves what it builds uncombined.
     pub(crate) in_isolation: bool,
+    /// Whether [`Output::trace`](crate::Output::trace) gets the uniformity analysis of each function, after the stages.
+    pub reports_uniformity: bool,
 }
 
 impl Passes {
@@ -73,13 +75,13 @@ impl Passes {
 
     /// Just `stages`, each doing its own job and no other's.
     pub fn only(stages: &[Stage]) -> Passes {
-        Passes { stages: stages.to_vec(), in_isolation: true }
+        Passes { stages: stages.to_vec(), in_isolation: true, reports_uniformity: false }
     }
 
     /// The stages at these positions of [`Stage::ALL`].
     pub fn between(positions: Range<usize>) -> Passes {
         let stages = Stage::ALL.into_iter().filter(|&stage| positions.contains(&(stage as usize)));
-        Passes { stages: stages.collect(), in_isolation: false }
+        Passes { stages: stages.collect(), in_isolation: false, reports_uniformity: false }
     }
 
     /// The positions in [`Stage::ALL`] of the pass that llc calls `name`.
@@ -87,7 +89,7 @@ impl Passes {
     pub fn positions_of(name: &str) -> Result<Range<usize>, Error> {
         let position = match name {
             "irtranslator" => return Ok(0..0),
-            "amdgpu-prelegalizer-combiner" => Some(Stage::Combine as usize),
+            "amdgpu-prelegalizer-combiner" | "aarch64-prelegalizer-combiner" => Some(Stage::Combine as usize),
             "amdgpu-regbankselect" | "amdgpu-regbanklegalize" => Some(Stage::Banks as usize),
             _ => Stage::ALL.iter().position(|stage| stage.name() == name),
         };

@@ -35,6 +35,7 @@ mod scan;
 mod scope;
 mod script;
 mod semantics;
+mod state;
 mod steps;
 mod syntax;
 mod term;

@@ -38,6 +38,7 @@ pub fn resolve(d: &Description) -> Fallible<Resolved> {
     }
     r.registers(d);
     let _ = r.target(d);
+    let _ = r.function_state(d);
     r.instructions(d);
     r.transfers(d);
     for (name, term) in &d.exports {
@@ -221,6 +222,8 @@ impl Resolved {
             free_immediates: d.number(target, "least_free", i32::MIN.into()..=0)?
                 ..d.number(target, "greatest_free", -1..=i32::MAX.into())? + 1,
             execution_mask: mask.map(|mask| self.register(d, mask)).transpose()?,
+            data_layout: d.string(target, "data_layout")?,
+            state: None,
         };
         Ok(())
     }

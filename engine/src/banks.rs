@@ -23,8 +23,8 @@ fn nth_or_last(banks: &[BankId], index: usize) -> Option<BankId> {
 }
 
 impl Context<'_> {
-    /// Finds the uniform values, and makes booleans and loop exits right for a wave.
-    pub(crate) fn analyze_uniformity(&mut self) -> PassResult {
+    /// For each instruction, whether a `divergent` rule matches it.
+    pub(crate) fn divergence_sources(&mut self) -> PassResult<Vec<bool>> {
         let flow = self.flow.clone();
         let mut is_source = vec![false; self.function.inst_count()];
         for &block in &flow.order {
@@ -37,6 +37,12 @@ impl Context<'_> {
                 next = self.function[inst].next();
             }
         }
+        Ok(is_source)
+    }
+
+    /// Finds the uniform values, and makes booleans and loop exits right for a wave.
+    pub(crate) fn analyze_uniformity(&mut self) -> PassResult {
+        let (flow, is_source) = (self.flow.clone(), self.divergence_sources()?);
         let is_source = |_: &_, inst: InstId| is_source[inst.index()];
         let found = uniformity::analyze(self.function, self.tables, &flow.cfg, &flow.cycles, is_source);
         let splits_wave = |&block: &BlockId| {

@@ -215,6 +215,7 @@ impl<'a> Context<'a> {
         Err(Box::new(Failure {
             stage,
             instruction: tinsel_mir::display_inst(self.function, self.tables, inst).to_string(),
+            in_full: tinsel_mir::InstDisplay::new(self.function, self.tables).in_full(inst),
             line: self.function[inst].source.line,
             function: self.function.info.name.clone(),
             chip: self.tables[self.subtarget.chip()].name.clone(),

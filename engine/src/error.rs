@@ -23,6 +23,8 @@ pub struct Failure {
     pub stage: Stage,
     /// The instruction, as MIR.
     pub instruction: String,
+    /// The same, with the bank or class of every register.
+    pub in_full: String,
     /// The line of the input that it came from, or 0.
     pub line: u32,
     /// Its function.
@@ -31,6 +33,18 @@ pub struct Failure {
     pub chip: String,
     /// Why.
     pub reason: Refusal,
+}
+
+impl Failure {
+    /// What llc says of such a failure under `-pass-remarks-missed`, and the name that it gives the pass.
+    pub fn remark(&self) -> (&'static str, String) {
+        let (pass, what) = match self.stage {
+            Stage::Combine | Stage::Legalize => ("gisel-legalize", "unable to legalize instruction"),
+            Stage::Banks => ("gisel-regbankselect", "unable to map instruction"),
+            Stage::Select => ("gisel-select", "cannot select"),
+        };
+        (pass, format!("{what}: {} (in function: {})", self.in_full, self.function))
+    }
 }
 
 /// The outcome of a pass.

@@ -1,8 +1,8 @@
 //! What a driver needs from a target: its rules, and the Rust passes around them.
 
 use crate::{Context, Engine, PassResult, Refusal, Stage};
-use tinsel_mir::Yaml;
-use tinsel_tables::{FeatureId, PhysReg};
+use tinsel_mir::{FunctionInfo, Yaml};
+use tinsel_tables::{FeatureId, PhysReg, Subtarget};
 
 /// One way in which a function may be set up: what its state says, and what registers then hold.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +21,10 @@ pub trait Target: Sync {
     /// The features that a triple switches on, before `-mattr` has its say.
     fn features_of(&self, _triple: &str) -> Vec<FeatureId> {
         Vec::new()
+    }
+
+    /// Works out the parts of a function's state that its text may leave out. It runs once the function is read.
+    fn complete_state(&self, _info: &mut FunctionInfo, _ir: Option<&tinsel_ir::Function>, _chip: &Subtarget) {
     }
 
     /// Runs whatever must precede `stage`.

@@ -9,6 +9,7 @@
 
 mod joins;
 mod lists;
+mod report;
 mod sources;
 
 pub(crate) use lists::Lists;
@@ -65,12 +66,37 @@ pub fn analyze(
     tables: &Tables,
     cfg: &Cfg,
     cycles: &Cycles,
+    is_source: impl FnMut(&Function, InstId) -> bool,
+) -> Uniformity {
+    analyze_with(function, tables, cfg, cycles, Masks::WaveState, is_source)
+}
+
+/// What the analysis takes the results of [`Traits::WAVE_STATE`] instructions for.
+#[derive(Clone, Copy, PartialEq)]
+enum Masks {
+    /// State of the wave, which stays uniform. A register in a per-lane bank is never uniform.
+    WaveState,
+    /// Values like any other. Banks do not matter.
+    Values,
+}
+
+fn analyze_with(
+    function: &mut Function,
+    tables: &Tables,
+    cfg: &Cfg,
+    cycles: &Cycles,
+    masks: Masks,
     mut is_source: impl FnMut(&Function, InstId) -> bool,
 ) -> Uniformity {
     let (blocks, regs) = (function.block_count(), function.reg_count());
-    let wave_state = sources::find_wave_state(function, tables);
+    let (wave_state, state_trait) = match masks {
+        Masks::WaveState => (sources::find_wave_state(function, tables), Traits::WAVE_STATE),
+        Masks::Values => (vec![false; regs], Traits::empty()),
+    };
     for reg in (0..regs as u32).map(Reg) {
-        function[reg].uniform = wave_state[reg.index()] || sources::may_be_uniform(function, tables, reg);
+        function[reg].uniform = masks == Masks::Values
+            || wave_state[reg.index()]
+            || sources::may_be_uniform(function, tables, reg);
     }
     let unreachable: Vec<_> =
         function.layout.iter().copied().filter(|&block| !cfg.is_reachable(block)).collect();
@@ -80,6 +106,7 @@ pub fn analyze(
         cfg,
         cycles,
         found: Uniformity { branches: vec![false; blocks], exits: vec![false; cycles.count()], wave_state },
+        state_trait,
         is_join: vec![false; blocks],
         search: Search::NotNeeded,
         on_value: Lists::new(regs),
@@ -115,6 +142,8 @@ struct Analysis<'a> {
     cfg: &'a Cfg,
     cycles: &'a Cycles,
     found: Uniformity,
+    /// What marks the instructions whose results are wave state.
+    state_trait: Traits,
     is_join: Vec<bool>,
     search: Search<'a>,
     // The instructions that turn divergent if a register, a cycle's exit or a block's branch does.
@@ -133,7 +162,7 @@ impl Analysis<'_> {
         let (opcode, block) = (function[inst].opcode, function[inst].block());
         let info = &tables[opcode];
         let is_branch = info.traits.contains(Traits::BRANCH);
-        let is_state = info.traits.contains(Traits::WAVE_STATE);
+        let is_state = info.traits.intersects(self.state_trait);
         if !is_branch && (is_state || function[inst].result_count() == 0 && info.is_generic()) {
             return false;
         }
@@ -174,7 +203,7 @@ impl Analysis<'_> {
     #[inline]
     fn turn(&mut self, inst: InstId) {
         let traits = self.tables[self.function[inst].opcode].traits;
-        if !traits.contains(Traits::WAVE_STATE) {
+        if !traits.intersects(self.state_trait) {
             // Only inline assembly and its like write past their results.
             let has_results = self.function[inst].result_count() > 0;
             let written =

@@ -51,8 +51,12 @@ impl Default for Yaml {
 impl Yaml {
     /// The value for `key`, if this is a mapping that has it.
     pub fn get(&self, key: &str) -> Option<&Yaml> {
-        let Yaml::Map(entries) = self else { return None };
-        entries.iter().find(|(known, _)| known == key).map(|(_, value)| value)
+        self.entries().iter().find(|(known, _)| known == key).map(|(_, value)| value)
+    }
+
+    /// The entries, if this is a mapping.
+    pub fn entries(&self) -> &[(String, Yaml)] {
+        if let Yaml::Map(entries) = self { entries } else { &[] }
     }
 
     /// The text, if this is a scalar.
@@ -119,8 +123,19 @@ pub struct FunctionInfo {
     pub target: Yaml,
     /// The registers that have a `preferred-register` or `flags`, in rising order, each with those fields.
     pub register_fields: Vec<(Reg, Yaml)>,
+    /// The registers that the input calls by a name, in rising order.
+    pub register_names: Vec<(Reg, String)>,
     /// How many registers the input declared and never used.
     pub idle_registers: usize,
     /// The fields that no pass looks into. In all YAML here, `%bb.N` names the block with index `N`.
     pub rest: Yaml,
+}
+
+impl FunctionInfo {
+    /// What the input calls `reg`, if that is no number.
+    #[inline]
+    pub fn register_name(&self, reg: Reg) -> Option<&str> {
+        let index = self.register_names.binary_search_by_key(&reg, |(named, _)| *named).ok()?;
+        Some(&self.register_names[index].1)
+    }
 }

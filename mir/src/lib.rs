@@ -19,5 +19,5 @@ pub use info::*;
 pub use memory::*;
 pub use operand::*;
 pub use read::{Document, MirFile, ReadError, ReadErrorKind};
-pub use verify::{Problem, VerifyError, verify, verify_loosely, verify_with};
-pub use write::{WriteOptions, display_inst, write_function};
+pub use verify::{Problem, Rigour, VerifyError, verify, verify_to};
+pub use write::{InstDisplay, WriteOptions, display_inst, write_function};

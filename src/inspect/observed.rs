@@ -3,6 +3,9 @@
 use super::{matchers, unknown};
 use crate::{Error, Options, Stage};
 use std::sync::Arc;
+use tinsel_engine::ir;
+use tinsel_engine::mir::FunctionInfo;
+use tinsel_engine::tables::Subtarget;
 use tinsel_engine::tables::{FeatureId, Origin, Rule, Tables};
 use tinsel_engine::{Context, Decision, Engine, Focus, Observer, PassResult, SwitchedOff, Target};
 
@@ -36,6 +39,10 @@ impl Target for Observed<'_> {
 
     fn features_of(&self, triple: &str) -> Vec<FeatureId> {
         self.target.features_of(triple)
+    }
+
+    fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {
+        self.target.complete_state(info, ir, chip);
     }
 
     fn run(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {

@@ -13,6 +13,7 @@ mod opcode;
 mod register;
 mod rule;
 pub mod semantics;
+mod state;
 mod ty;
 mod wording;
 
@@ -23,6 +24,7 @@ pub use lazy::Lazy;
 pub use opcode::*;
 pub use register::*;
 pub use rule::*;
+pub use state::*;
 pub use ty::*;
 pub use wording::Wording;
 
@@ -128,6 +130,10 @@ pub struct TargetInfo {
     pub free_immediates: std::ops::Range<i64>,
     /// The register that says which lanes are active.
     pub execution_mask: Option<PhysReg>,
+    /// The data layout of a module that states none, or empty.
+    pub data_layout: String,
+    /// The fields of `machineFunctionInfo`. Without them, any are kept as they are.
+    pub state: Option<FunctionState>,
 }
 
 impl TargetInfo {

@@ -19,6 +19,13 @@ impl ReadError {
         self.0.0
     }
 
+    /// Whether the text may be right, and only names something that the description lacks.
+    pub fn is_beyond_description(&self) -> bool {
+        let described =
+            ["instruction", "register class or bank", "subregister index", "target flag", "memory flag"];
+        matches!(self.kind(), ReadErrorKind::Unknown { what, .. } if described.contains(what))
+    }
+
     /// What it is.
     pub fn kind(&self) -> &ReadErrorKind {
         &self.0.1
@@ -66,6 +73,8 @@ pub enum ReadErrorKind {
     ConflictingType(Ty),
     #[error("this register is already in '{0}'")]
     ConflictingClass(String),
+    #[error("incorrect register class for field '{key}', which takes {classes}")]
+    WrongClass { key: String, classes: String },
     #[error("this constant is not exact in its type")]
     InexactFloat,
     #[error("an alignment must be a power of two, and divide the offset")]

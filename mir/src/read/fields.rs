@@ -4,6 +4,7 @@ use super::yaml::{Field, parse_fields};
 use super::{Document, Lines, Read, ReadError, ReadErrorKind, Reader, cursor::Cursor};
 use crate::{Properties, Reg, StackObject, Yaml, syntax};
 use rustc_hash::FxHashMap;
+use tinsel_tables::PhysReg;
 
 const OBJECT_NUMBER: &str = "a number from 0 to 4294967295";
 
@@ -40,6 +41,8 @@ impl<'a> Reader<'a> {
                 },
             }
         }
+        let state = std::mem::take(&mut self.function.info.target);
+        self.function.info.target = self.state(state)?;
         let mut info = std::mem::take(&mut self.function.info);
         info.rest = Yaml::Map(rest);
         let register_fields = info.register_fields.iter_mut().map(|(_, fields)| fields);
@@ -95,13 +98,15 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn live_in(&mut self, mut entry: Field) -> Read<()> {
-        let physical = entry.require("reg")?;
-        let Some(name) = physical.text()?.strip_prefix('$') else {
-            return Err(physical.error(ReadErrorKind::Expected("a named register")));
+    pub(super) fn named_register(&self, field: &Field) -> Read<PhysReg> {
+        let Some(name) = field.text()?.strip_prefix('$') else {
+            return Err(field.error(ReadErrorKind::Expected("a named register")));
         };
-        let register =
-            self.tables.register_named(name).ok_or_else(|| physical.error(self.unknown_register(name)))?;
+        self.tables.register_named(name).ok_or_else(|| field.error(self.unknown_register(name)))
+    }
+
+    fn live_in(&mut self, mut entry: Field) -> Read<()> {
+        let register = self.named_register(&entry.require("reg")?)?;
         let copy = match entry.take("virtual-reg") {
             Some(field) if !field.text()?.is_empty() => Some(self.virtual_register_in(&field)?),
             _ => None,

@@ -4,7 +4,7 @@ use super::{Lines, Read, ReadError, ReadErrorKind, Reader, cursor::Cursor, regis
 use crate::{Function, Position, Yaml};
 use memchr::{memchr, memchr_iter};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tinsel_ir::Module;
+use tinsel_ir::{DataLayout, Module};
 use tinsel_tables::Tables;
 
 /// A MIR file whose functions are found, and not yet read.
@@ -27,6 +27,9 @@ pub struct Document<'a> {
     pub(super) registers: Option<Lines<'a>>,
     /// The lines after `body: |`.
     body: Lines<'a>,
+    /// All the fields.
+    text: &'a str,
+    first_line: u32,
 }
 
 /// A line that starts in the first column, with the indented and blank lines after it.
@@ -130,6 +133,18 @@ impl<'a> MirFile<'a> {
         Ok(file)
     }
 
+    /// Gives the embedded IR the data layout of the target of `tables`, unless it states one.
+    pub fn assume_data_layout(&mut self, tables: &Tables) -> Result<(), ReadError> {
+        let Some(module) = self.module.as_mut().filter(|_| !tables.target.data_layout.is_empty()) else {
+            return Ok(());
+        };
+        let layout = DataLayout::parse(&tables.target.data_layout).map_err(|part| {
+            let kind = ReadErrorKind::unknown("part of the description's data layout", part, []);
+            ReadError::new(Position { line: 1, column: 1 }, kind)
+        })?;
+        Ok(module.assume_data_layout(layout)?)
+    }
+
     /// Appends the document that holds the embedded IR, if there is one.
     pub fn write_module(&self, out: &mut String) {
         let Some(module) = &self.module else { return };
@@ -155,7 +170,12 @@ impl<'a> Document<'a> {
         let continues = |stanza: &Stanza| text[stanza.start..].starts_with(['#', '-']);
         let is_large = |key| matches!(key, Some("registers" | "body"));
         let start = Position { line: stanzas[0].line, column: 1 };
-        let mut document = Document { position: start, ..Document::default() };
+        let mut document = Document {
+            position: start,
+            text: lines(stanzas).text,
+            first_line: start.line,
+            ..Document::default()
+        };
         let (mut seen, mut run_start, mut index) = (Vec::new(), 0, 0);
         for field in stanzas.chunk_by(|_, next| continues(next)) {
             let (key, whole) = (key_of(&field[0]), lines(field));
@@ -211,6 +231,20 @@ impl<'a> Document<'a> {
     /// The size of its body in bytes, as a measure of the work in it.
     pub fn size(&self) -> usize {
         self.body.text.len()
+    }
+
+    /// Appends the function as it was written, but marked `failedISel`. It need not be readable.
+    pub fn write_as_failed(&self, out: &mut String) {
+        out.push_str("---\n");
+        for (line, number) in self.text.lines().zip(self.first_line..) {
+            if !line.starts_with("failedISel") {
+                out.extend([line, "\n"]);
+            }
+            if number == self.position.line {
+                out.push_str("failedISel:      true\n");
+            }
+        }
+        out.push_str("...\n");
     }
 
     /// Where the text on a line of the body starts. For any other line, where the function does.

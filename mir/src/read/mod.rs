@@ -12,6 +12,7 @@ mod file;
 mod memory;
 mod operand;
 mod registers;
+mod state;
 mod yaml;
 
 pub use error::{ReadError, ReadErrorKind};

@@ -256,6 +256,8 @@ impl Reader<'_> {
             return self.cursor.fail_at(offset as usize, ReadErrorKind::MissingType);
         }
         let info = &mut self.function.info;
+        info.register_names = self.registers.named.drain().map(|(name, reg)| (reg, name.into())).collect();
+        info.register_names.sort_unstable();
         info.live_ins.iter().filter_map(|(_, copy)| *copy).for_each(|reg| mentions[reg.index()] = 0);
         info.idle_registers = mentions.iter().filter(|&&offset| offset == NONE).count();
         Ok(())

@@ -22,49 +22,46 @@ pub struct VerifyError {
     pub subject: Option<String>,
     /// What is wrong.
     pub problem: Problem,
+    /// What the input calls the register that `problem` gives by number.
+    pub register_name: Option<Box<str>>,
 }
 
 impl fmt::Display for VerifyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "in function '{}': {}", self.function, self.problem)?;
+        let mut problem = self.problem.to_string();
+        if let Some((reg, name)) = self.problem.register().zip(self.register_name.as_ref()) {
+            problem = problem.replacen(&format!("%{}", reg.0), &format!("%{name}"), 1);
+        }
+        write!(f, "in function '{}': {problem}", self.function)?;
         self.subject.iter().try_for_each(|subject| write!(f, ": {subject}"))
     }
 }
 
+/// How much the verifier asks. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rigour {
+    /// Operands fit their instructions. That is enough to write or analyze a function, and not to change it.
+    Operands,
+    /// The chip has each instruction, definitions dominate their uses, and atomics describe their memory. One pass can run on such a function,
+    /// as on a handwritten test, but it need not mean anything: never make a program of it.
+    Values,
+    /// Successors match branches.
+    Full,
+}
+
 /// Checks `function` against its opcodes' signatures, its properties, its graph and the rules of SSA.
 pub fn verify(function: &Function, tables: &Tables, subtarget: &Subtarget) -> Result<(), VerifyError> {
-    verify_with(function, tables, subtarget, &Cfg::new(function))
+    verify_to(Rigour::Full, function, tables, subtarget)
 }
 
-/// Does what [`verify`] does, for a caller that has the graph already.
-pub fn verify_with(
-    function: &Function,
-    tables: &Tables,
-    subtarget: &Subtarget,
-    cfg: &Cfg,
-) -> Result<(), VerifyError> {
-    run(function, tables, subtarget, cfg, true)
-}
-
-/// Checks only as much as LLVM does before it runs one pass on a handwritten test: not that definitions
-/// dominate uses, that successors match branches, or how atomics describe their memory.
-///
-/// What passes has the operands that passes index, but it need not mean anything, so never make a program of it.
-pub fn verify_loosely(
+/// Does as much of what [`verify`] does as `rigour` asks.
+pub fn verify_to(
+    rigour: Rigour,
     function: &Function,
     tables: &Tables,
     subtarget: &Subtarget,
 ) -> Result<(), VerifyError> {
-    run(function, tables, subtarget, &Cfg::new(function), false)
-}
-
-fn run(
-    function: &Function,
-    tables: &Tables,
-    subtarget: &Subtarget,
-    cfg: &Cfg,
-    is_strict: bool,
-) -> Result<(), VerifyError> {
+    let cfg = &Cfg::new(function);
     let mut properties = function.info.properties;
     if properties.contains(Properties::FAILED) {
         properties -= Properties::BANKS_SELECTED | Properties::SELECTED;
@@ -75,7 +72,7 @@ fn run(
         subtarget,
         cfg,
         properties,
-        is_strict,
+        rigour,
         written: vec![false; function.reg_count()],
         marks: vec![Mark::default(); function.block_count()],
         stamp: 0,
@@ -113,7 +110,7 @@ struct Verifier<'a> {
     subtarget: &'a Subtarget,
     cfg: &'a Cfg,
     properties: Properties,
-    is_strict: bool,
+    rigour: Rigour,
     /// The registers whose definitions the walk has passed.
     written: Vec<bool>,
     marks: Vec<Mark>,
@@ -139,6 +136,7 @@ impl Verifier<'_> {
             line: line.unwrap_or(function.info.position.line),
             subject: text.or_else(|| block.map(|block| format!("%bb.{}", self.number(block)))),
             problem,
+            register_name: problem.register().and_then(|reg| function.info.register_name(reg)).map(Box::from),
         }
     }
 
@@ -151,7 +149,7 @@ impl Verifier<'_> {
         for inst in self.function.insts(block) {
             self.inst(inst, &mut part).map_err(|problem| self.error(Some(block), Some(inst), problem))?;
         }
-        let edges = if self.is_strict { self.successors(block, next) } else { Ok(()) };
+        let edges = if self.rigour == Rigour::Full { self.successors(block, next) } else { Ok(()) };
         edges.map_err(|(inst, problem)| self.error(Some(block), inst, problem))
     }
 
@@ -159,7 +157,7 @@ impl Verifier<'_> {
     fn inst(&mut self, inst: InstId, part: &mut Part) -> Checked {
         let opcode = self.function[inst].opcode;
         let info = &self.tables[opcode];
-        require(self.subtarget.allows(info.guard), Problem::NotOnChip)?;
+        require(self.subtarget.allows(info.guard) || self.rigour < Rigour::Values, Problem::NotOnChip)?;
         if info.is_generic() {
             require(!self.properties.contains(Properties::SELECTED), Problem::GenericAfterSelection)?;
             require(!self.properties.contains(Properties::NOT_SSA), Problem::GenericOutsideSsa)?;
@@ -209,7 +207,8 @@ impl Verifier<'_> {
     #[inline]
     fn defined(&self, reg: Reg, flags: RegFlags, block: BlockId, at_end: bool) -> Checked {
         let info = &self.function[reg];
-        let may_be_undefined = info.ty.is_none() && (flags.contains(RegFlags::UNDEF) || !self.is_strict);
+        let may_be_undefined =
+            info.ty.is_none() && (flags.contains(RegFlags::UNDEF) || self.rigour < Rigour::Values);
         if may_be_undefined || self.properties.contains(Properties::NOT_SSA) {
             return self.placed(reg);
         }
@@ -223,7 +222,7 @@ impl Verifier<'_> {
             // Anything dominates dead code, but a pass that follows definitions must not go round in circles.
             is_passed || at_end || self.cfg.is_reachable(home)
         };
-        require(is_available || !self.is_strict, Problem::NotDominated(reg))
+        require(is_available || self.rigour < Rigour::Values, Problem::NotDominated(reg))
     }
 
     #[inline]

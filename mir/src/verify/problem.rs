@@ -55,3 +55,15 @@ pub enum Problem {
     #[error("%bb.{0} is listed as a successor, but control never goes there")]
     StraySuccessor(u32),
 }
+
+impl Problem {
+    /// The register that it is about.
+    pub fn register(self) -> Option<Reg> {
+        use Problem::*;
+        let (NoBank(reg) | NoClass(reg) | NeverDefined(reg) | DefinedTwice(reg) | NotDominated(reg)) = self
+        else {
+            return None;
+        };
+        Some(reg)
+    }
+}

@@ -2,7 +2,7 @@
 //!
 //! The operands already fit the signature when these run.
 
-use super::{Checked, Problem, Verifier, require};
+use super::{Checked, Problem, Rigour, Verifier, require};
 use crate::{InstId, MemFlags, Operand, syntax};
 use tinsel_tables::{OpcodeInfo, OpcodeKind, Traits, Ty, op};
 
@@ -237,7 +237,7 @@ impl Verifier<'_> {
             _ if name.starts_with("G_VECREDUCE") => {
                 rule(!ty(0).is_vector(), "a reduction cannot make a vector")
             }
-            _ if self.is_strict && name.starts_with("G_ATOMIC") => self.accesses(
+            _ if self.rigour >= Rigour::Values && name.starts_with("G_ATOMIC") => self.accesses(
                 inst,
                 &[(ty(self.function[inst].result_count()), MemFlags::LOAD | MemFlags::STORE)],
             ),

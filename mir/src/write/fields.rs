@@ -3,10 +3,6 @@
 use super::Writer;
 use crate::{Properties, Reg, StackObject, Yaml, syntax};
 
-fn entries(yaml: &Yaml) -> &[(String, Yaml)] {
-    if let Yaml::Map(entries) = yaml { entries } else { &[] }
-}
-
 impl Writer<'_> {
     pub(super) fn fields(&mut self) {
         let info = &self.function.info;
@@ -26,19 +22,19 @@ impl Writer<'_> {
             self.key("isSSA");
             self.push("false\n");
         }
-        for (key, value) in entries(&info.rest) {
+        for (key, value) in info.rest.entries() {
             if key != "alignment" && *value != Yaml::default() {
                 self.field(key, value, 0);
             }
         }
         self.registers();
         self.live_ins();
-        if !entries(&info.frame.info).is_empty() {
+        if !info.frame.info.entries().is_empty() {
             self.field("frameInfo", &info.frame.info, 0);
         }
         self.stack_objects("fixedStack", &info.frame.fixed);
         self.stack_objects("stack", &info.frame.locals);
-        self.field("machineFunctionInfo", &info.target, 0);
+        self.state();
     }
 
     fn list_key(&mut self, key: &str, is_empty: bool) {
@@ -62,6 +58,8 @@ impl Writer<'_> {
         if listed.iter().filter(|&&is_listed| !is_listed).count() == info.idle_registers {
             listed.fill(true);
         }
+        // Those with names are declared where they are defined.
+        info.register_names.iter().for_each(|(reg, _)| listed[reg.index()] = false);
         self.list_key("registers", !listed.contains(&true));
         for reg in all().filter(|reg| listed[reg.index()]) {
             self.push("  - { id: ");
@@ -69,11 +67,27 @@ impl Writer<'_> {
             self.push(", class: ");
             self.class_or_bank(reg);
             match info.register_fields.binary_search_by_key(&reg, |(reg, _)| *reg) {
-                Ok(index) => self.rest_of_entry(entries(&info.register_fields[index].1)),
+                Ok(index) => self.register_fields(&info.register_fields[index].1),
                 Err(_) if self.options.simplify => self.push(" }\n"),
                 Err(_) => self.push(", preferred-register: '', flags: [  ] }\n"),
             }
         }
+    }
+
+    fn register_fields(&mut self, given: &Yaml) {
+        let defaults = [
+            ("preferred-register", Yaml::Scalar(String::new(), Default::default())),
+            ("flags", Yaml::List(Vec::new())),
+        ];
+        for (key, default) in &defaults {
+            if let Some(value) = given.get(key).or((!self.options.simplify).then_some(default)) {
+                self.push(", ");
+                self.inline_entry(key, value);
+            }
+        }
+        self.rest_of_entry(
+            given.entries().iter().filter(|(key, _)| defaults.iter().all(|(known, _)| known != key)),
+        );
     }
 
     fn rest_of_entry<'e>(&mut self, fields: impl IntoIterator<Item = &'e (String, Yaml)>) {
@@ -91,8 +105,8 @@ impl Writer<'_> {
             self.push("  - { reg: '");
             self.physical_register(register);
             if let Some(copy) = copy {
-                self.push("', virtual-reg: '%");
-                self.number(copy.0);
+                self.push("', virtual-reg: '");
+                self.virtual_register(copy);
             }
             self.push("' }\n");
         }
@@ -115,7 +129,7 @@ impl Writer<'_> {
                 self.format(format_args!(", size: {}", object.size));
             }
             self.format(format_args!(", alignment: {}", object.align.max(1)));
-            self.rest_of_entry(entries(&object.rest).iter().filter(|(key, _)| key != "type"));
+            self.rest_of_entry(object.rest.entries().iter().filter(|(key, _)| key != "type"));
         }
     }
 }

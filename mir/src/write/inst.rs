@@ -77,13 +77,12 @@ impl Writer<'_> {
         match operand {
             Operand::Reg { reg, subreg, tied, .. } => {
                 let info = &self.function[reg];
-                self.out.push('%');
-                self.number(reg.0);
+                self.virtual_register(reg);
                 if let Some(subreg) = subreg {
                     self.out.push('.');
                     self.push(&self.tables[subreg].name);
                 }
-                if is_result || info.def().is_none() {
+                if is_result || info.def().is_none() || self.places_inputs {
                     self.out.push(':');
                     self.class_or_bank(reg);
                 }
@@ -99,6 +98,15 @@ impl Writer<'_> {
                 self.tie(tied);
             }
             _ => self.other_operand(operand),
+        }
+    }
+
+    #[inline]
+    pub(super) fn virtual_register(&mut self, reg: Reg) {
+        self.out.push('%');
+        match self.function.info.register_name(reg) {
+            Some(name) => self.push(name),
+            None => self.number(reg.0),
         }
     }
 

@@ -3,6 +3,7 @@
 mod fields;
 mod inst;
 mod operand;
+mod state;
 mod yaml;
 
 use crate::{BlockId, Edge, Function, InstId, syntax};
@@ -37,6 +38,42 @@ pub fn display_inst(function: &Function, tables: &Tables, inst: InstId) -> impl 
     })
 }
 
+/// Writes single instructions of one function, with the bank or class of every register, as llc's reports do.
+pub struct InstDisplay<'a> {
+    function: &'a Function,
+    tables: &'a Tables,
+    block_numbers: Vec<u32>,
+}
+
+impl<'a> InstDisplay<'a> {
+    /// Numbers the blocks of `function`.
+    pub fn new(function: &'a Function, tables: &'a Tables) -> Self {
+        InstDisplay { function, tables, block_numbers: block_numbers(function) }
+    }
+
+    /// The place of `block` in the layout.
+    pub fn block_number(&self, block: BlockId) -> u32 {
+        self.block_numbers[block.index()]
+    }
+
+    /// The text of `inst`.
+    pub fn in_full(&mut self, inst: InstId) -> String {
+        let (function, tables, mut text) = (self.function, self.tables, String::new());
+        let (options, block_numbers) = (WriteOptions::default(), std::mem::take(&mut self.block_numbers));
+        let mut writer =
+            Writer { function, tables, options, block_numbers, places_inputs: true, out: &mut text };
+        writer.inst(inst);
+        self.block_numbers = writer.block_numbers;
+        text
+    }
+}
+
+fn block_numbers(function: &Function) -> Vec<u32> {
+    let mut numbers = vec![u32::MAX; function.block_count()];
+    function.layout.iter().zip(0..).for_each(|(block, number)| numbers[block.index()] = number);
+    numbers
+}
+
 /// The probability of an edge that is always taken.
 const CERTAIN: u64 = 1 << 31;
 
@@ -46,14 +83,21 @@ struct Writer<'a> {
     options: WriteOptions,
     /// The number of each block, by its index.
     block_numbers: Vec<u32>,
+    /// Whether inputs show their bank or class, as results do.
+    places_inputs: bool,
     out: &'a mut String,
 }
 
 impl<'a> Writer<'a> {
     fn new(function: &'a Function, tables: &'a Tables, options: WriteOptions, out: &'a mut String) -> Self {
-        let mut block_numbers = vec![u32::MAX; function.block_count()];
-        function.layout.iter().zip(0..).for_each(|(block, number)| block_numbers[block.index()] = number);
-        Writer { function, tables, options, block_numbers, out }
+        Writer {
+            function,
+            tables,
+            options,
+            block_numbers: block_numbers(function),
+            places_inputs: false,
+            out,
+        }
     }
 
     #[inline]

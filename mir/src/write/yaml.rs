@@ -13,9 +13,12 @@ impl Writer<'_> {
         self.push(&":                "[..VALUE_COLUMN.saturating_sub(key.len()).max(2)]);
     }
 
+    pub(super) fn indent(&mut self, depth: usize) {
+        self.push(&"      "[..2 * depth]);
+    }
+
     pub(super) fn field(&mut self, key: &str, value: &Yaml, depth: usize) {
-        let indent = &"      "[..2 * depth];
-        self.push(indent);
+        self.indent(depth);
         match value {
             Yaml::Map(entries) if depth < 2 && !entries.is_empty() => {
                 self.scalar(key);
@@ -26,7 +29,7 @@ impl Writer<'_> {
                 self.scalar(key);
                 self.push(":\n");
                 for item in items {
-                    self.push(indent);
+                    self.indent(depth);
                     self.push("  - ");
                     self.inline(item);
                     self.push("\n");

@@ -1,7 +1,7 @@
 //! Code that the verifier refuses, beside code that is just within the rules.
 
 use super::{TABLES, check, file, read};
-use tinsel_mir::verify_loosely;
+use tinsel_mir::{Rigour, verify_to};
 use tinsel_tables::{ChipId, Subtarget};
 
 const VALUES: &str = "%b:_(s1) = G_IMPLICIT_DEF | %w:_(s32) = G_IMPLICIT_DEF | %d:_(s64) = G_IMPLICIT_DEF \
@@ -124,6 +124,6 @@ fn a_loose_check_minds_operands_and_not_flow() {
     {
         let function = read(&file("", code)).unwrap().remove(0);
         assert!(check(&function).is_err());
-        assert_eq!(verify_loosely(&function, &TABLES, &subtarget).is_ok(), passes);
+        assert_eq!(verify_to(Rigour::Operands, &function, &TABLES, &subtarget).is_ok(), passes);
     }
 }

@@ -119,7 +119,7 @@ pub struct Compile {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub jobs: Option<u16>,
 
-    /// Run only these passes: combiner, legalizer, regbankselect, instruction-select, or none.
+    /// Run only these passes: combiner, legalizer, regbankselect, instruction-select, print-machine-uniformity, or none.
     #[arg(long, value_name = "PASS", value_delimiter = ',', conflicts_with_all = ["start", "stop"])]
     pub run_pass: Vec<String>,
     /// Start with this pass.
@@ -141,9 +141,9 @@ pub struct Compile {
     /// With 0 or 2, mark a function that fails as `failedISel` and go on. 2 also warns.
     #[arg(long, value_name = "0|1|2", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=2))]
     pub global_isel_abort: u8,
-    /// Say why each marked function failed.
+    /// Say in llc's words why a marked function failed, if this matches gisel-legalize, gisel-regbankselect or gisel-select.
     #[arg(long, value_name = "PATTERN")]
-    pub pass_remarks_missed: Option<String>,
+    pub pass_remarks_missed: Option<regex::Regex>,
     /// Run the verifier after each pass.
     #[arg(long)]
     pub verify_machineinstrs: Option<bool>,

@@ -7,6 +7,7 @@ use std::{fs, io};
 use tinsel::{Error, OnFailure, Options, Passes, Stage};
 
 const STANDARD_STREAM: &str = "-";
+const UNIFORMITY: &str = "print-machine-uniformity";
 
 pub fn run(arguments: Compile) -> Result<(), Stop> {
     let options = options(&arguments)?;
@@ -19,9 +20,19 @@ pub fn run(arguments: Compile) -> Result<(), Stop> {
         tinsel::compile_with(&*target, &input, &options).map_err(|error| Stop::Failed(located(&error)))?;
 
     report(output.trace());
-    if arguments.global_isel_abort == 2 || arguments.pass_remarks_missed.is_some() {
-        let kind = if arguments.pass_remarks_missed.is_some() { "remark" } else { "warning" };
-        output.failures.iter().for_each(|failure| report(format_args!("{kind}: {}\n", located(failure))));
+    for failure in &output.failures {
+        let remark = if let Error::Unsupported(failure) = failure { Some(failure.remark()) } else { None };
+        let is_asked_for = |pass| arguments.pass_remarks_missed.as_ref().is_some_and(|it| it.is_match(pass));
+        match &remark {
+            // MIR has no source location for llc to put first.
+            Some((pass, text)) if is_asked_for(pass) => {
+                report(format_args!("remark: <unknown>:0:0: {text}: {}\n", located(failure)))
+            }
+            _ if arguments.global_isel_abort == 2 || is_asked_for("gisel-legalize") && remark.is_none() => {
+                report(format_args!("warning: {}\n", located(failure)))
+            }
+            _ => {}
+        }
     }
     if arguments.stats == Some(true) {
         report(output.statistics.counts());
@@ -75,12 +86,14 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
 fn passes(arguments: &Compile) -> Result<Passes, Error> {
     if !arguments.run_pass.is_empty() {
         let mut stages = Vec::new();
-        for name in arguments.run_pass.iter().filter(|&name| name != "none") {
+        for name in arguments.run_pass.iter().filter(|name| !["none", UNIFORMITY].contains(&name.as_str())) {
             stages.extend(&Stage::ALL[Passes::positions_of(name)?]);
         }
         // llc has two passes for our one that chooses banks.
         stages.dedup();
-        return Ok(Passes::only(&stages));
+        let mut passes = Passes::only(&stages);
+        passes.reports_uniformity = arguments.run_pass.iter().any(|name| name == UNIFORMITY);
+        return Ok(passes);
     }
     let edge = |before: &Option<String>, after: &Option<String>| match (before, after) {
         (Some(name), _) => Passes::positions_of(name).map(|positions| Some(positions.start)),

@@ -28,7 +28,24 @@ pub fn lower(cx: &mut Context<'_>, exports: &Exports) -> PassResult {
                 .or_else(|reason| cx.fail(Stage::Legalize, intrinsic, reason))?;
         }
     }
-    Ok(())
+    let stray = cx.function.all_insts().find(|&inst| form_of(cx, inst).is_some());
+    stray.map_or(Ok(()), |inst| cx.fail(Stage::Legalize, inst, Refusal::new(MISUSED)))
+}
+
+const MISUSED: &str = "its first result must decide the branch that ends its block, and nothing else";
+
+/// Puts the registers of each `SI_IF`, `SI_ELSE` and `SI_LOOP` in the class of lane masks, as llc's legalizer does.
+pub fn give_mask_class(cx: &mut Context<'_>, exports: &Exports) {
+    let class =
+        if cx.subtarget.has(exports.Wave32) { exports.sreg_32_xm0_xexec } else { exports.sreg_64_xexec };
+    let function = &*cx.function;
+    let forms = [exports.SI_IF, exports.SI_ELSE, exports.SI_LOOP];
+    let branches = function.all_insts().filter(|&inst| forms.contains(&function[inst].opcode));
+    let masks: Vec<Reg> =
+        branches.flat_map(|inst| function.operands(inst)).filter_map(|it| it.reg()).collect();
+    for mask in masks {
+        cx.function[mask].class.get_or_insert(class);
+    }
 }
 
 /// The two-way branch at the end of a block.
@@ -65,9 +82,7 @@ impl Branch {
         let (Some(if_true), Some(if_false), 1) =
             (self.if_true, self.if_false, cx.function[self.condition].uses())
         else {
-            return Err(Refusal::new(
-                "its first result must decide a branch with two targets, and nothing else",
-            ));
+            return Err(Refusal::new(MISUSED));
         };
         let block = cx.function[intrinsic].block();
         let mask = cx.function.results(intrinsic).get(1).and_then(|mask| mask.reg());

@@ -2,7 +2,7 @@
 
 use tinsel_engine::mir::Yaml;
 use tinsel_engine::tables::{PhysReg, Ty};
-use tinsel_engine::{Context, Refusal};
+use tinsel_engine::{Context, Refusal, ir};
 
 /// The field that lists the registers in which a function is handed its implicit inputs.
 pub const ARGUMENTS: &str = "argumentInfo";
@@ -42,7 +42,13 @@ pub fn register(cx: &Context<'_>, name: &str, ty: Ty) -> Result<PhysReg, Refusal
 
 /// The most work-items that a group has, where the function limits that.
 pub fn largest_work_group(cx: &Context<'_>) -> Option<i64> {
-    cx.ir_function()?.attributes.get("amdgpu-flat-work-group-size")?.split_once(',')?.1.trim().parse().ok()
+    Some(work_group_sizes(cx.ir_function()?)?.1)
+}
+
+/// The fewest and the most work-items that a group has, where `function` says.
+pub fn work_group_sizes(function: &ir::Function) -> Option<(i64, i64)> {
+    let (least, most) = function.attributes.get("amdgpu-flat-work-group-size")?.split_once(',')?;
+    Some((least.trim().parse().ok()?, most.trim().parse().ok()?))
 }
 
 /// The size of a group in `dimension`, where the function fixes that.

@@ -5,6 +5,7 @@ mod control_flow;
 mod hooks;
 mod inputs;
 mod lds;
+mod occupancy;
 mod padding;
 mod waterfall;
 
@@ -15,9 +16,9 @@ pub mod rules {
 
 pub use hooks::hooks;
 
-use tinsel_engine::mir::Yaml;
-use tinsel_engine::tables::{FeatureId, Tables};
-use tinsel_engine::{BindError, Context, Engine, Hook, PassResult, Setting, Stage, Target};
+use tinsel_engine::mir::{FunctionInfo, Yaml};
+use tinsel_engine::tables::{FeatureId, Subtarget, Tables};
+use tinsel_engine::{BindError, Context, Engine, Hook, PassResult, Setting, Stage, Target, ir};
 
 /// The AMDGPU description, or one that extends it, with its Rust code bound.
 pub struct Amdgpu<'t> {
@@ -60,6 +61,20 @@ impl Target for Amdgpu<'_> {
 
     fn features_of(&self, triple: &str) -> Vec<FeatureId> {
         triple.split('-').any(|part| part == "amdhsa").then_some(self.exports.HSA).into_iter().collect()
+    }
+
+    fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {
+        occupancy::declare(info, ir, self.engine.tables(), chip, &self.exports);
+    }
+
+    fn run(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {
+        self.before(stage, cx)?;
+        cx.run(stage, combining)?;
+        // A class would keep later rules from replacing the register, so only the plain legalizer gives one.
+        if stage == Stage::Legalize && !combining {
+            control_flow::give_mask_class(cx, &self.exports);
+        }
+        self.after(stage, cx)
     }
 
     fn before(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
