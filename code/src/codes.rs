@@ -105,8 +105,9 @@ impl<'t> Codec<'t> {
                     let steps = (0..=from.abs_diff(to) as i64).map(|step| from + step * (to - from).signum());
                     codes.constants.extend((first..).zip(steps).map(|(code, value)| (code, value, None)));
                 }
-                CodeMeaning::Floats => {
-                    let floats = (first..).zip(reading.iter().flat_map(|reading| &reading.floats));
+                CodeMeaning::Floats { count } => {
+                    let floats = (first..first + u32::from(count))
+                        .zip(reading.iter().flat_map(|reading| &reading.floats));
                     codes
                         .constants
                         .extend(floats.map(|(code, (bits, text))| (code, *bits, Some(text.as_str()))));

@@ -156,7 +156,10 @@ pub enum CodeMeaning {
     /// The integers from `from` to `to`, upward or downward.
     Integers { from: i64, to: i64 },
     /// The operand's [`Constants::floats`].
-    Floats,
+    Floats {
+        /// The most that have codes.
+        count: u16,
+    },
     /// The format's literal.
     Literal,
 }

@@ -2,7 +2,7 @@
 //!
 //! llvm-mc must assemble our text to our bytes, and print it as we do. Where it refuses the text, because
 //! hardware limits operands further than encodings do, it must disassemble our bytes to our text,
-//! constants aside.
+//! constants aside. For GFX6 and GFX7, which it cannot disassemble, it must take some sample of each form.
 
 use crate::samples::{Sample, samples};
 use crate::{Machine, TABLES};
@@ -62,6 +62,7 @@ fn same_text(ours: &str, theirs: &str) -> bool {
 fn without_constants(text: &str) -> String {
     let is_constant = |word: &str| {
         word.trim_start_matches("neg(")
+            .trim_start_matches("lit(")
             .trim_start_matches(['-', '|'])
             .starts_with(|c: char| c.is_ascii_digit())
     };
@@ -115,6 +116,10 @@ fn compare(
         if again.is_some_and(|(_, bytes)| bytes == sample.bytes) {
             blame(sample, ours, theirs);
         }
+    }
+    // It cannot disassemble for GFX6 and GFX7.
+    if !machine.subtarget().has(TABLES.feature_flagged("gfx8-insts").unwrap()) {
+        return;
     }
     let bytes: Vec<_> = refused.iter().map(|(sample, _)| listed(&sample.bytes)).collect();
     for ((sample, ours), answer) in

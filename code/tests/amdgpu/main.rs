@@ -4,6 +4,7 @@ mod cases;
 mod llvm_mc;
 mod samples;
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 use tinsel_code::Codec;
 use tinsel_tables::{Subtarget, Tables};
@@ -21,18 +22,35 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
 struct Machine(&'static str, &'static str);
 
 impl Machine {
-    /// Every chip, and in the other wave size each that has two.
+    /// A chip for each set of instructions and encodings, and in the other wave size each that has two.
     fn all() -> Vec<Machine> {
         let wave32 = TABLES.feature_flagged("wavefrontsize32").unwrap();
         let sizes = |chip: &'static tinsel_tables::Chip| {
             let own = chip.features.contains(&wave32).then_some(Machine(&chip.name, "wavefrontsize32"));
             own.into_iter().chain([Machine(&chip.name, "wavefrontsize64")])
         };
-        TABLES.chips.iter().flat_map(sizes).collect()
+        let mut seen = HashSet::new();
+        let is_new = |machine: &Machine| {
+            let subtarget = machine.subtarget();
+            let opcodes = TABLES.opcodes.iter().map(|opcode| opcode.guard);
+            let formats = TABLES.encodings.get().formats.iter().map(|format| format.guard);
+            seen.insert(opcodes.chain(formats).map(|guard| subtarget.allows(guard)).collect::<Vec<_>>())
+        };
+        TABLES
+            .chips
+            .iter()
+            .filter(|chip| chip.default_for.is_empty())
+            .flat_map(sizes)
+            .filter(is_new)
+            .collect()
+    }
+
+    fn subtarget(self) -> Subtarget {
+        let switches = [(TABLES.feature_flagged(self.1).unwrap(), true)];
+        Subtarget::new(&TABLES, TABLES.chip_named(self.0).unwrap(), &switches)
     }
 
     fn codec(self) -> Codec<'static> {
-        let switches = [(TABLES.feature_flagged(self.1).unwrap(), true)];
-        Codec::new(&TABLES, &Subtarget::new(&TABLES, TABLES.chip_named(self.0).unwrap(), &switches))
+        Codec::new(&TABLES, &self.subtarget())
     }
 }

@@ -7,6 +7,9 @@ use tinsel_tables::Opcode;
 
 /// How often to draw bits before a form counts as having no instance.
 const MAX_DRAWS: usize = 20_000_000;
+/// How often to draw for each further sample, and how many of its bits to try to flip.
+const FRESH_DRAWS: usize = 300;
+const FLIPS: usize = 200;
 
 pub struct Sample {
     /// The opcode and the format.
@@ -39,17 +42,17 @@ fn bits(random: &mut Rng) -> u128 {
     [a, a, a & b, a & b & c, a | b, a & bytes, a | bytes][random.usize(..7)]
 }
 
-fn draw(
+fn instance(
     codec: &Codec<'static>,
     form: &Form<'static>,
     partner: Option<&Form<'static>>,
-    random: &mut Rng,
+    bits: u128,
 ) -> Option<Packet> {
     let word = [form]
         .into_iter()
         .chain(partner)
         .map(Form::pattern)
-        .fold(bits(random), |word, (mask, fixed)| word & !mask | fixed);
+        .fold(bits, |word, (mask, fixed)| word & !mask | fixed);
     let (first, bytes) = codec.read(form, word)?;
     let second = match partner {
         Some(partner) => Some(codec.read(partner, word)?.0),
@@ -86,13 +89,24 @@ pub fn samples(codec: &Codec<'static>, count: usize, seed: u64) -> Vec<Sample> {
         let partners =
             forms.iter().filter(|other| format.partners.contains(&other.format)).map(|&other| Some(other));
         for partner in partners.chain(format.partners.is_empty().then_some(None)) {
-            let first = (0..MAX_DRAWS).find_map(|_| draw(codec, form, partner, &mut random));
-            let first = first.unwrap_or_else(|| panic!("{name} has no instance"));
-            let others = (0..5000 * (count - 1)).filter_map(|_| draw(codec, form, partner, &mut random));
-            let mut packets: Vec<_> = [first].into_iter().chain(others).take(4 * count).collect();
-            let plain = count.min(packets.len()) / 2;
-            packets[plain..].sort_by_cached_key(scalars);
-            all.extend(packets.into_iter().take(count).map(|packet| Sample {
+            let read = |word| Some((word, instance(codec, form, partner, word)?));
+            let first = (0..MAX_DRAWS).find_map(|_| read(bits(&mut random)));
+            let mut last = first.unwrap_or_else(|| panic!("{name} has no instance"));
+            let mut packets = vec![last.1.clone()];
+            for index in 1..count {
+                // Where few bits make an instance, flipping those of one finds others.
+                let fresh = (0..FRESH_DRAWS).find_map(|_| read(bits(&mut random)));
+                let (is_plain, is_stale) = (index % 2 == 1, fresh.is_none());
+                last = fresh.unwrap_or(last);
+                for _ in 0..if is_plain || is_stale { FLIPS } else { 0 } {
+                    let flipped = read(last.0 ^ 1 << random.u32(..128));
+                    last = flipped
+                        .filter(|next| !is_plain || scalars(&next.1) <= scalars(&last.1))
+                        .unwrap_or(last);
+                }
+                packets.push(last.1.clone());
+            }
+            all.extend(packets.into_iter().map(|packet| Sample {
                 form: name.clone(),
                 bytes: encode(codec, &packet.first, packet.second.as_ref()),
                 packet,

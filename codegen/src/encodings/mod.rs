@@ -234,7 +234,7 @@ impl<'a> Compiler<'a> {
             let from = d.number(record, "from", i32::MIN.into()..=i32::MAX.into())?;
             CodeMeaning::Integers { from, to: d.number(record, "to", from - 1024..=from + 1024)? }
         } else if record.is_a("Floats") {
-            CodeMeaning::Floats
+            CodeMeaning::Floats { count: d.number(record, "count", 1..=1024)? as u16 }
         } else if record.is_a("FromLiteral") {
             CodeMeaning::Literal
         } else {

@@ -118,10 +118,11 @@ fn check(flags: &[&str], constants: bool, takes: impl Fn(Opcode) -> bool) {
             .filter(|&opcode| takes(opcode) && !is_unlike_llvm(name, &TABLES[opcode].name))
             .map(|opcode| function(&chip, opcode, constants))
             .collect();
-        assert!(functions.len() > 500);
+        assert!(functions.len() > 400);
         refused(name, &functions, flags)
     };
-    let wrong = CHIPS.map(on_chip).concat();
+    let is_wanted = |name: &&str| std::env::var("TINSEL_CHIP").ok().is_none_or(|wanted| wanted == *name);
+    let wrong: String = CHIPS.into_iter().filter(is_wanted).map(on_chip).collect();
     assert!(wrong.is_empty(), "{wrong}");
 }
 

@@ -11,7 +11,11 @@ use tinsel_mir::{Function, MirFile};
 use tinsel_sim::{Value, Wave};
 use tinsel_tables::{Subtarget, Tables};
 
-const CHIPS: [&str; 4] = ["gfx1100", "gfx1201", "gfx942", "gfx950"];
+/// Between them, these have every instruction.
+const CHIPS: [&str; 14] = [
+    "gfx600", "gfx700", "gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1011",
+    "gfx1030", "gfx1100", "gfx1150", "gfx1201",
+];
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let rules = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../rules");
