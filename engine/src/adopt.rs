@@ -41,6 +41,15 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// Takes each boolean out of a per-lane bank that the input gave it, before banks are chosen.
+    pub(crate) fn free_booleans(&mut self) {
+        for reg in (0..self.function.reg_count() as u32).map(Reg) {
+            if self.is_boolean_in_lanes(reg) {
+                self.function[reg].bank = None;
+            }
+        }
+    }
+
     fn is_boolean_in_lanes(&self, reg: Reg) -> bool {
         let info = &self.function[reg];
         info.ty.shape() == Ty::S1

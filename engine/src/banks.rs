@@ -197,13 +197,22 @@ impl Context<'_> {
         {
             let reg = Reg((next + skipped) as u32);
             let info = self.function[reg];
-            self.function[reg].bank =
-                info.class.and_then(|class| self.tables[class].bank).map(|bank| self.bank_for(bank, info.ty));
+            self.function[reg].bank = info.class.and_then(|class| {
+                let (home, bits) = (self.tables[class].bank?, self.tables[class].bits);
+                let bank = self.bank_for(home, info.ty);
+                let usual = self.tables.default_class(self.subtarget, bank, 1);
+                // Only a register with a bit for each lane holds a mask.
+                let is_misfit = self.tables[bank].lane_mask && usual.is_some_and(|it| self.tables[it].bits != bits);
+                Some(if is_misfit { self.bank_for(bank, Ty::NONE) } else { bank })
+            });
             next = reg.index() + 1;
         }
     }
 
     pub(crate) fn select_banks(&mut self, combining: bool, is_first: bool) -> PassResult {
+        if is_first {
+            self.free_booleans();
+        }
         self.analyze_uniformity()?;
         self.place_by_class();
         let sweep = Sweep::new(self, combining);
