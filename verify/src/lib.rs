@@ -5,6 +5,7 @@
 //! random values. With a solver it also proves the rule at the types of each. A rule is right when its result
 //! refines its pattern: it agrees wherever the pattern is neither poison nor undefined.
 
+mod chips;
 mod choices;
 mod compare;
 mod instance;

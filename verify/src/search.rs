@@ -8,7 +8,7 @@ use crate::proof::Solver;
 use crate::shape::Shape;
 use crate::trial::{Attempt, Judged, MEANINGLESS, REACHABLE, Subject, Trial};
 use crate::types::at_each_width;
-use crate::{Effort, Scene, Verdict, Verifier};
+use crate::{Effort, Scene, Verdict, Verifier, chips};
 use fastrand::Rng;
 use std::collections::HashSet;
 use tinsel_engine::tables::{Action, Arg, Expr, Rule, RuleSetId, Subtarget, Tables, Test, Traits};
@@ -94,10 +94,9 @@ pub fn check<'a>(
     let tables = verifier.engine.tables();
     let mut venues = Vec::new();
     for &subject in &form.subjects {
+        let chips = chips::distinct(verifier.engine, subtargets, form.rule, subject);
         for scene in scenes_for(tables, verifier.scenes, form.rule, subject) {
-            let chips = (0..subtargets.len())
-                .filter(|&chip| is_possible(&[form.rule, subject.rule], &subtargets[chip]));
-            venues.extend(chips.map(|chip| Venue { subject, chip, scene }));
+            venues.extend(chips.iter().map(|&chip| Venue { subject, chip, scene }));
         }
     }
     let tally = Tally {
@@ -135,11 +134,6 @@ pub fn check<'a>(
         search.tally.verdict = Verdict::Unchecked(format!("{} has no semantics", tables[only.opcode].name));
     }
     search.tally
-}
-
-fn is_possible(rules: &[&Rule], subtarget: &Subtarget) -> bool {
-    let mut tests = rules.iter().flat_map(|rule| &rule.tests);
-    tests.all(|test| !matches!(test, Test::Chip(condition) if !subtarget.holds(*condition)))
 }
 
 fn calls_hook(rule: &Rule) -> bool {
