@@ -128,7 +128,7 @@ impl<'t> Codec<'t> {
                 || slot.same_as.map_or(Operand::Number(0), |other| inst.operands[usize::from(other)]);
             let operand = inst.operands.get(index).copied().unwrap_or_else(repeated);
             let is_same = slot.same_as.is_none_or(|other| inst.operands[usize::from(other)] == operand);
-            let is_placed = slot.same_as.is_some() && slot.pieces.is_empty()
+            let is_placed = (slot.same_as.is_some() || slot.is_hint) && slot.pieces.is_empty()
                 || place(form, slot, operand, &mut word).is_some();
             if !(is_same && is_placed) {
                 return Err(Refusal::Operand(index));

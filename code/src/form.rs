@@ -42,6 +42,7 @@ pub(crate) struct Slot<'t> {
     pub min: i64,
     pub max: i64,
     pub unknown_bits: i64,
+    pub is_hint: bool,
 }
 
 /// Some bits of an operand's code, from bit `from`.
@@ -129,6 +130,7 @@ impl<'t> Codec<'t> {
                 max,
                 default: traits.default,
                 unknown_bits: traits.unknown_bits,
+                is_hint: traits.is_hint,
                 same_as: operand.tied_to,
                 ..Slot::default()
             }

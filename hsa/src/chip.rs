@@ -20,6 +20,8 @@ pub(crate) struct Facts {
     pub has_group_ids_in_ttmps: bool,
     pub has_unified_registers: bool,
     pub has_ieee_mode: bool,
+    /// The buffer descriptor for scratch, unless the chip sets scratch up by itself.
+    pub scratch_buffer: Option<u128>,
     pub mode: PhysReg,
     pub exec: PhysReg,
     /// The high words of the flat addresses of LDS and of scratch.
@@ -76,6 +78,11 @@ impl<'t> Chip<'t> {
             let initial = tables.semantics.get().model.initial.iter().find(|initial| initial.0 == register);
             initial.map(|initial| (initial.1 >> 32) as u32).ok_or(MissingExport(name))
         };
+        let constant = |name| match tables.export(name) {
+            Some(Export::Int(value)) => Ok(u128::from(value as u64)),
+            _ => Err(MissingExport(name)),
+        };
+        let scratch_buffer = constant("SCRATCH_DESCRIPTOR_LOW")? | constant("SCRATCH_DESCRIPTOR_HIGH")? << 64;
         let simulator = Simulator::new(tables, &subtarget)?;
         let facts = Facts {
             lanes: simulator.lanes(),
@@ -84,6 +91,7 @@ impl<'t> Chip<'t> {
             has_group_ids_in_ttmps: has("GroupIdsInTtmp")?,
             has_unified_registers: has("UnifiedVGPRs")?,
             has_ieee_mode: !has("NoIeeeMode")?,
+            scratch_buffer: (!has("ArchitectedScratch")?).then_some(scratch_buffer),
             mode: exported_register(tables, "mode")?,
             exec: exported_register(tables, "exec")?,
             shared_base: aperture("src_shared_base")?,

@@ -1,5 +1,6 @@
 //! The 64 bytes that say how a kernel's waves start.
 
+use crate::chip::Facts;
 use crate::error::{Error, LoadError};
 use crate::image::CodeObject;
 use crate::metadata::Kernel;
@@ -49,8 +50,9 @@ impl Descriptor {
     }
 
     /// Checks that waves can be started as it says.
-    pub fn check(&self) -> Result<(), Error> {
-        if self.user_data().any(|data| matches!(data, UserData::PrivateBuffer | UserData::FlatScratch)) {
+    pub fn check(&self, facts: &Facts) -> Result<(), Error> {
+        let is_for_scratch = |data| matches!(data, UserData::PrivateBuffer | UserData::FlatScratch);
+        if facts.scratch_buffer.is_none() && self.user_data().any(is_for_scratch) {
             Err(Error::Descriptor(
                 "asks for the registers to set up scratch with, which the chip does by itself",
             ))

@@ -163,7 +163,7 @@ impl<'t> Runner<'t> {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Chip::new(self.tables, chip, descriptor.is_wave32())?),
         };
-        descriptor.check()?;
+        descriptor.check(facts)?;
         let waves = dispatch.waves(kernel, facts)?;
         let stack = if descriptor.has_dynamic_stack() { dispatch.dynamic_stack } else { 0 };
         let scratch = (u64::from(descriptor.scratch_bytes()) + u64::from(stack)).next_multiple_of(4);

@@ -41,13 +41,14 @@ impl<'a> Launch<'a> {
     ) -> Launch<'a> {
         let words = |data: UserData| {
             let value = match data {
-                UserData::DispatchPointer => pointers.packet,
-                UserData::QueuePointer => pointers.queue,
-                UserData::ArgumentPointer => pointers.arguments,
+                UserData::DispatchPointer => pointers.packet.into(),
+                UserData::QueuePointer => pointers.queue.into(),
+                UserData::ArgumentPointer => pointers.arguments.into(),
                 UserData::PrivateSize => scratch_bytes.into(),
-                UserData::PrivateBuffer | UserData::FlatScratch | UserData::DispatchId => 0,
+                UserData::PrivateBuffer => facts.scratch_buffer.unwrap_or(0),
+                UserData::FlatScratch | UserData::DispatchId => 0,
             };
-            [value as u32, (value >> 32) as u32].into_iter().take(data.words())
+            (0..data.words()).map(move |word| (value >> (32 * word)) as u32)
         };
         let preloaded =
             arguments[descriptor.preloaded()].as_chunks().0.iter().copied().map(u32::from_le_bytes);
@@ -90,7 +91,9 @@ impl<'a> Launch<'a> {
         } else {
             let ids = (0..3).filter(|&axis| descriptor.has_group_id(axis)).map(|axis| group[axis]);
             let info = descriptor.has_group_info().then(|| u32::from(wave == 0) << 31 | self.waves() as u32);
-            for (number, word) in (descriptor.user_registers()..).zip(ids.chain(info)) {
+            // Each wave has a private memory of its own, so its offset in scratch is 0.
+            let offset = (facts.scratch_buffer.is_some() && descriptor.has_scratch()).then_some(0);
+            for (number, word) in (descriptor.user_registers()..).zip(ids.chain(info).chain(offset)) {
                 registers.set(register(facts.sgprs, number), &[word]);
             }
         }

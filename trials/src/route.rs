@@ -18,8 +18,11 @@ pub struct Chip {
 }
 
 /// The chips whose code llc can finish from MIR.
-pub const CHIPS: [Chip; 5] = [
+pub const CHIPS: [Chip; 8] = [
+    Chip { name: "gfx900", lanes: 64 },
     Chip { name: "gfx942", lanes: 64 },
+    Chip { name: "gfx1030", lanes: 32 },
+    Chip { name: "gfx1030", lanes: 64 },
     Chip { name: "gfx1101", lanes: 32 },
     Chip { name: "gfx1101", lanes: 64 },
     Chip { name: "gfx1201", lanes: 32 },

@@ -2,7 +2,7 @@
 //!
 //! llvm-mc must assemble our text to our bytes, and print it as we do. Where it refuses the text, because
 //! hardware limits operands further than encodings do, it must disassemble our bytes to our text,
-//! constants aside. For GFX6 and GFX7, which it cannot disassemble, it must take some sample of each form.
+//! constants aside. For GFX6 and GFX7, which it cannot disassemble, its reason must be such a limit.
 
 use crate::samples::{Sample, samples};
 use crate::{Machine, TABLES};
@@ -14,21 +14,24 @@ use tinsel_tables::PhysKind;
 /// An instruction that no sample is likely to be, which parts the answers.
 const MARK: (&str, &[u8]) = ("s_nop 0x7531", &[0x31, 0x75, 0x80, 0xbf]);
 
-/// The text and the bytes that llvm-mc gives for each line, or nothing where it refuses.
+/// How llvm-mc speaks of the limits on operands taken together.
+const LIMITS: [&str; 2] = ["constant bus", "one unique literal"];
+
+/// The text and the bytes that llvm-mc gives for each line, or its reason to refuse.
 fn llvm_mc(
     machine: Machine,
     has_halves: bool,
     flags: &[&str],
     lines: &[String],
     mark: &str,
-) -> Vec<Option<(String, Vec<u8>)>> {
+) -> Vec<Result<(String, Vec<u8>), String>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, lines.iter().map(|line| format!("{line}\n{mark}\n")).collect::<String>()).unwrap();
     let features = format!("-mattr=+{},{}real-true16", machine.1, if has_halves { '+' } else { '-' });
     let mut command = Command::new("llvm-mc-22");
     command.args(["-triple=amdgcn-amd-amdhsa", "-show-encoding", "-mcpu", machine.0, &features]).args(flags);
     let output =
-        command.arg(file.path()).stderr(std::process::Stdio::null()).output().expect("llvm-mc-22 is on PATH");
+        command.arg(file.path()).output().expect("llvm-mc-22 is on PATH");
     let answer = |part: &str| {
         let (text, bytes) = part.lines().find_map(|line| line.split_once("; encoding: ["))?;
         let bytes =
@@ -40,7 +43,14 @@ fn llvm_mc(
         .split(MARK.0)
         .enumerate()
         .map(|(index, part)| if index == 0 { part } else { part.split_once('\n').unwrap().1 });
-    let answers: Vec<_> = parts.map(answer).collect();
+    let said = String::from_utf8(output.stderr).unwrap();
+    let reason = |line: &str| {
+        let (place, reason) = line.split_once(": error: ")?;
+        Some((place.rsplit(':').nth(1)?.parse::<usize>().ok()? / 2, reason.to_string()))
+    };
+    let mut reasons: BTreeMap<_, _> = said.lines().filter_map(reason).collect();
+    let answers: Vec<_> =
+        parts.enumerate().map(|(index, part)| answer(part).ok_or_else(|| reasons.remove(&index).unwrap_or_default())).collect();
     assert_eq!(answers.len(), lines.len() + 1, "llvm-mc stopped early on {machine:?}");
     answers
 }
@@ -61,9 +71,8 @@ fn same_text(ours: &str, theirs: &str) -> bool {
 /// The disassembler reads some constants in another size than the assembler does.
 fn without_constants(text: &str) -> String {
     let is_constant = |word: &str| {
-        word.trim_start_matches("neg(")
-            .trim_start_matches("lit(")
-            .trim_start_matches(['-', '|'])
+        let signless = word.trim_start_matches(['-', '|']);
+        ["neg(", "sext(", "lit("].iter().fold(signless, |word, wrap| word.trim_start_matches(wrap).trim_start_matches('-'))
             .starts_with(|c: char| c.is_ascii_digit())
     };
     text.split(' ').map(|word| if is_constant(word) { "#" } else { word }).collect::<Vec<_>>().join(" ")
@@ -89,6 +98,7 @@ fn compare(
 ) {
     let codec = machine.codec();
     let texts: Vec<_> = samples.iter().map(|sample| codec.print(&sample.packet)).collect();
+    let disassembles = machine.subtarget().has(TABLES.feature_flagged("gfx8-insts").unwrap());
     let (mut refused, mut respelled) = (Vec::new(), Vec::new());
     let mut blame = |sample: &Sample, ours: &str, theirs: String| {
         wrong
@@ -98,14 +108,16 @@ fn compare(
     for ((&sample, ours), answer) in
         samples.iter().zip(&texts).zip(llvm_mc(machine, has_halves, &[], &texts, MARK.0))
     {
-        assembled.extend(answer.is_some().then(|| sample.form.clone()));
+        assembled.extend(answer.is_ok().then(|| sample.form.clone()));
         match answer {
-            None => refused.push((sample, ours)),
-            Some((theirs, bytes)) if bytes != sample.bytes => {
+            Err(_) if disassembles => refused.push((sample, ours)),
+            Err(reason) if LIMITS.iter().any(|limit| reason.contains(limit)) => {}
+            Err(reason) => blame(sample, ours, format!("(refused) {reason}")),
+            Ok((theirs, bytes)) if bytes != sample.bytes => {
                 blame(sample, ours, format!("{theirs} {}", listed(&bytes)))
             }
-            Some((theirs, _)) if !same_text(ours, &theirs) => respelled.push((sample, ours, theirs)),
-            Some(_) => {}
+            Ok((theirs, _)) if !same_text(ours, &theirs) => respelled.push((sample, ours, theirs)),
+            Ok(_) => {}
         }
     }
     // llvm-mc's own text may lose bits, and then ours is right to differ.
@@ -113,12 +125,11 @@ fn compare(
     for ((sample, ours, theirs), again) in
         respelled.into_iter().zip(llvm_mc(machine, has_halves, &[], &theirs, MARK.0))
     {
-        if again.is_some_and(|(_, bytes)| bytes == sample.bytes) {
+        if again.is_ok_and(|(_, bytes)| bytes == sample.bytes) {
             blame(sample, ours, theirs);
         }
     }
-    // It cannot disassemble for GFX6 and GFX7.
-    if !machine.subtarget().has(TABLES.feature_flagged("gfx8-insts").unwrap()) {
+    if refused.is_empty() {
         return;
     }
     let bytes: Vec<_> = refused.iter().map(|(sample, _)| listed(&sample.bytes)).collect();

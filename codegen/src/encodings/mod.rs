@@ -329,7 +329,9 @@ impl<'a> Compiler<'a> {
                 .record
                 .and_then(|kind| d[kind].field("known_bits"))
                 .map_or(Ok(-1), |bits| d.int(bits))?;
+            let immediate = operand.record.map(|kind| &d[kind]).filter(|kind| kind.is_a("Immediate"));
             Ok(OperandTraits {
+                is_hint: immediate.map_or(Ok(false), |kind| d.flag(kind, "encoded").map(|is| !is))?,
                 default,
                 unknown_bits: !known_bits,
                 constants: constants.transpose()?.flatten().map(ConstantsId),
