@@ -1,19 +1,19 @@
 //! The command that runs the trials.
 
-use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use tinsel::Description;
-use tinsel_trials::{Bench, CHIPS, Route, Setup, kernels, maths};
+use tinsel::engine::tables::Tables;
+use tinsel_trials::{Bench, CHIPS, Chip, Route, Setup, kernels, maths};
 
 /// Runs programs in Tinsel's simulator, and compares their results with the host's.
 #[derive(Parser)]
 struct Arguments {
     #[command(subcommand)]
     trial: Trial,
-    /// Only these chips
-    #[arg(long, global = true, value_delimiter = ',', value_parser = chip_names())]
+    /// These chips, in place of the usual ones
+    #[arg(long, global = true, value_delimiter = ',')]
     chip: Vec<String>,
     /// Only waves of this size
     #[arg(long, global = true)]
@@ -38,10 +38,13 @@ struct Arguments {
     jobs: usize,
 }
 
-fn chip_names() -> PossibleValuesParser {
-    let mut names = CHIPS.map(|chip| chip.name).to_vec();
-    names.dedup();
-    names.into()
+/// The chip called `name`, in each of its wave sizes.
+fn wave_sizes(tables: &Tables, name: String) -> Result<Vec<Chip>, String> {
+    let chip = tables.chip_named(&name).ok_or_else(|| format!("unknown chip `{name}`"))?;
+    let has_both =
+        tables.feature_flagged("wavefrontsize32").is_some_and(|it| tables[chip].features.contains(&it));
+    let name = &*name.leak();
+    Ok(has_both.then_some(32).into_iter().chain([64]).map(|lanes| Chip { name, lanes }).collect())
 }
 
 #[derive(Subcommand)]
@@ -79,17 +82,14 @@ fn run(arguments: Arguments) -> Result<bool, Box<dyn std::error::Error>> {
     let Arguments { trial, chip, wave, route, seed, no_combine, rules, folder, jobs } = arguments;
     rayon::ThreadPoolBuilder::new().num_threads(jobs).build_global()?;
     let description = rules.map_or_else(|| Ok(Description::builtin()), tinsel::check)?;
-    let mut chips = CHIPS.to_vec();
-    chips.retain(|it| {
-        (chip.is_empty() || chip.iter().any(|name| name == it.name))
-            && wave.is_none_or(|lanes| lanes == it.lanes)
-    });
-    let bench = Bench {
-        target: &*description.target()?,
-        optimize: !no_combine,
-        setups: Setup::all(&chips, &route),
-        folder,
-    };
+    let target = description.target()?;
+    let named = chip.into_iter().map(|name| wave_sizes(target.engine().tables(), name));
+    let mut chips = named.collect::<Result<Vec<_>, _>>()?.concat();
+    if chips.is_empty() {
+        chips = CHIPS.to_vec();
+    }
+    chips.retain(|it| wave.is_none_or(|lanes| lanes == it.lanes));
+    let bench = Bench { target: &*target, optimize: !no_combine, setups: Setup::all(&chips, &route), folder };
     let seed = u64::from(seed);
     let report = match trial {
         Trial::Kernels { count, size, shrink } => {

@@ -17,7 +17,7 @@ pub struct Chip {
     pub lanes: u32,
 }
 
-/// The chips whose code llc can finish from MIR.
+/// The usual chips: one of each generation that the simulator runs.
 pub const CHIPS: [Chip; 8] = [
     Chip { name: "gfx900", lanes: 64 },
     Chip { name: "gfx942", lanes: 64 },

@@ -30,8 +30,7 @@ fn llvm_mc(
     let features = format!("-mattr=+{},{}real-true16", machine.1, if has_halves { '+' } else { '-' });
     let mut command = Command::new("llvm-mc-22");
     command.args(["-triple=amdgcn-amd-amdhsa", "-show-encoding", "-mcpu", machine.0, &features]).args(flags);
-    let output =
-        command.arg(file.path()).output().expect("llvm-mc-22 is on PATH");
+    let output = command.arg(file.path()).output().expect("llvm-mc-22 is on PATH");
     let answer = |part: &str| {
         let (text, bytes) = part.lines().find_map(|line| line.split_once("; encoding: ["))?;
         let bytes =
@@ -49,8 +48,10 @@ fn llvm_mc(
         Some((place.rsplit(':').nth(1)?.parse::<usize>().ok()? / 2, reason.to_string()))
     };
     let mut reasons: BTreeMap<_, _> = said.lines().filter_map(reason).collect();
-    let answers: Vec<_> =
-        parts.enumerate().map(|(index, part)| answer(part).ok_or_else(|| reasons.remove(&index).unwrap_or_default())).collect();
+    let answers: Vec<_> = parts
+        .enumerate()
+        .map(|(index, part)| answer(part).ok_or_else(|| reasons.remove(&index).unwrap_or_default()))
+        .collect();
     assert_eq!(answers.len(), lines.len() + 1, "llvm-mc stopped early on {machine:?}");
     answers
 }
@@ -72,7 +73,9 @@ fn same_text(ours: &str, theirs: &str) -> bool {
 fn without_constants(text: &str) -> String {
     let is_constant = |word: &str| {
         let signless = word.trim_start_matches(['-', '|']);
-        ["neg(", "sext(", "lit("].iter().fold(signless, |word, wrap| word.trim_start_matches(wrap).trim_start_matches('-'))
+        ["neg(", "sext(", "lit("]
+            .iter()
+            .fold(signless, |word, wrap| word.trim_start_matches(wrap).trim_start_matches('-'))
             .starts_with(|c: char| c.is_ascii_digit())
     };
     text.split(' ').map(|word| if is_constant(word) { "#" } else { word }).collect::<Vec<_>>().join(" ")
