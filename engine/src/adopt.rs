@@ -11,6 +11,7 @@ use tinsel_tables::{BankId, Ty, op};
 impl Context<'_> {
     /// Leaves the function as this engine's own bank selection would.
     pub(crate) fn adopt_banks(&mut self) -> PassResult {
+        self.came_with_banks = true;
         self.enter(Stage::Banks);
         self.place_by_class();
         let flow = self.flow.clone();

@@ -261,7 +261,7 @@ impl Context<'_> {
                 Some(Action::Map { results, .. }) if index < result_count => nth_or_last(results, index),
                 Some(Action::Map { inputs, .. }) => {
                     position += 1;
-                    nth_or_last(inputs, position - 1)
+                    nth_or_last(inputs, position - 1).filter(|&bank| !self.stays_for_loop(inst, reg, bank))
                 }
                 _ if !self.function[reg].uniform && self.traits(inst).contains(Traits::WATERFALL) => None,
                 _ => self.declared_bank(inst, index, reg),
@@ -276,6 +276,12 @@ impl Context<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether `inst` takes `reg` from the lanes one value at a time, although it wants it in `bank`.
+    #[inline]
+    fn stays_for_loop(&self, inst: InstId, reg: Reg, bank: BankId) -> bool {
+        self.tables[bank].uniform && !self.function[reg].uniform && self.traits(inst).contains(Traits::WATERFALL)
     }
 
     /// A `COPY` can cross banks itself, but only where no transfer is needed.

@@ -53,6 +53,8 @@ pub struct Context<'a> {
     pub(crate) users_are_ahead: bool,
     /// How many instructions the function came with.
     pub(crate) input_count: usize,
+    /// Whether the function had its banks when it was read.
+    pub came_with_banks: bool,
     /// Whether a stage has run.
     pub(crate) has_started: bool,
     states: Vec<Box<dyn Any>>,
@@ -84,6 +86,7 @@ impl<'a> Context<'a> {
             scratch: Scratch::default(),
             users_are_ahead: false,
             input_count: function.inst_count(),
+            came_with_banks: false,
             has_started: false,
             states: Vec::new(),
             function,

@@ -169,6 +169,9 @@ impl<'a> Context<'a> {
         };
         if info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE) {
             self.function[inst].memory = self.scratch.memory;
+            if info.is_generic() && !self.traits(self.matches.root()).intersects(Traits::MAY_LOAD | Traits::MAY_STORE) {
+                self.describe_constant_load(inst);
+            }
         }
         Ok(())
     }

@@ -76,6 +76,43 @@ impl Context<'_> {
         Ok(access)
     }
 
+    /// Gives a memory operand to `inst`, which stands for something that touches no memory and so reads what never changes.
+    #[cold]
+    pub(crate) fn describe_constant_load(&mut self, inst: InstId) {
+        let Some(result) = self.function.results(inst).first().and_then(|result| result.reg()) else { return };
+        let pointers = self.function.inputs(inst).iter().filter_map(|input| self.ty(input.reg()?).address_space());
+        let access = MemOperand {
+            flags: MemFlags::LOAD | MemFlags::DEREFERENCEABLE | MemFlags::INVARIANT,
+            ty: self.ty(result),
+            base_align_log2: self.ty(result).bits().min(self.tables.target.word_bits).div_ceil(8).ilog2() as u8,
+            address_space: pointers.last().unwrap_or(0),
+            ..MemOperand::default()
+        };
+        self.function[inst].memory = self.function.add_memory(&[access]);
+    }
+
+    /// Does an access of a vector whose lanes are narrower in memory on that type. Tells whether `inst` is one.
+    pub(super) fn resize_lanes(&mut self, inst: InstId) -> Result<bool, Refusal> {
+        let access = self.access(inst, MemFlags::LOAD | MemFlags::STORE)?;
+        let (value, pointer, bits) = (self.reg_at(inst, 0), self.reg_at(inst, 1), self.memory_bits(inst) as u32);
+        let ty = self.ty(value);
+        if bits == 0 || bits >= ty.bits() || !bits.is_multiple_of(ty.lanes()) || !ty.element().is_scalar() {
+            return Ok(false);
+        }
+        let narrow = Ty::scalar(bits / ty.lanes()).with_lanes(ty.lanes());
+        let access = access.piece(0, narrow);
+        if self.function[inst].opcode == op::G_STORE {
+            let stored = self.build(op::G_TRUNC, narrow, &[value]);
+            self.emit_access(op::G_STORE, stored, pointer, 0, access);
+        } else {
+            let loaded = self.function.add_reg(narrow);
+            self.emit_access(op::G_LOAD, loaded, pointer, 0, access);
+            let wide = self.build(self.extension_of(inst), ty, &[loaded]);
+            self.replace_result(inst, 0, wide);
+        }
+        Ok(true)
+    }
+
     pub(super) fn chop_access(&mut self, inst: InstId, most: u32) -> Result<(), Refusal> {
         let access = self.plain_access(inst)?;
         if access.ordering != Ordering::NotAtomic {

@@ -22,6 +22,7 @@ impl Context<'_> {
         let is_bitwise = matches!(opcode, op::G_AND | op::G_OR | op::G_XOR);
         self.build_for(inst);
         match step {
+            Reshape::Split if is_access && self.resize_lanes(inst)? => {}
             Reshape::Split if is_access => {
                 let lane = self.ty(self.reg_at(inst, 0)).element_bits();
                 self.chop_access(inst, amount.saturating_mul(lane))?;

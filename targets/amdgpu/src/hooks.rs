@@ -62,6 +62,18 @@ impl rules::Hooks for Hooks {
         Ok(symbol(cx.module, name)?.dso_local)
     }
 
+    fn access_space(cx: &mut Context<'_>, access: InstId) -> Result<i64, Refusal> {
+        Ok(cx.function.memory(access).first().map_or(-1, |access| access.address_space.into()))
+    }
+
+    fn came_with_banks(cx: &mut Context<'_>) -> Result<bool, Refusal> {
+        Ok(cx.came_with_banks)
+    }
+
+    fn has_convention(cx: &mut Context<'_>, name: &str) -> Result<bool, Refusal> {
+        Ok(cx.ir_function().is_some_and(|function| function.convention == name))
+    }
+
     fn symbol_offset(cx: &mut Context<'_>, global: InstId) -> Result<i64, Refusal> {
         Ok(global_of(cx, global)?.1)
     }
