@@ -207,9 +207,13 @@ impl<'t> Elaborator<'t> {
                 self.builder.program.displacements.push((index, amount));
             }
         }
+        let mut tied = vec![None; outs.len()];
         for (index, operand) in signature.operands.iter().enumerate().skip(outs.len()) {
             let OperandKind::Register { ty, .. } = operand.kind else { continue };
             let mut raw = frame.names[index].1.clone();
+            if let Some(result) = operand.tied_to {
+                tied[usize::from(result)] = Some(raw.clone());
+            }
             if let Some(wrapper) = outermost.wrapper(&operand.name) {
                 raw = self.with(&frame, [("value", raw)], wrapper, None)?;
             }
@@ -233,8 +237,10 @@ impl<'t> Elaborator<'t> {
             for write in [meaning.operands[index].wrapper, outermost.wrapper(&out.name)].into_iter().flatten()
             {
                 let register = Ty::scalar(self.tables.operand_bits(result.ty));
-                let old =
-                    self.builder.wide(register, |b, at, size| b.add(Op::Input(index, at), size, Vec::new()));
+                let old = match &tied[index] {
+                    Some(input) => self.builder.resize(input, register.bits(), false)?,
+                    None => self.builder.wide(register, |b, at, size| b.add(Op::Input(index, at), size, Vec::new())),
+                };
                 let names = [("value", Value::Bits(result.clone())), ("old", Value::Bits(old))];
                 let written = self.with(&frame, names, write, Some(result.ty))?;
                 let fills_register = written.ty().filter(|ty| ty.bits() == register.bits());
