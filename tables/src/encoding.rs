@@ -112,7 +112,7 @@ pub struct OperandTraits {
     pub default: Option<i64>,
     /// The bits that must be clear in it.
     pub unknown_bits: i64,
-    /// Whether machine code leaves it out, whatever its value.
+    /// Whether a format without a field for it takes any value.
     pub is_hint: bool,
     /// How it reads constants.
     pub constants: Option<ConstantsId>,

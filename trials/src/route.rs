@@ -17,6 +17,14 @@ pub struct Chip {
     pub lanes: u32,
 }
 
+impl Chip {
+    fn has(self, bench: &Bench, flag: &str) -> bool {
+        let tables = bench.target.engine().tables();
+        let both = tables.chip_named(self.name).zip(tables.feature_flagged(flag));
+        both.is_some_and(|(chip, feature)| tables[chip].features.contains(&feature))
+    }
+}
+
 /// The usual chips: one of each generation that the simulator runs.
 pub const CHIPS: [Chip; 8] = [
     Chip { name: "gfx900", lanes: 64 },
@@ -82,14 +90,20 @@ impl Setup {
         let (stem, features) =
             (format!("{name}-{lanes}-{}", self.route), format!("-real-true16,+wavefrontsize{lanes}"));
         let llc = format!("llc-22 -O2 -mcpu={name} -mattr={features}");
+        let mut source = folder.read_text("gpu.ll")?;
+        if !self.chip.has(bench, "architected-flat-scratch") {
+            // llc's caller puts these in the registers of the scratch descriptor, and its callee looks further on.
+            source = source.replace(" inreg ", " ");
+        }
         if self.route == Route::Llc {
-            folder.run(&format!("{llc} gpu.ll -filetype=obj -o {stem}.o"))?;
+            folder.write(&format!("{stem}.ll"), source)?;
+            folder.run(&format!("{llc} {stem}.ll -filetype=obj -o {stem}.o"))?;
         } else {
             let (generic, selected) = (format!("{stem}.generic.mir"), format!("{stem}.mir"));
             // llc writes no MIR for an internal function whose calls it has removed, and crashes without it.
             folder.write(
                 "visible.ll",
-                folder.read_text("gpu.ll")?.replace("define internal ", "define hidden "),
+                source.replace("define internal ", "define hidden "),
             )?;
             folder.run(&format!("{llc} -global-isel -stop-after=irtranslator visible.ll -o {generic}"))?;
             let text = mended(folder.read_text(&generic)?);

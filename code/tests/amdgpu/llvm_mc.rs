@@ -60,13 +60,27 @@ fn listed(bytes: &[u8]) -> String {
     format!("[{}]", bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(","))
 }
 
-/// We write a hardware register other than MODE by its number, and llvm-mc by its name.
+/// We write most hardware registers and messages, and the formats of buffers, by number, and llvm-mc by name.
 fn same_text(ours: &str, theirs: &str) -> bool {
     let around = |text: &str| {
         let (before, rest) = text.split_once("hwreg(")?;
         Some([before, &rest[rest.find([',', ')'])?..]].concat())
     };
-    ours == theirs || !ours.contains("MODE") && around(ours).is_some_and(|ours| Some(ours) == around(theirs))
+    let formatless = |text: &str| text.split(' ').filter(|word| !word.starts_with("format:")).collect::<Vec<_>>().join(" ");
+    formatless(ours) == formatless(theirs)
+        || !ours.contains("MODE") && around(ours).is_some_and(|ours| Some(ours) == around(theirs))
+        || ours.starts_with("s_sendmsg") && !ours.contains("MSG") && ours.split(' ').next() == theirs.split(' ').next()
+}
+
+/// An export's text leaves out the registers that it does not read, and enables halves only in pairs.
+fn same_bytes(text: &str, ours: &[u8], theirs: &[u8]) -> bool {
+    let is_compressed = text.contains(" compr");
+    let is_unsaid = |index: usize| is_compressed && index >= 2 || ours[0] >> if is_compressed { 2 * index } else { index } & 1 == 0;
+    ours == theirs
+        || text.starts_with("exp")
+            && (ours[0] ^ theirs[0]) & if is_compressed { 0xf5 } else { 0xff } == 0
+            && ours[1..4] == theirs[1..4]
+            && (0..4).all(|index| is_unsaid(index) || ours[4 + index] == theirs[4 + index])
 }
 
 /// The disassembler reads some constants in another size than the assembler does.
@@ -116,7 +130,7 @@ fn compare(
             Err(_) if disassembles => refused.push((sample, ours)),
             Err(reason) if LIMITS.iter().any(|limit| reason.contains(limit)) => {}
             Err(reason) => blame(sample, ours, format!("(refused) {reason}")),
-            Ok((theirs, bytes)) if bytes != sample.bytes => {
+            Ok((theirs, bytes)) if !same_bytes(ours, &sample.bytes, &bytes) => {
                 blame(sample, ours, format!("{theirs} {}", listed(&bytes)))
             }
             Ok((theirs, _)) if !same_text(ours, &theirs) => respelled.push((sample, ours, theirs)),
