@@ -41,6 +41,10 @@ pub enum Error {
     #[error("unknown feature `{name}`{}", did_you_mean(suggestion))]
     #[allow(missing_docs)]
     UnknownFeature { name: String, suggestion: Option<String> },
+    /// A feature is switched on that the chip cannot have.
+    #[error("`{chip}` cannot have the feature `{name}`")]
+    #[allow(missing_docs)]
+    ImpossibleFeature { name: String, chip: String },
     /// The description has no such rule, rule file, instruction or stage.
     #[error("unknown {what} `{name}`{}", did_you_mean(suggestion))]
     #[allow(missing_docs)]

@@ -54,8 +54,17 @@ impl<'a> Machines<'a> {
         let chip =
             chip.ok_or_else(|| Error::NoChip { function: function.into(), known: chip_names(self.tables) })?;
         let all = [&self.from_triple[..], &switches(self.tables, features)?, &self.from_options].concat();
+        let (tables, subtarget) = (self.tables, Subtarget::new(self.tables, chip, &all));
+        let is_impossible =
+            |it: FeatureId| subtarget.has(it) && !tables[it].needs.iter().all(|&need| subtarget.has(need));
+        if let Some(&(feature, _)) = all.iter().find(|&&(feature, _)| is_impossible(feature)) {
+            return Err(Error::ImpossibleFeature {
+                name: tables[feature].flag.clone(),
+                chip: tables[chip].name.clone(),
+            });
+        }
         self.by_attributes.insert((cpu, features), self.subtargets.len());
-        self.subtargets.push(Subtarget::new(self.tables, chip, &all));
+        self.subtargets.push(subtarget);
         Ok(self.subtargets.len() - 1)
     }
 }

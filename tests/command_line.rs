@@ -48,7 +48,11 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
         ("k.mir -mtriple=x86_64-linux", 1, &["not a triple for AMDGPU"]),
         ("k.ll", 1, &["LLVM IR", "irtranslator"]),
         ("missing.mir", 1, &["missing.mir"]),
-        ("sin.mir", 1, &["no chip is named"]),
+        (
+            "k.mir -mcpu=fiji -mattr=+wavefrontsize32",
+            1,
+            &["`gfx803` cannot have the feature `wavefrontsize32`"],
+        ),
         ("typo.mir -mcpu=gfx942", 1, &["error: typo.mir:7:17: ", "G_ADD"]),
         ("types.mir -mcpu=gfx942", 1, &["error: types.mir:7:5: "]),
         (

@@ -233,6 +233,7 @@ impl Resolved {
             d.list(record, field)?.iter().map(|term| self.feature(d, term)).collect()
         };
         let direct: Vec<Vec<FeatureId>> = each(d, "Feature", Vec::new, |record| listed(record, "implies"));
+        let mut needed: Vec<Vec<FeatureId>> = each(d, "Feature", Vec::new, |record| listed(record, "needs"));
         let own: Vec<Vec<FeatureId>> = each(d, "Chip", Vec::new, |record| listed(record, "features"));
         let mut graph = DiGraph::<(), ()>::new();
         let nodes: Vec<_> = direct.iter().map(|_| graph.add_node(())).collect();
@@ -257,7 +258,8 @@ impl Resolved {
                 .filter(|&i| i != index && groups[i] == *group);
             let (flag, excludes) =
                 (d.string(record, "flag").unwrap_or_default(), rivals.map(|i| FeatureId(i as u16)).collect());
-            self.tables.features.push(Feature { name: record.name.to_string(), flag, implies, excludes });
+            let (name, needs) = (record.name.to_string(), std::mem::take(&mut needed[index]));
+            self.tables.features.push(Feature { name, flag, implies, excludes, needs });
         }
         let flags = self.tables.features.iter().map(|feature| &*feature.flag);
         check_unique(d, "feature flags", d.records_of("Feature").map(|(_, record)| record).zip(flags));

@@ -27,6 +27,8 @@ pub struct Feature {
     pub implies: Vec<FeatureId>,
     /// Features that switching this one on switches off.
     pub excludes: Vec<FeatureId>,
+    /// Features without which it cannot be on.
+    pub needs: Vec<FeatureId>,
 }
 
 /// A processor.

@@ -101,10 +101,7 @@ impl Setup {
         } else {
             let (generic, selected) = (format!("{stem}.generic.mir"), format!("{stem}.mir"));
             // llc writes no MIR for an internal function whose calls it has removed, and crashes without it.
-            folder.write(
-                "visible.ll",
-                source.replace("define internal ", "define hidden "),
-            )?;
+            folder.write("visible.ll", source.replace("define internal ", "define hidden "))?;
             folder.run(&format!("{llc} -global-isel -stop-after=irtranslator visible.ll -o {generic}"))?;
             let text = mended(folder.read_text(&generic)?);
             folder.write(&generic, &text)?;

@@ -66,16 +66,22 @@ fn same_text(ours: &str, theirs: &str) -> bool {
         let (before, rest) = text.split_once("hwreg(")?;
         Some([before, &rest[rest.find([',', ')'])?..]].concat())
     };
-    let formatless = |text: &str| text.split(' ').filter(|word| !word.starts_with("format:")).collect::<Vec<_>>().join(" ");
+    let formatless = |text: &str| {
+        text.split(' ').filter(|word| !word.starts_with("format:")).collect::<Vec<_>>().join(" ")
+    };
     formatless(ours) == formatless(theirs)
         || !ours.contains("MODE") && around(ours).is_some_and(|ours| Some(ours) == around(theirs))
-        || ours.starts_with("s_sendmsg") && !ours.contains("MSG") && ours.split(' ').next() == theirs.split(' ').next()
+        || ours.starts_with("s_sendmsg")
+            && !ours.contains("MSG")
+            && ours.split(' ').next() == theirs.split(' ').next()
 }
 
 /// An export's text leaves out the registers that it does not read, and enables halves only in pairs.
 fn same_bytes(text: &str, ours: &[u8], theirs: &[u8]) -> bool {
     let is_compressed = text.contains(" compr");
-    let is_unsaid = |index: usize| is_compressed && index >= 2 || ours[0] >> if is_compressed { 2 * index } else { index } & 1 == 0;
+    let is_unsaid = |index: usize| {
+        is_compressed && index >= 2 || ours[0] >> if is_compressed { 2 * index } else { index } & 1 == 0
+    };
     ours == theirs
         || text.starts_with("exp")
             && (ours[0] ^ theirs[0]) & if is_compressed { 0xf5 } else { 0xff } == 0

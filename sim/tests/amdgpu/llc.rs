@@ -106,9 +106,13 @@ fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
 /// LLVM takes a few instructions only with physical or low registers, has the result of an indexed move among its
 /// inputs, and has other names for GFX12's buffer instructions. Spills and GWS need more around them.
 fn is_unlike_llvm(chip: &str, opcode: &str) -> bool {
-    ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD", "SI_SPILL", "SI_RESTORE", "DS_GWS"].iter().any(|part| opcode.contains(part))
+    ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD", "SI_SPILL", "SI_RESTORE", "DS_GWS"]
+        .iter()
+        .any(|part| opcode.contains(part))
         || opcode.starts_with("S_STORE") && opcode.ends_with("_SGPR")
-        || ["gfx900", "gfx906", "gfx908"].contains(&chip) && opcode.starts_with("V_MAD_") && opcode.contains("16_gfx9")
+        || ["gfx900", "gfx906", "gfx908"].contains(&chip)
+            && opcode.starts_with("V_MAD_")
+            && opcode.contains("16_gfx9")
         || opcode.contains("_fake16") && opcode.ends_with("_e32")
         || chip.starts_with("gfx12") && opcode.starts_with("BUFFER_")
 }
@@ -147,8 +151,15 @@ fn each_is_encoded() {
     let needs_context = |opcode: Opcode| {
         // llc adds GFX12's cache controls so late that its earlier passes crash on them, has two dot products only in short forms,
         // and makes blocks of a trap.
-        ["GLOBAL_INV", "GLOBAL_WB", "GLOBAL_WBINV", "V_DOT2C_F32_F16_e64", "V_DOT4C_I32_I8_e64", "SIMULATED_TRAP"]
-            .contains(&&*TABLES[opcode].name)
+        [
+            "GLOBAL_INV",
+            "GLOBAL_WB",
+            "GLOBAL_WBINV",
+            "V_DOT2C_F32_F16_e64",
+            "V_DOT4C_I32_I8_e64",
+            "SIMULATED_TRAP",
+        ]
+        .contains(&&*TABLES[opcode].name)
             || TABLES[opcode]
                 .traits
                 .intersects(Traits::TERMINATOR | Traits::PROLOGUE | Traits::VARIADIC_INPUTS)
