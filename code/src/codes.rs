@@ -68,7 +68,7 @@ impl<'t> Codec<'t> {
 
     fn work_out_codes(&self, (coding, kind, constants): Key) -> Codes<'t> {
         let (tables, subtarget) = (self.tables, &self.subtarget);
-        let OperandKind::Register { bank, ty, class, immediate } = kind else { return Codes::default() };
+        let OperandKind::Register { bank, ty, class, immediate, .. } = kind else { return Codes::default() };
         let Some(class) = class.or_else(|| tables.default_class(subtarget, bank, ty.bits())) else {
             return Codes::default();
         };

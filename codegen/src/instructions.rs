@@ -208,6 +208,7 @@ impl Resolved {
                 ty: d.known_type(d.field(record, "ty")?)?,
                 class: is_set("within").map(|class| self.class(d, class)).transpose()?,
                 immediate: d.flag(record, "immediate")?,
+                folds: d.flag(record, "immediate")? && !d.flag(record, "only_by_rules")?,
             }
         } else if record.is_a("Immediate") {
             let min = d.int(d.field(record, "min")?)?;

@@ -28,7 +28,7 @@ impl Context<'_> {
         let (word, mut sharing, mut is_unfinished) = (self.tables.target.word_bits, Sharing::NotAsked, false);
         let mut constants = SmallVec::<[_; 2]>::new();
         for (index, declared) in signature.operands.iter().enumerate() {
-            let OperandKind::Register { bank, ty, class, immediate } = declared.kind else { continue };
+            let OperandKind::Register { bank, ty, class, folds, .. } = declared.kind else { continue };
             let Some(&Operand::Reg { reg, .. }) = self.scratch.operands.get(index) else { continue };
             let present = &self.function[reg];
             let is_result = index < signature.results.into();
@@ -42,7 +42,7 @@ impl Context<'_> {
                 && let Some(value) = self.constant_value(reg)
                 && !self.tables[bank].lane_mask
             {
-                let takes_numbers = immediate
+                let takes_numbers = folds
                     && !ty.is_vector()
                     && !info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE);
                 if takes_numbers && self.tables.target.free_immediates.contains(&value) {
@@ -59,14 +59,14 @@ impl Context<'_> {
                 // A constant of its own takes a register for no longer than it must.
                 let (home, own) = (self.function[reg].bank, self.local_constant(self.ty(reg), value));
                 constants.push(((reg, declared.kind), own));
-                let is_shared = immediate && self.may_share(own, home, signature, &mut sharing);
+                let is_shared = folds && self.may_share(own, home, signature, &mut sharing);
                 self.function[own].bank = if is_shared { home } else { Some(bank) };
                 self.scratch.operands[index] = Operand::read(own);
                 let is_as_usual = class.is_none() && is_alike(self.ty(own));
                 is_unfinished |= !is_shared && !is_as_usual && !self.narrow_class(own, bank, ty, class)?;
             } else if !is_as_usual {
                 let home = self.function[reg].bank;
-                let is_shared = immediate && !is_result && self.may_share(reg, home, signature, &mut sharing);
+                let is_shared = folds && !is_result && self.may_share(reg, home, signature, &mut sharing);
                 is_unfinished |= !is_shared && !self.narrow_class(reg, bank, ty, class)?;
             }
         }
@@ -133,13 +133,13 @@ impl Context<'_> {
         let tables = self.tables;
         let shared = self.scratch.shared.take();
         for (index, info) in tables.signature(self.function[inst].opcode).operands.iter().enumerate() {
-            let OperandKind::Register { bank, ty, class, immediate } = info.kind else { continue };
+            let OperandKind::Register { bank, ty, class, folds, .. } = info.kind else { continue };
             let Some(&Operand::Reg { reg, subreg: None, .. }) = self.function.operands(inst).get(index)
             else {
                 continue;
             };
             // What the input has selected itself may use any freedom that the instruction has.
-            let is_free = immediate && shared == Some(reg)
+            let is_free = folds && shared == Some(reg)
                 || inst.index() < self.input_count && self.function[reg].ty.is_none();
             if is_free || self.narrow_class(reg, bank, ty, class)? {
                 continue;

@@ -271,6 +271,8 @@ pub enum OperandKind {
         class: Option<ClassId>,
         /// Whether an immediate, a symbol or a register of a uniform bank may stand here too.
         immediate: bool,
+        /// Whether the selector makes use of that.
+        folds: bool,
     },
     /// An integer in this range, or a symbol.
     Immediate {

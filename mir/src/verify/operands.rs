@@ -112,7 +112,7 @@ impl Verifier<'_> {
                 require(ty == wanted.shape() || is_boolean(), Problem::OperandType(index, wanted))
             }
             (OperandKind::Variable(_) | OperandKind::Typed(_), _) => must_be(false, TYPED_REGISTER),
-            (OperandKind::Register { bank, ty, class, immediate }, _) if is_register => {
+            (OperandKind::Register { bank, ty, class, immediate, .. }, _) if is_register => {
                 let takes_any_lanes = info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE);
                 self.register(
                     operand,
