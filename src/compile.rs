@@ -1,11 +1,12 @@
 //! Takes a MIR file through the stages, function by function.
 
 use crate::inspect::Observed;
-use crate::machine::Machines;
+use crate::machine::{Machines, has_architecture, triple_of};
 use crate::{Error, OnFailure, Options, Stage, Statistics};
 use rayon::prelude::*;
 use std::io;
 use std::time::{Duration, Instant};
+use tinsel_aarch64::AArch64;
 use tinsel_amdgpu::Amdgpu;
 use tinsel_engine::ir::Module;
 use tinsel_engine::mir::{self, Document, Function, MirFile, Properties, Rigour, WriteOptions};
@@ -50,23 +51,49 @@ impl Output {
     }
 }
 
-/// Compiles the text of a MIR file for AMDGPU.
+/// Compiles the text of a MIR file for the built-in target that the triple names: AArch64, or else AMDGPU.
 pub fn compile(input: &str, options: &Options) -> Result<Output, Error> {
-    compile_with(&Amdgpu::builtin(), input, options)
+    let split = Split::new(input)?;
+    if has_architecture(tinsel_aarch64::rules::tables(), triple_of(split.file.module.as_ref(), options)) {
+        compile_observed(&AArch64::builtin(), split, options)
+    } else {
+        compile_observed(&Amdgpu::builtin(), split, options)
+    }
 }
 
 /// Compiles the text of a MIR file for any target. If several functions fail, the error is the first's.
 pub fn compile_with(target: &dyn Target, input: &str, options: &Options) -> Result<Output, Error> {
-    if options.disabled_rules.is_empty() {
-        return compile_file(target, input, options);
-    }
-    compile_file(&Observed::new(target, options, None, &|_, _, _| {})?, input, options)
+    compile_observed(target, Split::new(input)?, options)
 }
 
 /// [`compile_with`], for a target that already passes over the disabled rules.
 pub(crate) fn compile_file(target: &dyn Target, input: &str, options: &Options) -> Result<Output, Error> {
-    let mut output = Output::default();
-    let mut file = timed(&mut output.statistics.reading, || MirFile::split(input))?;
+    compile_functions(target, Split::new(input)?, options)
+}
+
+/// A file whose functions are found, and the time that this took.
+struct Split<'a> {
+    file: MirFile<'a>,
+    time: Duration,
+}
+
+impl Split<'_> {
+    fn new(input: &str) -> Result<Split<'_>, Error> {
+        let mut time = Duration::ZERO;
+        Ok(Split { file: timed(&mut time, || MirFile::split(input))?, time })
+    }
+}
+
+fn compile_observed(target: &dyn Target, split: Split, options: &Options) -> Result<Output, Error> {
+    if options.disabled_rules.is_empty() {
+        return compile_functions(target, split, options);
+    }
+    compile_functions(&Observed::new(target, options, None, &|_, _, _| {})?, split, options)
+}
+
+fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Result<Output, Error> {
+    let (mut output, mut file) = (Output::default(), split.file);
+    output.statistics.reading = split.time;
     file.assume_data_layout(target.engine().tables())?;
     let module = file.module.as_ref();
     let mut machines = Machines::new(target, module, options)?;

@@ -24,10 +24,8 @@ impl<'a> Machines<'a> {
         options: &Options,
     ) -> Result<Self, Error> {
         let tables = target.engine().tables();
-        let triple =
-            options.triple.as_deref().or(module.and_then(|module| module.triple.as_deref())).unwrap_or("");
-        let is_ours = |architecture: &String| triple.starts_with(architecture.as_str());
-        if !triple.is_empty() && !tables.target.architectures.iter().any(is_ours) {
+        let triple = triple_of(module, options);
+        if !(triple.is_empty() || has_architecture(tables, triple) && target.takes_triple(triple)) {
             return Err(Error::OtherTarget { triple: triple.into(), target: tables.target.name.clone() });
         }
         let named = options.cpu.as_deref().map(|name| chip_named(tables, name)).transpose()?;
@@ -67,6 +65,15 @@ impl<'a> Machines<'a> {
         self.subtargets.push(subtarget);
         Ok(self.subtargets.len() - 1)
     }
+}
+
+/// The triple that `options` or else `module` name, or an empty one.
+pub(crate) fn triple_of<'t>(module: Option<&'t Module>, options: &'t Options) -> &'t str {
+    options.triple.as_deref().or(module.and_then(|module| module.triple.as_deref())).unwrap_or("")
+}
+
+pub(crate) fn has_architecture(tables: &Tables, triple: &str) -> bool {
+    tables.target.architectures.iter().any(|architecture| triple.starts_with(architecture.as_str()))
 }
 
 fn chip_names(tables: &Tables) -> String {

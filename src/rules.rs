@@ -3,12 +3,13 @@
 use crate::{Diagnostics, Effort, Report};
 use std::fmt;
 use std::path::Path;
+use tinsel_aarch64::AArch64;
 use tinsel_amdgpu::Amdgpu;
 use tinsel_codegen::{Disk, Files};
 use tinsel_engine::ir::Module;
 use tinsel_engine::mir::Yaml;
 use tinsel_engine::tables::{Rule, Tables};
-use tinsel_engine::{BindError, Engine, Setting, Target};
+use tinsel_engine::{BindError, Engine, Hook, Setting, Target};
 use tinsel_verify::{Edit, Scene, Verifier};
 
 /// A rule file without mistakes, compiled to tables. `Display` sums it up in a line.
@@ -56,11 +57,13 @@ impl Description {
         self.tables.files.iter().position(|name| name == file).map(|index| self.sources[index].as_str())
     }
 
-    /// A target to compile with. One that describes AMDGPU gets its hooks and Rust passes, by name.
+    /// A target to compile with. One that describes AMDGPU or AArch64 gets its hooks and Rust passes, by name.
     /// Any other is rules alone.
     pub fn target(&self) -> Result<Box<dyn Target + '_>, BindError> {
         Ok(if self.tables.target.name == tinsel_amdgpu::rules::tables().target.name {
             Box::new(Amdgpu::new(&self.tables, &[])?)
+        } else if self.tables.target.name == tinsel_aarch64::rules::tables().target.name {
+            Box::new(AArch64::new(&self.tables, &[])?)
         } else {
             Box::new(Engine::new(&self.tables, &[])?)
         })
@@ -81,7 +84,7 @@ impl Description {
     }
 
     /// Checks each rule that [mentions](Description::mentions) `only`.
-    /// AMDGPU's hooks are at hand. A rule that calls any other is reported as unchecked.
+    /// The built-in targets' hooks are at hand. A rule that calls any other is reported as unchecked.
     pub fn verify(&self, effort: Effort, only: &str) -> Report {
         verify(&self.tables, effort, |rule| self.mentions(rule, only), |_, _| {})
     }
@@ -95,15 +98,19 @@ pub fn verify(
     wanted: impl Fn(&Rule) -> bool,
     progress: impl Fn(usize, usize) + Sync,
 ) -> Report {
-    let engine = &Engine::with_available_hooks(tables, &tinsel_amdgpu::hooks());
+    let engine = &Engine::with_available_hooks(tables, &builtin_hooks());
     Verifier { engine, scenes: &scenes(tables), effort, edit: None }.run(wanted, progress)
 }
 
 /// Checks one changed form. It counts as proved if it does only what the original did.
 pub fn verify_edit(tables: &Tables, effort: Effort, edit: Edit) -> Report {
-    let engine = &Engine::with_available_hooks(tables, &tinsel_amdgpu::hooks());
+    let engine = &Engine::with_available_hooks(tables, &builtin_hooks());
     let verifier = Verifier { engine, scenes: &scenes(tables), effort, edit: Some(edit) };
     verifier.run(|rule| std::ptr::eq(rule, edit.edited), |_, _| {})
+}
+
+fn builtin_hooks() -> Vec<Hook> {
+    [tinsel_amdgpu::hooks(), tinsel_aarch64::hooks()].concat()
 }
 
 /// A kernel with a local symbol, and a single row of work-items.

@@ -64,7 +64,8 @@ impl Context<'_> {
         let is_hidden = |def| !self.sees_inputs_of(def, self.function[inst].block());
         regs.any(|reg| {
             self.is_boolean_in_lanes(reg)
-                && (self.function[inst].opcode == op::G_PHI || self.function[reg].def().is_some_and(is_hidden))
+                && (self.function[inst].opcode == op::G_PHI
+                    || self.function[reg].def().is_some_and(is_hidden))
         })
     }
 
@@ -72,7 +73,8 @@ impl Context<'_> {
     /// value, which patterns then see, and the selector copies where it must.
     fn is_copy_into_lanes(&self, reg: Reg) -> bool {
         let info = &self.function[reg];
-        let source = info.def().and_then(|def| self.copied(def)).and_then(|source| self.function[source].bank);
+        let source =
+            info.def().and_then(|def| self.copied(def)).and_then(|source| self.function[source].bank);
         let (Some(from), Some(to)) = (source, info.bank) else { return false };
         info.class.is_none() && self.tables[from].uniform && !self.is_shared(to)
     }

@@ -202,7 +202,8 @@ impl Context<'_> {
                 let bank = self.bank_for(home, info.ty);
                 let usual = self.tables.default_class(self.subtarget, bank, 1);
                 // Only a register with a bit for each lane holds a mask.
-                let is_misfit = self.tables[bank].lane_mask && usual.is_some_and(|it| self.tables[it].bits != bits);
+                let is_misfit =
+                    self.tables[bank].lane_mask && usual.is_some_and(|it| self.tables[it].bits != bits);
                 Some(if is_misfit { self.bank_for(bank, Ty::NONE) } else { bank })
             });
             next = reg.index() + 1;

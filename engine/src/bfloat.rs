@@ -36,13 +36,43 @@ impl Context<'_> {
         let name = &self.tables[self.function[inst].opcode].name;
         match name.strip_prefix("G_").unwrap_or_default() {
             "FNEG" | "FABS" | "FCOPYSIGN" => Ok(()),
-            "FADD" | "FSUB" | "FMUL" | "FDIV" | "FREM" | "FSQRT" | "FCMP" | "FCANONICALIZE" | "FMINNUM"
-            | "FMAXNUM" | "FMINIMUM" | "FMAXIMUM" | "FMINIMUMNUM" | "FMAXIMUMNUM" | "FFLOOR" | "FCEIL"
-            | "FRINT" | "FNEARBYINT" | "INTRINSIC_TRUNC" | "INTRINSIC_ROUND" | "INTRINSIC_ROUNDEVEN"
-            | "FPTOSI" | "FPTOUI" | "FPTOSI_SAT" | "FPTOUI_SAT" | "IS_FPCLASS" | "FFREXP" | "FEXP"
-            | "FEXP2" | "FEXP10" | "FLOG" | "FLOG2" | "FLOG10" | "FSIN" | "FCOS" | "FPOW" | "FLDEXP" => {
-                self.in_singles(inst)
-            }
+            "FADD"
+            | "FSUB"
+            | "FMUL"
+            | "FDIV"
+            | "FREM"
+            | "FSQRT"
+            | "FCMP"
+            | "FCANONICALIZE"
+            | "FMINNUM"
+            | "FMAXNUM"
+            | "FMINIMUM"
+            | "FMAXIMUM"
+            | "FMINIMUMNUM"
+            | "FMAXIMUMNUM"
+            | "FFLOOR"
+            | "FCEIL"
+            | "FRINT"
+            | "FNEARBYINT"
+            | "INTRINSIC_TRUNC"
+            | "INTRINSIC_ROUND"
+            | "INTRINSIC_ROUNDEVEN"
+            | "FPTOSI"
+            | "FPTOUI"
+            | "FPTOSI_SAT"
+            | "FPTOUI_SAT"
+            | "IS_FPCLASS"
+            | "FFREXP"
+            | "FEXP"
+            | "FEXP2"
+            | "FEXP10"
+            | "FLOG"
+            | "FLOG2"
+            | "FLOG10"
+            | "FSIN"
+            | "FCOS"
+            | "FPOW"
+            | "FLDEXP" => self.in_singles(inst),
             // What would round twice has an instruction of its own.
             rest => {
                 let own = self.bfloat_opcode(rest.strip_prefix("FP").unwrap_or(rest))?;

@@ -37,7 +37,9 @@ impl Context<'_> {
                     || present.bits() == ty.bits()
                     || (1..=word).contains(&present.bits()) && ty.bits() <= word
             };
-            let is_as_usual = present.bank == Some(bank) && present.class.or(class).is_none() && is_alike(present.ty.shape());
+            let is_as_usual = present.bank == Some(bank)
+                && present.class.or(class).is_none()
+                && is_alike(present.ty.shape());
             if !is_result
                 && let Some(value) = self.constant_value(reg)
                 && !self.tables[bank].lane_mask

@@ -3,6 +3,7 @@
 //! Bind tables and hooks into an [`Engine`], open a [`Context`] on each function, and run its [`Stage`]s.
 
 mod adopt;
+mod affinity;
 mod banks;
 mod bfloat;
 mod builder;

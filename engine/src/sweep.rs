@@ -136,7 +136,9 @@ impl<'a, 'c> Sweep<'a, 'c> {
     /// Rewrites `inst`, and then what that builds, until no rule has more to do.
     fn settle(&mut self, inst: InstId, is_overdue: bool) -> PassResult {
         let is_new = inst.index() >= self.first_new;
-        if (is_new || self.cx.stage != Stage::Banks) && self.cx.is_dead(inst) {
+        // Like llc's, the plain legalizer leaves alone what is not generic.
+        let is_ours = || self.combining || self.cx.tables[self.cx.function[inst].opcode].is_generic();
+        if (is_new || self.cx.stage != Stage::Banks && is_ours()) && self.cx.is_dead(inst) {
             self.cx.erase(inst);
             return Ok(());
         }

@@ -18,6 +18,11 @@ pub trait Target: Sync {
     /// The rules.
     fn engine(&self) -> &Engine<'_>;
 
+    /// Whether the rules suit `triple`, which starts with one of the description's architectures.
+    fn takes_triple(&self, _triple: &str) -> bool {
+        true
+    }
+
     /// The features that a triple switches on, before `-mattr` has its say.
     fn features_of(&self, _triple: &str) -> Vec<FeatureId> {
         Vec::new()

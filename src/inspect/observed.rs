@@ -37,6 +37,10 @@ impl Target for Observed<'_> {
         self.target.engine()
     }
 
+    fn takes_triple(&self, triple: &str) -> bool {
+        self.target.takes_triple(triple)
+    }
+
     fn features_of(&self, triple: &str) -> Vec<FeatureId> {
         self.target.features_of(triple)
     }

@@ -21,8 +21,14 @@ impl ReadError {
 
     /// Whether the text may be right, and only names something that the description lacks.
     pub fn is_beyond_description(&self) -> bool {
-        let described =
-            ["instruction", "register class or bank", "subregister index", "target flag", "memory flag"];
+        let described = [
+            "instruction",
+            "register name",
+            "register class or bank",
+            "subregister index",
+            "target flag",
+            "memory flag",
+        ];
         matches!(self.kind(), ReadErrorKind::Unknown { what, .. } if described.contains(what))
     }
 

@@ -63,7 +63,7 @@ fn the_way_a_file_is_saved_changes_nothing() {
 #[test]
 fn other_spellings_come_out_as_llvm_writes_them() {
     for (code, expected) in [
-        ("%x:_(s32) = COPY $v0 | %4000000000:_(s32) = G_ADD %x:_, %x (s32)", "%1:_(s32) = G_ADD %0, %0"),
+        ("%x:_(s32) = COPY $v0 | %4000000000:_(s32) = G_ADD %x:_, %x (s32)", "%1:_(s32) = G_ADD %x, %x"),
         ("$v0 = ADD 1 /* one */ ,$v1", "$v0 = ADD 1, $v1, implicit-def $carry, implicit $mask"),
         ("$v0 = MAC $v1, $v0(tied-def 0)", "$v0 = MAC $v1, $v0\n"),
         ("%0:_(s32) = G_CONSTANT i32 4294967295", "i32 -1\n"),

@@ -15,9 +15,11 @@ pub fn run(arguments: Compile) -> Result<(), Stop> {
     let located = |error: &Error| located(&name, &input, error);
 
     let description = arguments.rules.as_deref().map(rules::load).transpose()?;
-    let target = rules::target(description.as_ref())?;
-    let output =
-        tinsel::compile_with(&*target, &input, &options).map_err(|error| Stop::Failed(located(&error)))?;
+    let output = match &description {
+        Some(description) => tinsel::compile_with(&*rules::target(Some(description))?, &input, &options),
+        None => tinsel::compile(&input, &options),
+    };
+    let output = output.map_err(|error| Stop::Failed(located(&error)))?;
 
     report(output.trace());
     for failure in &output.failures {
