@@ -93,6 +93,7 @@ impl Resolved {
                 signature: SignatureId(0),
                 flags: InstFlags::empty(),
                 guard: None,
+                stem: None,
             }));
         }
         let names = self.tables.opcodes.iter().map(|row| &*row.name);
@@ -165,10 +166,27 @@ impl Resolved {
         };
         let signature = self.signature(d, record, &info)?;
         let signature = self.signature_id(signatures, signature);
-        Ok((
-            info,
-            OpcodeInfo { name: d.string(record, "name")?, kind, traits, divergence, signature, flags, guard },
-        ))
+        let name = d.string(record, "name")?;
+        let stem = self.stem(d, &info, &name)?;
+        Ok((info, OpcodeInfo { name, kind, traits, divergence, signature, flags, guard, stem }))
+    }
+
+    /// Lists the instruction under the `Stem` that is its last operand, if it has one.
+    fn stem(&mut self, d: &Description, info: &InstructionInfo, name: &str) -> Fallible<Option<u8>> {
+        let kind = info.inputs().last().and_then(|last| last.record).map(|kind| &d[kind]);
+        let Some(kind) = kind.filter(|kind| kind.is_a("Stem")) else { return Ok(None) };
+        if !name.starts_with(&*kind.name) {
+            return d.error(d[info.record].span, format!("its name must start with that of its stem, `{}`", kind.name));
+        }
+        let stems = &mut self.tables.stems;
+        let index = stems.iter().rposition(|stem| *stem.name == *kind.name).unwrap_or(stems.len());
+        if index == stems.len() {
+            d.check_size(index + 1, u8::MAX.into(), "stems", kind.span)?;
+            let words = d.list(kind, "words")?.iter().map(|word| Ok(d.text(word)?.to_uppercase()));
+            stems.push(Stem { name: kind.name.to_string(), words: words.collect::<Fallible<_>>()?, opcodes: Vec::new() });
+        }
+        stems[index].opcodes.push(info.opcode);
+        Ok(Some(index as u8))
     }
 
     fn operands(

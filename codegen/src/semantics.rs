@@ -100,6 +100,7 @@ impl Lowering<'_> {
             float_input: self.field(record, "float_input")?,
             float_result: self.field(record, "float_result")?,
             memory_of: self.field(record, "memory_of")?,
+            is_address: self.field(record, "is_address")?,
             cast_pointer: self.field(record, "cast_pointer")?,
         })
     }

@@ -14,6 +14,7 @@ use tinsel_tables::*;
 struct Qualifiers {
     ty: Option<Expr>,
     bank: Option<BankId>,
+    class: Option<ClassId>,
     flags: InstFlags,
     inherit: bool,
 }
@@ -49,6 +50,9 @@ impl Lowering<'_> {
             let flag = self.d.as_text(&qualifier).and_then(|word| InstFlags::named(&word));
             let is_second = match (self.r.as_bank(self.d, &qualifier), flag, qualifier.kind()) {
                 (Some(bank), ..) => found.bank.replace(bank).is_some(),
+                _ if self.d.as_record(&qualifier, "RegisterClass").is_some() => {
+                    found.class.replace(self.r.class(self.d, &qualifier)?).is_some()
+                }
                 (_, Some(flag), _) => {
                     found.flags |= flag;
                     false
@@ -133,7 +137,8 @@ impl Lowering<'_> {
                         span,
                     )?;
                     let bank = qualifiers.bank.filter(|_| is_qualified).or(bank);
-                    self.rewrite.temps.push(Temp { ty: Expr::Literal(0), bank });
+                    let class = qualifiers.class.filter(|_| is_qualified);
+                    self.rewrite.temps.push(Temp { ty: Expr::Literal(0), bank, class });
                     self.built.temps.push((Needed { ty, span }, info.kind == OpcodeKind::Pseudo));
                     Arg::Temp((self.rewrite.temps.len() - 1) as u8)
                 }

@@ -194,7 +194,7 @@ impl Printer<'_> {
         };
         let result = |arg: &Arg| match arg {
             Arg::Temp(temp) => {
-                let Temp { ty, bank } = &rewrite.temps[*temp as usize];
+                let Temp { ty, bank, .. } = &rewrite.temps[*temp as usize];
                 format!("%{temp}:{}:{}", bank.map_or("_", |bank| &t[bank].name), self.ty(ty))
             }
             _ => self.arg(arg),

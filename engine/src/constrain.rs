@@ -51,6 +51,10 @@ impl Context<'_> {
                     self.scratch.operands[index] = Operand::Imm(value);
                     continue;
                 }
+                // LLVM has put it where it wants it.
+                if self.came_with_banks && is_as_usual {
+                    continue;
+                }
                 // Some instructions need two inputs to be one register.
                 if let Some(&(_, own)) =
                     constants.iter().find(|earlier: &&(_, Reg)| earlier.0 == (reg, declared.kind))

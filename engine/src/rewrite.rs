@@ -48,6 +48,7 @@ impl<'a> Context<'a> {
         if accessor != root {
             self.at = Point::Before(accessor);
         }
+        let first = (self.function.inst_count(), self.function.reg_count());
         let scratch = &mut self.scratch;
         (scratch.flags, scratch.memory) =
             (self.function[root].flags & InstFlags::FAST_MATH, self.function[accessor].memory);
@@ -72,6 +73,9 @@ impl<'a> Context<'a> {
         rewrite.steps.iter().try_for_each(|step| self.take_step(step, rewrite, scope))?;
         if !are_defined {
             self.copy_values(root, rewrite, scope)?;
+        }
+        if self.came_with_banks && self.stage == Stage::Select {
+            self.mark_ends_of_masks(first);
         }
         self.erase(root);
         if accessor != root && !self.function[accessor].is_erased() {
@@ -247,7 +251,31 @@ impl<'a> Context<'a> {
             self.bank_like_root(reg);
             *self.scratch.temp(scope, temp) = reg;
         }
-        *self.scratch.temp(scope, temp)
+        let reg = *self.scratch.temp(scope, temp);
+        if let Some(class) = rewrite.temps[usize::from(temp)].class {
+            self.function[reg].class.get_or_insert(class);
+        }
+        reg
+    }
+
+    /// Says where the lane masks end that never leave a rewrite, as LLVM's selector does. That began at `first`.
+    #[cold]
+    fn mark_ends_of_masks(&mut self, first: (usize, usize)) {
+        for inst in (first.0..self.function.inst_count()).map(InstId::new) {
+            for index in 0..self.function.operands(inst).len() {
+                let mut operand = self.function.operands(inst)[index];
+                let Operand::Reg { reg, flags, .. } = &mut operand else { continue };
+                let info = &self.function[*reg];
+                if reg.index() >= first.1 && info.bank.is_some_and(|bank| self.tables[bank].lane_mask) {
+                    match (flags.contains(RegFlags::DEF), info.uses()) {
+                        (true, 0) => *flags |= RegFlags::DEAD,
+                        (false, 1) if self.tables[self.function[inst].opcode].kind == OpcodeKind::Target => *flags |= RegFlags::KILLED,
+                        _ => continue,
+                    }
+                    self.function.set_operand(inst, index, operand);
+                }
+            }
+        }
     }
 
     /// In the selector every register needs a bank. Where the rule gives none, it is the root's.

@@ -88,6 +88,10 @@ pub struct Tables {
     pub transfers: Vec<Transfer>,
     /// Instructions and intrinsics. The first are those of [`op`].
     pub opcodes: Vec<OpcodeInfo>,
+    /// The operands that are part of a name.
+    pub stems: Vec<Stem>,
+    /// Names that depend on the chip.
+    pub renamings: Vec<Renaming>,
     /// Operand lists, shared between opcodes.
     pub signatures: Vec<Lazy<Signature>>,
     /// The target's flags on memory operands, as MIR spells them. Flag `i` is bit `i`.
@@ -189,6 +193,16 @@ impl Tables {
     pub fn opcode_named(&self, name: &str) -> Option<Opcode> {
         let build = || index_by_name(self.opcodes.iter().map(|o| &o.name), Opcode);
         self.names.opcodes.get_or_init(build).get(name).copied()
+    }
+
+    /// The opcode that MIR calls `name` where the value that this also gives is its last operand.
+    pub fn opcode_with_stem(&self, name: &str) -> Option<(Opcode, i64)> {
+        self.stems.iter().find_map(|stem| {
+            stem.words.iter().zip(0..).filter(|(word, _)| !word.is_empty()).find_map(|(word, value)| {
+                let rest = name.strip_prefix(word.as_str())?;
+                Some((self.opcode_named(&format!("{}{rest}", stem.name))?, value))
+            })
+        })
     }
 
     /// The register class called `name`.

@@ -217,6 +217,28 @@ pub struct OpcodeInfo {
     pub flags: InstFlags,
     /// The chips that have it.
     pub guard: Option<ConditionId>,
+    /// Its entry in [`Tables::stems`](crate::Tables::stems), if MIR writes its last operand as the start of its name.
+    pub stem: Option<u8>,
+}
+
+/// The words that MIR writes for the values of an operand.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stem {
+    /// What a word replaces at the start of an opcode's name.
+    pub name: String,
+    /// By value. A value that means nothing has an empty one.
+    pub words: Vec<String>,
+    /// The opcodes that have the operand.
+    pub opcodes: Vec<Opcode>,
+}
+
+/// The opcodes that selected code has in place of others, on some chips.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Renaming {
+    /// Those chips.
+    pub guard: Option<ConditionId>,
+    /// What rules build and what it becomes, in the order of the first.
+    pub pairs: Vec<(Opcode, Opcode)>,
 }
 
 impl OpcodeInfo {

@@ -264,6 +264,8 @@ pub struct Temp {
     pub ty: Expr,
     /// Its bank, where the rule or the instruction that defines it says so.
     pub bank: Option<BankId>,
+    /// Its class, where the rule says so.
+    pub class: Option<crate::ClassId>,
 }
 
 /// An instruction to build. Implicit operands come from the signature.

@@ -127,6 +127,7 @@ pub struct Model {
     pub float_input: Option<TermId>,
     pub float_result: Option<TermId>,
     pub memory_of: Option<TermId>,
+    pub is_address: Option<TermId>,
     pub cast_pointer: Option<TermId>,
     pub lane_memories: Vec<u32>,
     pub initial: Vec<(PhysReg, i64)>,

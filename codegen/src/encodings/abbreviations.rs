@@ -1,9 +1,10 @@
-//! The shorter opcodes that MIR has for some instructions.
+//! The second opcodes that MIR has for some instructions: shorter ones, and those of some chips.
 
 use crate::description::{Description, Record};
 use crate::diagnostics::Fallible;
 use crate::instructions::InstructionInfo;
 use crate::resolve::Resolved;
+use crate::term::{Kind, Term};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tinsel_tables::encoding::{Abbreviation, Filled};
 use tinsel_tables::*;
@@ -32,7 +33,38 @@ pub fn add(d: &Description, r: &mut Resolved) -> Fallible<Vec<Abbreviation>> {
             all.push(Abbreviation { long, operands, masks: masks.clone() });
         }
     }
+    for (_, record) in d.records_of("Renaming") {
+        let guards = r.guards(d, record)?;
+        let mut renaming = Renaming { guard: r.guard(d, guards)?, pairs: Vec::new() };
+        for (long, name) in renamed(d, record, r)? {
+            if !names.insert(name.clone()) {
+                return d.error(record.span, format!("two instructions are called `{name}`"));
+            }
+            d.check_size(r.tables.opcodes.len() + 1, u16::MAX.into(), "instructions", record.span)?;
+            renaming.pairs.push((long, Opcode(r.tables.opcodes.len() as u16)));
+            let operands = (0..r.tables.signature(long).operands.len() as u8).map(Filled::Own).collect();
+            r.tables.opcodes.push(OpcodeInfo { name, ..r.tables[long] });
+            all.push(Abbreviation { long, operands, masks: Vec::new() });
+        }
+        r.tables.renamings.push(renaming);
+    }
     Ok(all)
+}
+
+/// The instructions that a `Renaming` is for, with their new names.
+fn renamed(d: &Description, record: &Record, r: &Resolved) -> Fallible<Vec<(Opcode, String)>> {
+    let starts = d.list(record, "starts")?.iter().map(|start| d.text(start)).collect::<Fallible<Vec<_>>>()?;
+    let pair = |term: &Term| match term.kind() {
+        Kind::List(both) if both.len() == 2 => Ok((d.text(&both[0])?, d.text(&both[1])?)),
+        _ => d.expected("a pair of strings", term),
+    };
+    let replaced = d.list(record, "replaced")?.iter().map(pair).collect::<Fallible<Vec<_>>>()?;
+    let rename = |opcode: Opcode| {
+        let name = Some(&r.tables[opcode].name).filter(|name| starts.iter().any(|start| name.starts_with(&**start)))?;
+        let (old, new) = replaced.iter().find(|(old, _)| name.contains(&**old))?;
+        Some((opcode, name.replacen(&**old, new, 1)))
+    };
+    Ok((0..r.instructions.len() as u16).map(Opcode).filter_map(rename).collect())
 }
 
 fn shortened(

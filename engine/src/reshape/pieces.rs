@@ -89,7 +89,7 @@ impl Context<'_> {
     }
 
     /// The bits of `reg` as a `ty`: cut short, or lengthened by `extension`.
-    pub(crate) fn resize(&mut self, reg: Reg, ty: Ty, extension: Opcode) -> Reg {
+    pub fn resize(&mut self, reg: Reg, ty: Ty, extension: Opcode) -> Reg {
         let (from, to) = (self.ty(reg).bits(), ty.bits());
         // Whether a phi is uniform depends on which of its inputs are plainly undefined.
         if extension == op::G_ANYEXT && self.ty(reg) != ty && self.is_made_by(reg, op::G_IMPLICIT_DEF) {
@@ -104,7 +104,7 @@ impl Context<'_> {
     }
 
     /// The `ty` that lies in `reg` from bit `offset`.
-    pub(crate) fn slice(&mut self, mut reg: Reg, mut offset: u32, ty: Ty) -> Reg {
+    pub fn slice(&mut self, mut reg: Reg, mut offset: u32, ty: Ty) -> Reg {
         let bits = ty.bits();
         while self.ty(reg).bits() != bits {
             let Some(def) = self.visible_definition(reg) else { return self.cut(reg, offset, ty) };
@@ -240,7 +240,7 @@ impl Context<'_> {
     }
 
     /// The `ty` that `parts` make, lowest first. They may differ in size.
-    pub(crate) fn assemble(&mut self, parts: &[Reg], ty: Ty) -> Reg {
+    pub fn assemble(&mut self, parts: &[Reg], ty: Ty) -> Reg {
         if let [only] = parts {
             return self.cast(*only, ty);
         }

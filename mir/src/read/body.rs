@@ -172,7 +172,7 @@ impl Reader<'_> {
     fn instruction(&mut self, block: BlockId, bundle: Bundle) -> Read<()> {
         self.operands.clear();
         self.results()?;
-        let (mut opcode, flags) = self.opcode()?;
+        let (mut opcode, flags, stem) = self.opcode()?;
         let results = self.operands.len();
         let mut has_more = true;
         if syntax::is_carrier(opcode) && self.cursor.eat_word("intrinsic") {
@@ -191,6 +191,10 @@ impl Reader<'_> {
         if self.operands.len() > usize::from(u16::MAX) && self.operands[usize::from(u16::MAX)].is_def() {
             let limit = ReadErrorKind::Limit("an instruction has at most 65535 results");
             return self.cursor.fail_at(self.cursor.at, limit);
+        }
+        if let Some(value) = stem {
+            let last = self.tables.signature(opcode).operands.len() - 1;
+            self.operands.insert(last.min(self.operands.len()), Operand::Imm(value));
         }
         let info = &self.tables[opcode];
         self.has_generic_code |= info.is_generic();
@@ -226,8 +230,9 @@ impl Reader<'_> {
         }
     }
 
+    /// With the value of the operand that is part of its name, if one is.
     #[inline]
-    fn opcode(&mut self) -> Read<(Opcode, InstFlags)> {
+    fn opcode(&mut self) -> Read<(Opcode, InstFlags, Option<i64>)> {
         let mut flags = InstFlags::empty();
         loop {
             let (start, may_be_flag) = (self.cursor.at, self.cursor.peek().is_ascii_lowercase());
@@ -238,7 +243,8 @@ impl Reader<'_> {
                 continue;
             }
             return match self.tables.opcode_named(word) {
-                Some(opcode) if self.tables[opcode].kind != OpcodeKind::Intrinsic => Ok((opcode, flags)),
+                Some(opcode) if self.tables[opcode].kind != OpcodeKind::Intrinsic => Ok((opcode, flags, None)),
+                _ if let Some((opcode, value)) = self.tables.opcode_with_stem(word) => Ok((opcode, flags, Some(value))),
                 _ if word.is_empty() => self.cursor.fail_at(start, ReadErrorKind::Expected("an instruction")),
                 _ => {
                     let opcodes =

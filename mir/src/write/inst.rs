@@ -42,17 +42,25 @@ impl Writer<'_> {
             self.push(" ");
             flags &= flags - 1;
         }
+        let stem = info.stem.and_then(|stem| {
+            let (stem, index) = (&tables.stems[usize::from(stem)], signature.len() - 1);
+            let Operand::Imm(value) = *operands.get(index)? else { return None };
+            Some((index, stem.words.get(value as usize)?, &info.name[stem.name.len()..]))
+        });
         let mut needs_comma = info.kind == OpcodeKind::Intrinsic;
         if needs_comma {
             self.push(&tables[syntax::carrier(info.traits)].name);
             self.intrinsic(" intrinsic(@", &info.name);
+        } else if let Some((_, word, rest)) = stem {
+            self.push(word);
+            self.push(rest);
         } else {
             self.push(&info.name);
         }
         let mut separate = |writer: &mut Self| {
             if std::mem::replace(&mut needs_comma, true) { writer.push(", ") } else { writer.push(" ") }
         };
-        for index in inst.result_count()..operands.len() {
+        for index in (inst.result_count()..operands.len()).filter(|&index| stem.is_none_or(|stem| stem.0 != index)) {
             separate(self);
             write(self, index);
         }

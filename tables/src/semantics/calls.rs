@@ -79,6 +79,8 @@ impl<'t> Elaborator<'t> {
             FloatInput => self.modelled(model.float_input, values, 0)?,
             FloatResult => self.modelled(model.float_result, values, 0)?,
             MemoryOf => self.modelled(model.memory_of, values, 1)?,
+            IsAddress if model.is_address.is_none() => Value::Int(1),
+            IsAddress => self.modelled(model.is_address, values, 0)?,
             CastPointer => self.modelled(model.cast_pointer, values, 0)?,
             _ => self.builder.apply(primitive, &values)?,
         })

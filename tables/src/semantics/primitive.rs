@@ -39,6 +39,7 @@ primitives! {
     Item "item" 3, WithItem "with_item" 3, Pieces "pieces" 2, Assemble "assemble" 2, Reverse "reverse" 2,
     Map "map" 2, Fold "fold" 2, Update "update" 4,
     FloatInput "float_input" 1, FloatResult "float_result" 1, MemoryOf "memory_of" 2, CastPointer "cast_pointer" 3,
+    IsAddress "is_address" 2,
 
     Undefined "undefined" 1, Poison "poison" 1, Freeze "freeze" 1,
     Lshr "lshr" 2, Below "below" 2, Udiv "udiv" 2, Urem "urem" 2,

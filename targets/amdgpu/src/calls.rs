@@ -3,30 +3,13 @@
 //! A callee that differs between lanes is called once for each value, in a waterfall loop.
 
 use crate::rules::Exports;
-use tinsel_engine::Context;
 use tinsel_engine::mir::{Function, InstId, Operand, Point};
 use tinsel_engine::tables::op;
 
-/// Whether a stage has done it already.
-#[derive(Default)]
-struct Selected(bool);
-
-/// Turns each `G_SI_CALL` into `SI_CALL`, and records that the function needs a frame for calls.
-pub fn select(cx: &mut Context<'_>, exports: &Exports) {
-    if std::mem::replace(&mut cx.state::<Selected>().0, true) {
-        return;
-    }
-    let function = &mut *cx.function;
-    for position in 0..function.layout.len() {
-        let mut next = function[function.layout[position]].first();
-        while let Some(inst) = next {
-            if function[inst].opcode == exports.G_SI_CALL {
-                function[inst].opcode = exports.SI_CALL;
-                function.info.frame.info.set("hasCalls", true);
-            }
-            next = function[inst].next();
-        }
-    }
+/// Turns the `G_SI_CALL` `call` into `SI_CALL`, and records that the function needs a frame for calls.
+pub fn select(function: &mut Function, call: InstId, exports: &Exports) {
+    function[call].opcode = exports.SI_CALL;
+    function.info.frame.info.set("hasCalls", true);
 }
 
 /// Brings the copies of `call`'s arguments and results next to it, and gives the first and last of them all.

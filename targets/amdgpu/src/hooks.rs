@@ -2,8 +2,8 @@
 
 use crate::{inputs, lds, rules};
 use tinsel_engine::ir::{Module, Symbol};
-use tinsel_engine::mir::{InstId, Operand, Reg};
-use tinsel_engine::tables::Ty;
+use tinsel_engine::mir::{InstId, Operand, Reg, RegFlags, Yaml};
+use tinsel_engine::tables::{Ty, op};
 use tinsel_engine::{Context, Hook, Refusal};
 
 /// The hooks that the AMDGPU description declares.
@@ -64,6 +64,16 @@ impl rules::Hooks for Hooks {
 
     fn access_space(cx: &mut Context<'_>, access: InstId) -> Result<i64, Refusal> {
         Ok(cx.function.memory(access).first().map_or(-1, |access| access.address_space.into()))
+    }
+
+    fn scratch_buffer(cx: &mut Context<'_>) -> Result<Reg, Refusal> {
+        let name = inputs::field(cx, ["scratchRSrcReg"]).and_then(Yaml::text).unwrap_or("$private_rsrc_reg");
+        let register = name.strip_prefix('$').and_then(|name| cx.tables.register_named(name));
+        let register = register.ok_or_else(|| Refusal::new(format!("`{name}` is no register")))?;
+        let copy = cx.function.add_reg(Ty::scalar(128));
+        cx.function[copy].bank = cx.tables.bank_named("sgpr");
+        cx.emit(op::COPY, &[Operand::write(copy), Operand::physical(register, RegFlags::empty())]);
+        Ok(copy)
     }
 
     fn came_with_banks(cx: &mut Context<'_>) -> Result<bool, Refusal> {

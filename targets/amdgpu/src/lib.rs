@@ -2,11 +2,14 @@
 
 mod calls;
 mod control_flow;
+mod even;
 mod hooks;
+mod images;
 mod inputs;
 mod lds;
 mod occupancy;
 mod padding;
+mod prepare;
 mod waterfall;
 
 /// What the rule compiler makes of the description.
@@ -78,12 +81,13 @@ impl Target for Amdgpu<'_> {
     }
 
     fn before(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
-        calls::select(cx, &self.exports);
+        prepare::once(cx, stage, &self.exports)?;
         if stage == Stage::Legalize { control_flow::lower(cx, &self.exports) } else { Ok(()) }
     }
 
     fn after(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
         if stage == Stage::Select {
+            even::align_words(cx, &self.exports);
             padding::declare(&mut cx.function.info.target);
         }
         waterfall::build_loops(cx, &self.exports);

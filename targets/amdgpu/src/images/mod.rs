@@ -1,0 +1,192 @@
+//! Turns image intrinsics into instructions, before the first stage.
+//!
+//! Hundreds of intrinsics and thousands of instruction names follow from a few words each, so no rule lists
+//! them. The description has the operations and the shapes of their operands, and this pass picks a shape.
+//! The engine then places the operands, with a waterfall loop for a descriptor that differs between lanes.
+
+mod intrinsic;
+mod words;
+
+use crate::rules::Exports;
+use intrinsic::{Inputs, Name};
+use tinsel_engine::mir::{InstId, Operand, Point, Reg, RegFlags};
+use tinsel_engine::tables::{Opcode, OperandKind, Ty, op};
+use tinsel_engine::{Context, Refusal};
+use words::{Address, Channels};
+
+const PREFIX: &str = "llvm.amdgcn.image.";
+
+/// Replaces `inst` if it is an image intrinsic.
+pub fn select(cx: &mut Context<'_>, names: &Exports, inst: InstId) -> Result<(), Refusal> {
+    let [Operand::Intrinsic(text), operands @ ..] = cx.function.inputs(inst) else { return Ok(()) };
+    let Some(text) = cx.function.text(*text).strip_prefix(PREFIX).map(str::to_owned) else { return Ok(()) };
+    let name = Name::parse(&text).ok_or_else(|| Refusal::new("this image intrinsic is not supported"))?;
+    let opcode = cx.function[inst].opcode;
+    let has_halves = [names.G_AMDGPU_INTRIN_IMAGE_LOAD_D16, names.G_AMDGPU_INTRIN_IMAGE_STORE_D16].contains(&opcode);
+    let is_legalized =
+        has_halves || [names.G_AMDGPU_INTRIN_IMAGE_LOAD, names.G_AMDGPU_INTRIN_IMAGE_STORE].contains(&opcode);
+    let results: Vec<Reg> = cx.function.results(inst).iter().filter_map(|result| result.reg()).collect();
+    let has_results = |inputs: &Inputs| match name.has("store") || name.has("atomic") {
+        true => inputs.failures == 0 && !inputs.data.is_empty() && results.len() == name.has("atomic").into(),
+        false => results.len() == 1 || results.len() == 2 && inputs.failures != 0,
+    };
+    let inputs = Inputs::read(&name, operands, is_legalized).filter(has_results);
+    let inputs = inputs.ok_or_else(|| Refusal::new("its operands are not those of this intrinsic"))?;
+
+    (cx.at, cx.source) = (Point::Before(inst), cx.function[inst].source);
+    let access = Access::new(cx, names, name, inputs, &results, has_halves)?;
+    let values = access.build(cx, names, inst, &results)?;
+    cx.at = cx.function.after(inst);
+    cx.function.erase(inst);
+    for (result, value) in results.into_iter().zip(values) {
+        cx.build_into(op::COPY, result, &[value]);
+    }
+    Ok(())
+}
+
+/// One intrinsic, and the data that the hardware moves for it.
+struct Access<'n> {
+    name: Name<'n>,
+    inputs: Inputs,
+    dmask: i64,
+    channels: Channels,
+    /// The size of the data operand, with the word that says what was resident.
+    words: usize,
+}
+
+impl<'n> Access<'n> {
+    fn new(
+        cx: &Context<'_>,
+        names: &Exports,
+        name: Name<'n>,
+        inputs: Inputs,
+        results: &[Reg],
+        has_halves: bool,
+    ) -> Result<Self, Refusal> {
+        let ty = cx.ty(*inputs.data.first().unwrap_or_else(|| &results[0]));
+        let is_half = has_halves || ty.element_bits() == 16 && inputs.packing.is_none();
+        let (d16, has) = (is_half && !name.has("atomic"), |feature| cx.subtarget.has(feature));
+        if d16 && !has(names.GFX8Insts) || !ty.bits().is_multiple_of(if d16 { 16 } else { 32 }) {
+            return Err(Refusal::new("this chip's images have no channels of that size"));
+        }
+        // The hardware always moves one channel.
+        let data_bits: u32 = inputs.data.iter().map(|&reg| cx.ty(reg).bits()).sum();
+        let dmask = inputs.dmask.map_or((1 << (data_bits / 32).min(8)) - 1, |dmask| dmask.max(1));
+        let count = if name.gathers() { 4 } else { dmask.count_ones() as usize };
+        let channels = Channels { count, d16, is_packed: d16 && !has(names.UnpackedD16) };
+        let is_padded =
+            name.has("store") && has(names.ImageStoreD16Bug) || name.has("gather4") && has(names.ImageGatherD16Bug);
+        let words = if is_padded { count } else { channels.words() } + usize::from(inputs.failures != 0);
+        if name.has("gather4") && words == 3 {
+            return Err(Refusal::new("a gather of halves cannot also say what was resident"));
+        }
+        Ok(Access { name, inputs, dmask, channels, words })
+    }
+
+    /// Builds the instruction, and gives the values of `results`.
+    fn build(&self, cx: &mut Context<'_>, names: &Exports, inst: InstId, results: &[Reg]) -> Result<Vec<Reg>, Refusal> {
+        let address = words::address(cx, names, &self.inputs)?;
+        let (opcode, operation) = self.instruction(cx, &address)?;
+        let tables = cx.tables;
+        let signature = tables.signature(opcode);
+        let mut controls = self.controls(cx, names, &address, operation);
+        let written = cx.function.add_reg(Ty::scalar(32).with_lanes(self.words as u32));
+        let (mut operands, mut unplaced) = (Vec::new(), &address.words[..]);
+        for (index, operand) in signature.operands.iter().enumerate() {
+            operands.push(match (operand.kind, operand.name.as_str()) {
+                _ if index < signature.results.into() => Operand::write(written),
+                (_, "vdata") => Operand::read(self.data(cx)),
+                (_, "srsrc") => Operand::read(self.inputs.resource),
+                (_, "ssamp") if let Some((sampler, _)) = self.inputs.sampler => Operand::read(sampler),
+                (OperandKind::Register { ty, .. }, _) => {
+                    let own = unplaced.split_off(..ty.bits() as usize / 32).unwrap_or_default();
+                    Operand::read(words::tuple(cx, own, ty.bits() as usize / 32))
+                }
+                (_, name) => {
+                    let control = controls.iter_mut().find(|control| control.0 == name);
+                    Operand::Imm(control.map_or(0, |control| std::mem::take(&mut control.1)))
+                }
+            });
+        }
+        // The others only repeat what the descriptor or another operand says.
+        if let Some((name, _)) = controls.iter().find(|(name, value)| *value != 0 && ["tfe", "lwe", "d16"].contains(name)) {
+            return Err(Refusal::new(format!("this chip's instruction for it has no `{name}`")));
+        }
+        let start = (self.inputs.failures != 0).then(|| self.zeros(cx, names));
+        let built = cx.emit(opcode, &operands);
+        cx.function[built].memory = cx.function[inst].memory;
+        if let Some(reg) = start {
+            let tied = Operand::Reg { reg, subreg: None, flags: RegFlags::IMPLICIT, tied: Some(0) };
+            let all = [cx.function.operands(built), &[tied]].concat();
+            cx.function.set_operands(built, &all);
+        }
+        Ok(results.iter().enumerate().map(|(index, &result)| self.result(cx, written, index, result)).collect())
+    }
+
+    /// The first of the chip's shapes that has these sizes, and the number of the operation in it.
+    fn instruction(&self, cx: &Context<'_>, address: &Address) -> Result<(Opcode, i64), Refusal> {
+        let mnemonics = self.name.mnemonics(if address.g16 { "_g16" } else { "" });
+        let sizes = format!("_V{}_V{}", self.words, address.words.len());
+        let is_there = |opcode: &Opcode| cx.subtarget.allows(cx.tables[*opcode].guard);
+        let mut stems = cx.tables.stems.iter().filter(|stem| stem.opcodes.first().is_some_and(is_there));
+        let found = stems.find_map(|stem| {
+            let operation = stem.words.iter().position(|word| mnemonics.iter().any(|it| it.eq_ignore_ascii_case(word)))?;
+            let fits = |opcode: &&Opcode| {
+                let rest = cx.tables[**opcode].name[stem.name.len()..].strip_prefix(&sizes);
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+            };
+            Some((*stem.opcodes.iter().find(fits)?, operation as i64))
+        });
+        found.ok_or_else(|| Refusal::new("this chip has no such image instruction"))
+    }
+
+    /// The value of each immediate that the instruction may have.
+    fn controls(&self, cx: &Context<'_>, names: &Exports, address: &Address, operation: i64) -> [(&'static str, i64); 11] {
+        let has = |feature| cx.subtarget.has(feature);
+        let policies = [(names.GFX12Insts, 31), (names.GFX10Insts, 7), (names.GFX90AInsts, 19)];
+        let policy = self.inputs.policy & policies.iter().find(|it| has(it.0)).map_or(3, |it| it.1);
+        [
+            ("operation", operation),
+            ("dmask", self.dmask),
+            ("dim", self.name.dim as i64),
+            ("da", self.name.shape().has_layers.into()),
+            ("unorm", self.inputs.sampler.is_none_or(|(_, unorm)| unorm).into()),
+            // The first bit asks an atomic for the old value.
+            ("cpol", policy | i64::from(self.name.has("atomic"))),
+            ("r128", (address.a16 && !has(names.GFX10Insts)).into()),
+            ("a16", address.a16.into()),
+            ("tfe", self.inputs.failures & 1),
+            ("lwe", self.inputs.failures >> 1),
+            ("d16", self.channels.d16.into()),
+        ]
+    }
+
+    fn data(&self, cx: &mut Context<'_>) -> Reg {
+        let words: Vec<_> = match self.inputs.data[..] {
+            [value] if self.inputs.packing.is_none() || self.channels.is_packed => self.channels.pack(cx, value),
+            _ => self.inputs.data.iter().flat_map(|&reg| words::pieces(cx, reg, Ty::scalar(32))).collect(),
+        };
+        words::tuple(cx, &words, self.words)
+    }
+
+    /// What the result starts as: the hardware leaves it alone where a texel is missing.
+    fn zeros(&self, cx: &mut Context<'_>, names: &Exports) -> Reg {
+        let ty = Ty::scalar(32).with_lanes(self.words as u32);
+        let zeros = cx.constant(ty, 0);
+        let in_lanes = cx.build(op::COPY, ty, &[zeros]);
+        cx.function[in_lanes].class = cx.tables.default_class(cx.subtarget, names.vgpr, ty.bits());
+        in_lanes
+    }
+
+    fn result(&self, cx: &mut Context<'_>, written: Reg, index: usize, result: Reg) -> Reg {
+        let ty = cx.ty(result);
+        match index {
+            0 if self.inputs.packing.is_some() => cx.resize(written, ty, op::G_ANYEXT),
+            0 => self.channels.unpack(cx, written, ty),
+            _ => {
+                let status = cx.slice(written, 32 * self.channels.words() as u32, Ty::scalar(32));
+                cx.resize(status, ty, op::G_ANYEXT)
+            }
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Selects what no rule can, calls and images, in one walk before the first stage.
+
+use crate::rules::Exports;
+use crate::{calls, images};
+use tinsel_engine::mir::Operand;
+use tinsel_engine::{Context, PassResult, Stage};
+
+/// Whether a stage has done it already.
+#[derive(Default)]
+struct Prepared(bool);
+
+/// Does so, unless a stage before `stage` has.
+pub fn once(cx: &mut Context<'_>, stage: Stage, exports: &Exports) -> PassResult {
+    if std::mem::replace(&mut cx.state::<Prepared>().0, true) {
+        return Ok(());
+    }
+    for position in 0..cx.function.layout.len() {
+        let mut next = cx.function[cx.function.layout[position]].first();
+        while let Some(inst) = next {
+            next = cx.function[inst].next();
+            if cx.function[inst].opcode == exports.G_SI_CALL {
+                calls::select(cx.function, inst, exports);
+            } else if let [Operand::Intrinsic(_), ..] = cx.function.inputs(inst) {
+                images::select(cx, exports, inst).or_else(|why| cx.fail(stage, inst, why))?;
+            }
+        }
+    }
+    Ok(())
+}
