@@ -110,7 +110,7 @@ impl Inputs {
         let (mut cursor, shape) = (Cursor(operands), name.shape());
         let count = |words: &[&str]| words.iter().filter(|word| name.has(word)).count();
         let data = cursor.registers(count(&["store", "atomic", "cmpswap"]), is_packed)?;
-        let dmask = if name.has("atomic") { None } else { Some(cursor.number()?) };
+        let dmask = if name.has("atomic") { None } else { Some(cursor.number()? & 15) };
         let extras = cursor.registers(count(&["o", "b", "c"]), is_packed)?;
         let coordinates = if name.has("getresinfo") { 1 } else { shape.coordinates };
         let inputs = Inputs {
@@ -129,6 +129,6 @@ impl Inputs {
             policy: cursor.number()?,
             packing: if is_packed { Some(cursor.number()?) } else { None },
         };
-        (cursor.0.is_empty() && dmask.is_none_or(|dmask| (0..16).contains(&dmask))).then_some(inputs)
+        cursor.0.is_empty().then_some(inputs)
     }
 }

@@ -108,8 +108,9 @@ impl<'n> Access<'n> {
                 }
             });
         }
-        // The others only repeat what the descriptor or another operand says.
-        if let Some((name, _)) = controls.iter().find(|(name, value)| *value != 0 && ["tfe", "lwe", "d16"].contains(name)) {
+        // The others only repeat what the descriptor or another operand says. Without `lwe`, `tfe` reports all that can fail.
+        let needed = ["d16", if self.inputs.failures & 1 != 0 { "tfe" } else { "lwe" }];
+        if let Some((name, _)) = controls.iter().find(|(name, value)| *value != 0 && needed.contains(name)) {
             return Err(Refusal::new(format!("this chip's instruction for it has no `{name}`")));
         }
         let start = (self.inputs.failures != 0).then(|| self.zeros(cx, names));
