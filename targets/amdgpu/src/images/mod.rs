@@ -9,7 +9,7 @@ mod words;
 
 use crate::rules::Exports;
 use intrinsic::{Inputs, Name};
-use tinsel_engine::mir::{InstId, Operand, Point, Reg, RegFlags};
+use tinsel_engine::mir::{InstId, Operand, Point, Reg};
 use tinsel_engine::tables::{Opcode, OperandKind, Ty, op};
 use tinsel_engine::{Context, Refusal};
 use words::{Address, Channels};
@@ -113,14 +113,8 @@ impl<'n> Access<'n> {
         if let Some((name, _)) = controls.iter().find(|(name, value)| *value != 0 && needed.contains(name)) {
             return Err(Refusal::new(format!("this chip's instruction for it has no `{name}`")));
         }
-        let start = (self.inputs.failures != 0).then(|| self.zeros(cx, names));
         let built = cx.emit(opcode, &operands);
         cx.function[built].memory = cx.function[inst].memory;
-        if let Some(reg) = start {
-            let tied = Operand::Reg { reg, subreg: None, flags: RegFlags::IMPLICIT, tied: Some(0) };
-            let all = [cx.function.operands(built), &[tied]].concat();
-            cx.function.set_operands(built, &all);
-        }
         Ok(results.iter().enumerate().map(|(index, &result)| self.result(cx, written, index, result)).collect())
     }
 
@@ -168,15 +162,6 @@ impl<'n> Access<'n> {
             _ => self.inputs.data.iter().flat_map(|&reg| words::pieces(cx, reg, Ty::scalar(32))).collect(),
         };
         words::tuple(cx, &words, self.words)
-    }
-
-    /// What the result starts as: the hardware leaves it alone where a texel is missing.
-    fn zeros(&self, cx: &mut Context<'_>, names: &Exports) -> Reg {
-        let ty = Ty::scalar(32).with_lanes(self.words as u32);
-        let zeros = cx.constant(ty, 0);
-        let in_lanes = cx.build(op::COPY, ty, &[zeros]);
-        cx.function[in_lanes].class = cx.tables.default_class(cx.subtarget, names.vgpr, ty.bits());
-        in_lanes
     }
 
     fn result(&self, cx: &mut Context<'_>, written: Reg, index: usize, result: Reg) -> Reg {
