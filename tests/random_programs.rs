@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{CHIPS, compile, mir, options, random, read, subtarget, tables};
+use common::{CHIPS, GENERATIONS, compile, mir, options, random, read, subtarget, tables};
+use std::process::Command;
 use tinsel::engine::mir::{Function, InstId};
 use tinsel::engine::tables::RuleSetId;
 use tinsel::engine::{Context, Stage, Target};
@@ -32,9 +33,9 @@ fn run(
 
 #[test]
 fn selected_code_stores_what_the_generic_code_stores() {
-    for chip in CHIPS {
+    for chip in GENERATIONS {
         let mut interpreter = Interpreter::new(tables(), &subtarget(chip));
-        let (mut compared, seeds) = (0, seeds(400));
+        let (mut compared, seeds) = (0, seeds(200));
         for seed in seeds.clone() {
             let generic = mir(&random::body(seed));
             let Ok(expected) = run(&mut interpreter, &read(&generic), seed) else { continue };
@@ -57,6 +58,46 @@ fn selected_code_stores_what_the_generic_code_stores() {
         }
         assert!(10 * compared >= 9 * seeds.end, "only {compared} programs have a meaning");
     }
+}
+
+/// What llc's passes from the legalizer to `last` make of `generic`, unless they fail.
+fn by_llc(generic: &str, chip: &str, last: &str) -> Option<String> {
+    let file = tempfile::Builder::new().suffix(".mir").tempfile().unwrap();
+    std::fs::write(&file, generic).unwrap();
+    let output = Command::new("llc-22")
+        .args(["-mtriple=amdgcn-amd-amdhsa", "-mattr=-real-true16", "-mcpu", chip, "-o", "-", "-global-isel"])
+        .args(["-start-before=legalizer", "-stop-after", last, "-disable-symbolication"])
+        .arg(file.path())
+        .output()
+        .expect("llc-22 is on PATH");
+    output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+}
+
+/// llc's result is held to the program's meaning first, so that a fault of llc is not taken for one of ours.
+#[test]
+#[ignore = "needs llc-22"]
+fn each_stage_takes_what_llc_gives() {
+    let (mut compared, seeds) = (0, seeds(330));
+    for seed in seeds.clone() {
+        let chip = GENERATIONS[seed as usize % GENERATIONS.len()];
+        let mut interpreter = Interpreter::new(tables(), &subtarget(chip));
+        let generic = mir(&(random::body(seed) + "S_ENDPGM 0"));
+        let Ok(expected) = run(&mut interpreter, &read(&generic), seed) else { continue };
+        let Some(given) = by_llc(&generic, chip, ["legalizer", "regbankselect", "regbankselect"][seed as usize % 3])
+        else {
+            continue;
+        };
+        let mut difference = |text: &str| {
+            run(&mut interpreter, &read(text), seed).map(|wave| wave.memory.difference(&expected.memory))
+        };
+        if matches!(difference(&given), Ok(Some(_))) {
+            continue;
+        }
+        compared += 1;
+        let selected = compile(&given, &options(chip)).mir();
+        assert_eq!(difference(&selected), Ok(None), "seed {seed} on {chip}\n{given}\n{selected}");
+    }
+    assert!(2 * compared >= seeds.end, "llc gave only {compared} programs");
 }
 
 /// The oracle tries the rules in order, test by test.

@@ -14,6 +14,10 @@ use tinsel::{Options, Output};
 
 pub const CHIPS: [&str; 4] = ["gfx1100", "gfx1201", "gfx942", "gfx950"];
 
+/// A chip of each generation, and of each family that selects in its own way.
+pub const GENERATIONS: [&str; 11] =
+    ["gfx600", "gfx700", "gfx803", "gfx900", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1100", "gfx1150", "gfx1201"];
+
 pub fn tables() -> &'static Tables {
     tinsel_amdgpu::rules::tables()
 }

@@ -162,7 +162,7 @@ impl Program {
             3..5 => self.apply(ty, &["G_AND", "G_OR", "G_XOR"], &[ty, ty]),
             5 => self.apply(
                 ty,
-                &["G_SMIN", "G_SMAX", "G_UMIN", "G_UMAX", "G_UADDSAT", "G_SSUBSAT", "G_UMULH", "G_SMULH"],
+                &["G_SMIN", "G_SMAX", "G_UMIN", "G_UMAX", "G_UADDSAT", "G_USUBSAT", "G_SADDSAT", "G_SSUBSAT", "G_UMULH", "G_SMULH"],
                 &[ty, ty],
             ),
             6 if bits > 2 && bits <= 64 => {
@@ -178,6 +178,7 @@ impl Program {
                 self.define(ty, operation, &inputs)
             }
             10 if bits > 2 && bits <= 64 => self.apply(ty, &["G_FSHL", "G_FSHR"], &[ty, ty, ty]),
+            11 if bits % 16 == 0 && self.rng.u8(..6) == 0 => self.apply(ty, &["G_BSWAP"], &[ty]),
             11 => {
                 self.apply(ty, &["G_ABS", "G_CTPOP", "G_CTLZ", "G_CTTZ", "G_BITREVERSE", "G_FREEZE"], &[ty])
             }
@@ -190,9 +191,9 @@ impl Program {
                 // Integers that a half can hold give no NaN, whose bits would be anyone's choice.
                 let small = Ty::S8.with_lanes(lanes);
                 let inputs = [(); 2].map(|()| self.apply(ty, &["G_SITOFP", "G_UITOFP"], &[small]));
-                let operation = self.pick(&["G_FADD", "G_FSUB", "G_FMUL", "G_FCOPYSIGN", "G_FMAXIMUM"]);
+                let operation = self.pick(&["G_FADD", "G_FSUB", "G_FMUL", "G_FCOPYSIGN", "G_FMAXIMUM", "G_FMINIMUMNUM"]);
                 let value = self.define(ty, operation, &inputs);
-                let operation = self.pick(&["G_FNEG", "G_FABS", "G_FFLOOR", "G_FCANONICALIZE"]);
+                let operation = self.pick(&["G_FNEG", "G_FABS", "G_FFLOOR", "G_FCEIL", "G_FRINT", "G_FCANONICALIZE"]);
                 self.define(ty, operation, &[value])
             }
             15 => {
