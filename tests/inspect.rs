@@ -175,7 +175,7 @@ fn the_coverage_page_is_escaped_and_written_whole_or_not_at_all() {
         ("toy.tin", TOY),
         ("a.mir", &input),
         ("b.mir", &failing),
-        ("bad.txt", &mir("G_NOPE")),
+        ("bad.txt", &mir("G_ADD (")),
     ]);
     let (out, err) = folder.prints("coverage . --rules toy.tin -mcpu=toy1 --html page.html");
     assert_has(

@@ -282,7 +282,9 @@ impl Context<'_> {
     /// Whether `inst` takes `reg` from the lanes one value at a time, although it wants it in `bank`.
     #[inline]
     fn stays_for_loop(&self, inst: InstId, reg: Reg, bank: BankId) -> bool {
-        self.tables[bank].uniform && !self.function[reg].uniform && self.traits(inst).contains(Traits::WATERFALL)
+        self.tables[bank].uniform
+            && !self.function[reg].uniform
+            && self.traits(inst).contains(Traits::WATERFALL)
     }
 
     /// A `COPY` can cross banks itself, but only where no transfer is needed.

@@ -44,9 +44,8 @@ impl Context<'_> {
                 && let Some(value) = self.constant_value(reg)
                 && !self.tables[bank].lane_mask
             {
-                let takes_numbers = folds
-                    && !ty.is_vector()
-                    && !info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE);
+                let takes_numbers =
+                    folds && !ty.is_vector() && !info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE);
                 if takes_numbers && self.tables.target.free_immediates.contains(&value) {
                     self.scratch.operands[index] = Operand::Imm(value);
                     continue;

@@ -173,7 +173,10 @@ impl<'a> Context<'a> {
         };
         if info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE) {
             self.function[inst].memory = self.scratch.memory;
-            if info.is_generic() && rewrite.memory.is_none() && !self.traits(self.matches.root()).intersects(Traits::MAY_LOAD | Traits::MAY_STORE) {
+            if info.is_generic()
+                && rewrite.memory.is_none()
+                && !self.traits(self.matches.root()).intersects(Traits::MAY_LOAD | Traits::MAY_STORE)
+            {
                 self.describe_constant_load(inst);
             }
         }

@@ -5,8 +5,8 @@ use rustc_hash::FxHashSet;
 use tinsel_engine::Engine;
 use tinsel_engine::tables::semantics::{Term, TermId};
 use tinsel_engine::tables::{
-    Action, Arg, BankId, ConditionId, Expr, FeatureId, Opcode, PatternId, Question, Rule, RuleSetId, Subtarget,
-    Tables, Test,
+    Action, Arg, BankId, ConditionId, Expr, FeatureId, Opcode, PatternId, Question, Rule, RuleSetId,
+    Subtarget, Tables, Test,
 };
 
 /// Something that chips differ in.

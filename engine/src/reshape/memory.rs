@@ -79,12 +79,16 @@ impl Context<'_> {
     /// Gives a memory operand to `inst`, which stands for something that touches no memory and so reads what never changes.
     #[cold]
     pub(crate) fn describe_constant_load(&mut self, inst: InstId) {
-        let Some(result) = self.function.results(inst).first().and_then(|result| result.reg()) else { return };
-        let pointers = self.function.inputs(inst).iter().filter_map(|input| self.ty(input.reg()?).address_space());
+        let Some(result) = self.function.results(inst).first().and_then(|result| result.reg()) else {
+            return;
+        };
+        let pointers =
+            self.function.inputs(inst).iter().filter_map(|input| self.ty(input.reg()?).address_space());
         let access = MemOperand {
             flags: MemFlags::LOAD | MemFlags::DEREFERENCEABLE | MemFlags::INVARIANT,
             ty: self.ty(result),
-            base_align_log2: self.ty(result).bits().min(self.tables.target.word_bits).div_ceil(8).ilog2() as u8,
+            base_align_log2: self.ty(result).bits().min(self.tables.target.word_bits).div_ceil(8).ilog2()
+                as u8,
             address_space: pointers.last().unwrap_or(0),
             ..MemOperand::default()
         };
@@ -94,7 +98,8 @@ impl Context<'_> {
     /// Does an access of a vector whose lanes are narrower in memory on that type. Tells whether `inst` is one.
     pub(super) fn resize_lanes(&mut self, inst: InstId) -> Result<bool, Refusal> {
         let access = self.access(inst, MemFlags::LOAD | MemFlags::STORE)?;
-        let (value, pointer, bits) = (self.reg_at(inst, 0), self.reg_at(inst, 1), self.memory_bits(inst) as u32);
+        let (value, pointer, bits) =
+            (self.reg_at(inst, 0), self.reg_at(inst, 1), self.memory_bits(inst) as u32);
         let ty = self.ty(value);
         if bits == 0 || bits >= ty.bits() || !bits.is_multiple_of(ty.lanes()) || !ty.element().is_scalar() {
             return Ok(false);

@@ -18,6 +18,10 @@ impl Context<'_> {
                 for index in 0..count {
                     if self.function[self.reg_at(inst, index)].uses() > 0 {
                         let part = self.slice(self.reg_at(inst, count), index as u32 * ty.bits(), ty);
+                        // This is the very unmerge that slices are taken from.
+                        if part == self.reg_at(inst, index) {
+                            return Err(does_not_apply(Reshape::Regroup));
+                        }
                         self.replace_result(inst, index, part);
                     }
                 }

@@ -39,7 +39,8 @@ impl Context<'_> {
             for inst in function.insts(block) {
                 let written = function.operands(inst).iter().filter(|operand| operand.is_def());
                 for reg in written.filter_map(|operand| operand.reg()) {
-                    writeln!(out, "{}%{}: {}", mark(!function[reg].uniform), reg.0, display.in_full(inst))?;
+                    let name = function.info.register_name(reg).map_or_else(|| reg.0.to_string(), Into::into);
+                    writeln!(out, "{}%{name}: {}", mark(!function[reg].uniform), display.in_full(inst))?;
                 }
             }
             out.push_str("TERMINATORS\n");

@@ -1,17 +1,21 @@
 //! MIR text and the verifier, on a small target.
 
 mod mistakes;
+mod state;
 mod verifier;
 
 use std::sync::LazyLock;
 use tinsel_mir::{Function, MirFile, ReadError, VerifyError, WriteOptions, verify, write_function};
 use tinsel_tables::{ChipId, Subtarget, Tables};
 
-static TABLES: LazyLock<Tables> = LazyLock::new(|| {
+static TABLES: LazyLock<Tables> = LazyLock::new(|| tables_with(""));
+
+/// The toy target with `more` in its description.
+fn tables_with(more: &str) -> Tables {
     let files = tinsel_codegen::Disk::new().library(tinsel_rules::DIR);
-    let compiled = tinsel_codegen::compile_text("toy.tin", include_str!("toy.tin"), &files);
+    let compiled = tinsel_codegen::compile_text("toy.tin", &[include_str!("toy.tin"), more].concat(), &files);
     compiled.unwrap_or_else(|errors| panic!("{errors}")).tables
-});
+}
 
 /// One of everything, just as the writer writes it.
 const WRITTEN: &str = include_str!("written.mir");

@@ -239,7 +239,9 @@ impl<'t> Elaborator<'t> {
                 let register = Ty::scalar(self.tables.operand_bits(result.ty));
                 let old = match &tied[index] {
                     Some(input) => self.builder.resize(input, register.bits(), false)?,
-                    None => self.builder.wide(register, |b, at, size| b.add(Op::Input(index, at), size, Vec::new())),
+                    None => self
+                        .builder
+                        .wide(register, |b, at, size| b.add(Op::Input(index, at), size, Vec::new())),
                 };
                 let names = [("value", Value::Bits(result.clone())), ("old", Value::Bits(old))];
                 let written = self.with(&frame, names, write, Some(result.ty))?;
