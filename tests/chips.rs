@@ -51,7 +51,6 @@ fn a_bfloat_is_not_converted_as_a_half() {
     let code = "%f:_(f32) = G_BITCAST %a\n%h:_(bf16) = G_FPTRUNC %f\n%r:_(f32) = G_FPEXT %h";
     check("gfx950", code, &["V_CVT_PK_BF16_F32_e64", "V_LSHLREV_B32_e64 16", "!V_CVT_F"]);
     check("gfx942", code, &["32767", "V_CNDMASK_B32", "!V_CVT_"]);
-    let sum = mir(&format!("{INPUTS}\n{code}\n%s:_(bf16) = G_FADD %h, %h\n$vgpr0 = COPY %r"));
-    let error = tinsel::compile(&sum, &options("gfx950")).err().unwrap().to_string();
-    assert!(error.contains("arithmetic on bf16"), "{error}");
+    let sum = code.replace("%r:_(f32) = G_FPEXT %h", "%s:_(bf16) = G_FADD %h, %h\n%r:_(f32) = G_FPEXT %s");
+    check("gfx950", &sum, &["V_ADD_F32_e64", "!_F16"]);
 }

@@ -26,6 +26,8 @@ pub(crate) struct Scratch {
     starts: Vec<u32>,
     /// What new instructions take from the matched ones.
     flags: InstFlags,
+    /// The flags that they must not have, whatever their records say.
+    withheld: InstFlags,
     memory: MemList,
     /// The implicit writes of this rewrite, which count as dead until one of its instructions reads them.
     writes: Vec<(InstId, usize, PhysReg)>,
@@ -49,7 +51,11 @@ impl<'a> Context<'a> {
             self.at = Point::Before(accessor);
         }
         let first = (self.function.inst_count(), self.function.reg_count());
+        // Only a float instruction with side effects has exceptions that the program can see.
+        let may_raise = self.traits(root).contains(Traits::FLOAT | Traits::SIDE_EFFECTS);
         let scratch = &mut self.scratch;
+        scratch.withheld =
+            if may_raise { InstFlags::NO_FP_EXCEPT - self.function[root].flags } else { InstFlags::empty() };
         (scratch.flags, scratch.memory) =
             (self.function[root].flags & InstFlags::FAST_MATH, self.function[accessor].memory);
         scratch.temps.clear();
@@ -156,7 +162,7 @@ impl<'a> Context<'a> {
         self.unless_refused(())?;
 
         let inherits = info.traits.contains(Traits::FLOAT) && (step.inherit || self.stage == Stage::Select);
-        let flags = info.flags | step.flags | if inherits { self.scratch.flags } else { InstFlags::empty() };
+        let flags = (info.flags - self.scratch.withheld) | step.flags | if inherits { self.scratch.flags } else { InstFlags::empty() };
         let inst = if info.kind == OpcodeKind::Target {
             self.insert_target(step.opcode, info, flags)?
         } else {

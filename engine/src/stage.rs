@@ -67,6 +67,7 @@ impl Context<'_> {
         // Another compiler may have run the stages before this one.
         let is_first = !std::mem::replace(&mut self.has_started, true);
         if is_first {
+            self.type_unread_carries();
             self.separate_bfloats()?;
         }
         match stage {

@@ -103,6 +103,15 @@ impl Function {
         Reg(self.regs.len() as u32 - 1)
     }
 
+    /// The shape of a generic instruction's operand `reg`. llc gives some carries that nothing reads no type.
+    #[inline]
+    pub fn shape_for_passes(&self, reg: Reg) -> Ty {
+        let info = &self[reg];
+        let is_second = |def: InstId| self.results(def).get(1).is_some_and(|it| it.reg() == Some(reg));
+        let is_unread_carry = info.ty.is_none() && info.uses == 0 && info.def.is_some_and(is_second);
+        if is_unread_carry { Ty::S1 } else { info.ty.shape() }
+    }
+
     /// Keeps `text`. Equal texts get different names.
     pub fn add_text(&mut self, text: &str) -> Name {
         let start = self.text.len() as u32;

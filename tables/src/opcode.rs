@@ -117,6 +117,8 @@ bitflags! {
         const NUW = 1 << 9;
         /// `nsw`.
         const NSW = 1 << 10;
+        /// `nofpexcept`.
+        const NO_FP_EXCEPT = 1 << 12;
         /// `nusw`.
         const NUSW = 1 << 18;
         /// `inbounds`.

@@ -77,7 +77,7 @@ impl Verifier<'_> {
     ) -> Checked {
         match (kind, operand) {
             (&OperandKind::Variable(number), Operand::Reg { reg, subreg: None, .. }) if info.is_generic() => {
-                let ty = self.function[reg].ty.shape();
+                let ty = self.function.shape_for_passes(reg);
                 require(!ty.is_none(), Problem::OperandKind(index, TYPED_REGISTER))?;
                 let Some(variable) = variables.get_mut(usize::from(number)) else { return Ok(()) };
                 if variable.is_none() {
