@@ -20,6 +20,8 @@ pub(crate) struct Facts {
     pub has_group_ids_in_ttmps: bool,
     pub has_unified_registers: bool,
     pub has_ieee_mode: bool,
+    /// Whether the semantics hold when denormals are flushed.
+    pub can_flush: bool,
     /// The buffer descriptor for scratch, unless the chip sets scratch up by itself.
     pub scratch_buffer: Option<u128>,
     pub mode: PhysReg,
@@ -92,6 +94,7 @@ impl<'t> Chip<'t> {
             has_unified_registers: has("UnifiedVGPRs")?,
             has_ieee_mode: !has("NoIeeeMode")?,
             scratch_buffer: (!has("ArchitectedScratch")?).then_some(scratch_buffer),
+            can_flush: has("FlushingMinMax")?,
             mode: exported_register(tables, "mode")?,
             exec: exported_register(tables, "exec")?,
             shared_base: aperture("src_shared_base")?,

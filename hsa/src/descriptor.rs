@@ -56,6 +56,8 @@ impl Descriptor {
             Err(Error::Descriptor(
                 "asks for the registers to set up scratch with, which the chip does by itself",
             ))
+        } else if !facts.can_flush && self.bits(12, 16, 4) != 0xf {
+            Err(Error::Descriptor("flushes denormals, which cannot be simulated for this chip"))
         } else if self.user_data().map(UserData::words).sum::<usize>() + self.preloaded().len() / 4
             > self.user_registers()
         {

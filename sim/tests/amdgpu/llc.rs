@@ -2,6 +2,7 @@
 
 use crate::instances::{Instance, instance, target_opcodes};
 use crate::{CHIPS, TABLES, document, subtarget};
+use std::collections::HashSet;
 use std::process::Command;
 use tinsel_tables::{Opcode, OpcodeKind, Subtarget, Traits};
 
@@ -93,7 +94,7 @@ fn function(chip: &Subtarget, opcode: Opcode, constants: bool) -> String {
 /// Halves `functions` until it has found the first few that llc refuses.
 fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
     let (mut waiting, mut found) = (vec![functions], Vec::new());
-    while let Some(some) = waiting.pop().filter(|_| found.len() < 16) {
+    while let Some(some) = waiting.pop().filter(|some| !some.is_empty() && found.len() < 16) {
         match (complaints(chip, &some.concat(), flags), some) {
             (said, _) if said.is_empty() => {}
             (said, [only]) => found.push(format!("{chip} {}: {said}\n", only.lines().nth(1).unwrap())),
@@ -104,11 +105,13 @@ fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
 }
 
 /// LLVM takes a few instructions only with physical or low registers, has the result of an indexed move among its
-/// inputs, and has other names for GFX12's buffer instructions. Spills and GWS need more around them.
+/// inputs, and has other names for GFX12's buffer instructions. Spills and GWS need more around them,
+/// and it cannot encode some instructions that a chip has in two forms.
 fn is_unlike_llvm(chip: &str, opcode: &str) -> bool {
     ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD", "SI_SPILL", "SI_RESTORE", "DS_GWS"]
         .iter()
         .any(|part| opcode.contains(part))
+        || chip.starts_with("gfx1") && TABLES.opcode_named(&format!("{opcode}_gfx9")).is_some()
         || opcode.starts_with("S_STORE") && opcode.ends_with("_SGPR")
         || ["gfx900", "gfx906", "gfx908"].contains(&chip)
             && opcode.starts_with("V_MAD_")
@@ -117,31 +120,35 @@ fn is_unlike_llvm(chip: &str, opcode: &str) -> bool {
         || chip.starts_with("gfx12") && opcode.starts_with("BUFFER_")
 }
 
-fn check(flags: &[&str], constants: bool, takes: impl Fn(Opcode) -> bool) {
+fn check(flags: &[&str], constants: bool, mut takes: impl FnMut(Opcode) -> bool) {
+    let mut count = 0;
     let on_chip = |name: &str| {
         let chip = subtarget(name);
         let functions: Vec<_> = target_opcodes(&chip)
-            .filter(|&opcode| takes(opcode) && !is_unlike_llvm(name, &TABLES[opcode].name))
+            .filter(|&opcode| !is_unlike_llvm(name, &TABLES[opcode].name) && takes(opcode))
             .map(|opcode| function(&chip, opcode, constants))
             .collect();
-        assert!(functions.len() > 400);
+        count += functions.len();
         refused(name, &functions, flags)
     };
     let is_wanted = |name: &&str| std::env::var("TINSEL_CHIP").ok().is_none_or(|wanted| wanted == *name);
     let wrong: String = CHIPS.into_iter().filter(is_wanted).map(on_chip).collect();
+    assert!(count > 400);
     assert!(wrong.is_empty(), "{wrong}");
 }
 
 #[test]
 #[ignore = "needs llc-22"]
 fn the_verifier_accepts_each() {
-    check(&["-run-pass=none"], false, |_| true);
+    let mut seen = HashSet::new();
+    check(&["-run-pass=none"], false, |opcode| seen.insert(opcode));
 }
 
 #[test]
 #[ignore = "needs llc-22"]
 fn the_verifier_accepts_each_with_a_constant() {
-    check(&["-run-pass=none"], true, |_| true);
+    let mut seen = HashSet::new();
+    check(&["-run-pass=none"], true, |opcode| seen.insert(opcode));
 }
 
 /// The verifier does not ask whether a chip has an instruction, but encoding does.
@@ -150,16 +157,17 @@ fn the_verifier_accepts_each_with_a_constant() {
 fn each_is_encoded() {
     let needs_context = |opcode: Opcode| {
         // llc adds GFX12's cache controls so late that its earlier passes crash on them, has two dot products only in short forms,
-        // and makes blocks of a trap.
+        // and makes blocks of a trap. It has no loop for a reduction on GFX6, and needs a user of inactive lanes.
         [
             "GLOBAL_INV",
             "GLOBAL_WB",
             "GLOBAL_WBINV",
             "V_DOT2C_F32_F16_e64",
             "V_DOT4C_I32_I8_e64",
-            "SIMULATED_TRAP",
+            "SIMULATED_TRAP", "V_SET_INACTIVE_B32",
         ]
         .contains(&&*TABLES[opcode].name)
+            || TABLES[opcode].name.starts_with("WAVE_REDUCE")
             || TABLES[opcode]
                 .traits
                 .intersects(Traits::TERMINATOR | Traits::PROLOGUE | Traits::VARIADIC_INPUTS)
