@@ -49,7 +49,7 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
         ("k.ll", 1, &["LLVM IR", "irtranslator"]),
         ("missing.mir", 1, &["missing.mir"]),
         (
-            "k.mir -mcpu=fiji -mattr=+wavefrontsize32",
+            "sin.mir -mcpu=fiji -mattr=+wavefrontsize32",
             1,
             &["`gfx803` cannot have the feature `wavefrontsize32`"],
         ),

@@ -266,6 +266,12 @@ const CASES: &[Case] = &[
         expect: &["V_MUL"],
     },
     Case {
+        why: "llc loses the clamp of a sum with a carry",
+        chips: &["gfx803"],
+        body: &["%result:_(s32) = G_USUBSAT %lane, %lane"],
+        expect: &["V_SUB_CO_U32", "V_CNDMASK_B32"],
+    },
+    Case {
         why: "a trap is one instruction",
         chips: &["gfx942", "gfx1201"],
         body: &["G_TRAP\n%result:_(s32) = COPY %lane"],

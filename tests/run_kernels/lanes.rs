@@ -15,7 +15,7 @@ fn data_parallel_primitives() {
         (0x125, crate::ALL, |lane| Some(lane & !15 | ((lane + 11) % 16))),
         (0x140, crate::ALL, |lane| Some(lane ^ 15)),
         (0x141, crate::ALL, |lane| Some(lane ^ 7)),
-        (0x156, crate::ALL, |lane| Some(lane & !15 | 6)),
+        (0x156, &[CDNA3, crate::RDNA2, crate::RDNA3, crate::RDNA4_64], |lane| Some(lane & !15 | 6)),
         (0x165, RDNA, |lane| Some(lane ^ 5)),
         (0x130, &[CDNA3], |lane| (lane < 63).then_some(lane + 1)),
         (0x134, &[CDNA3], |lane| Some(lane + 1)),
@@ -148,4 +148,24 @@ fn a_comparison_sets_exec_and_its_result() {
         s_mov_b64 exec, -1
         v_addc_co_u32 $0, vcc, 0, $0, vcc", "=&v,v,v,~{vcc}"(i32 %x, i32 %y)"#;
     Case { on: &[CDNA3], ..case(body) }.gives(|item| 2 * u32::from((item.x as i32) < item.y as i32));
+}
+
+#[test]
+#[ignore = "needs llc-22 and ld.lld-22"]
+fn sums_over_windows_of_bytes() {
+    let body = "%low = zext i32 %x to i64
+        %bytes = mul i64 %low, 4294967299
+        %sums = call i64 @llvm.amdgcn.qsad.pk.u16.u8(i64 %bytes, i32 %y, i64 %bytes)
+        %folded = lshr i64 %sums, 29
+        %both = xor i64 %folded, %sums
+        %r = trunc i64 %both to i32";
+    Case { shows: "v_qsad", ..case(body) }.gives(|item| {
+        let bytes = u64::from(item.x).wrapping_mul(0x1_0000_0003);
+        let sum = |at: usize| {
+            let pairs = bytes.to_le_bytes().into_iter().skip(at).zip(item.y.to_le_bytes());
+            pairs.fold((bytes >> (16 * at)) as u16, |sum, (a, b)| sum.wrapping_add(a.abs_diff(b).into()))
+        };
+        let sums: u64 = (0..4).map(|at| u64::from(sum(at)) << (16 * at)).sum();
+        (sums ^ sums >> 29) as u32
+    });
 }

@@ -19,6 +19,10 @@ struct Target {
     lanes: usize,
 }
 
+const VEGA: Target = Target { chip: "gfx900", lanes: 64 };
+const CDNA1: Target = Target { chip: "gfx908", lanes: 64 };
+const CDNA2: Target = Target { chip: "gfx90a", lanes: 64 };
+const RDNA2: Target = Target { chip: "gfx1030", lanes: 32 };
 const CDNA3: Target = Target { chip: "gfx942", lanes: 64 };
 const CDNA4: Target = Target { chip: "gfx950", lanes: 64 };
 const RDNA3: Target = Target { chip: "gfx1101", lanes: 32 };
@@ -26,7 +30,7 @@ const RDNA3_64: Target = Target { chip: "gfx1101", lanes: 64 };
 const RDNA4: Target = Target { chip: "gfx1201", lanes: 32 };
 const RDNA4_64: Target = Target { chip: "gfx1201", lanes: 64 };
 const RDNA: &[Target] = &[RDNA3, RDNA3_64, RDNA4, RDNA4_64];
-const ALL: &[Target] = &[CDNA3, CDNA4, RDNA3, RDNA3_64, RDNA4, RDNA4_64];
+const ALL: &[Target] = &[VEGA, CDNA3, CDNA4, RDNA2, RDNA3, RDNA3_64, RDNA4, RDNA4_64];
 
 const GROUP: usize = 128;
 const ITEMS: usize = 3 * GROUP;

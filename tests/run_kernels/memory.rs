@@ -90,7 +90,7 @@ fn scratch_and_flat_addresses() {
             %byte = load volatile i8, ptr addrspace(5) %at
             %r = sext i8 %byte to i32"
         );
-        Case { shows: "scratch_load", ..case(&body) }
+        Case { shows: "scratch_load|buffer_load", ..case(&body) }
             .gives(|item| (item.input[item.i + item.y as usize % 64 / 4] >> (8 * (item.y % 4))) as i8 as u32);
     }
     let flat = "%own = alloca i32, addrspace(5)

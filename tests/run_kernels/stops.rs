@@ -88,7 +88,7 @@ fn accesses_must_stay_in_their_memory() {
     let scratch = "%array = alloca [8 x i32], addrspace(5)
         %at = getelementptr i32, ptr addrspace(5) %array, i32 %t
         %r = load volatile i32, ptr addrspace(5) %at";
-    case(scratch).stops(&["bytes of scratch", "scratch_load"]);
+    case(scratch).stops(&["bytes of scratch", "_load_"]);
     let endless = "define i32 @f(i32 %n) {
           %frame = alloca [999 x i32], addrspace(5)
           store volatile i32 %n, ptr addrspace(5) %frame

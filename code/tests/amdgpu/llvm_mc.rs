@@ -6,6 +6,7 @@
 
 use crate::samples::{Sample, samples};
 use crate::{Machine, TABLES};
+use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use tinsel_code::Operand;
@@ -191,7 +192,7 @@ fn llvm_mc_agrees() {
     let count = std::env::var("TINSEL_SAMPLES").map_or(8, |count| count.parse().unwrap());
     let is_wanted =
         |machine: &Machine| std::env::var("TINSEL_CHIP").ok().is_none_or(|chip| chip == machine.0);
-    let wrong: String =
-        Machine::all().into_iter().filter(is_wanted).map(|machine| mistakes(machine, count)).collect();
+    let machines: Vec<_> = Machine::all().into_iter().filter(is_wanted).collect();
+    let wrong: String = machines.into_par_iter().map(|machine| mistakes(machine, count)).collect();
     assert!(wrong.is_empty(), "{wrong}");
 }

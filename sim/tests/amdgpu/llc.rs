@@ -164,7 +164,8 @@ fn each_is_encoded() {
             "GLOBAL_WBINV",
             "V_DOT2C_F32_F16_e64",
             "V_DOT4C_I32_I8_e64",
-            "SIMULATED_TRAP", "V_SET_INACTIVE_B32",
+            "SIMULATED_TRAP",
+            "V_SET_INACTIVE_B32",
         ]
         .contains(&&*TABLES[opcode].name)
             || TABLES[opcode].name.starts_with("WAVE_REDUCE")

@@ -10,6 +10,7 @@ mod lds;
 mod occupancy;
 mod padding;
 mod prepare;
+mod trap;
 mod waterfall;
 
 /// What the rule compiler makes of the description.
@@ -88,6 +89,7 @@ impl Target for Amdgpu<'_> {
     fn after(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
         if stage == Stage::Select {
             even::align_words(cx, &self.exports);
+            trap::hand_over_queue(cx, &self.exports);
             padding::declare(&mut cx.function.info.target);
         }
         waterfall::build_loops(cx, &self.exports);
