@@ -268,7 +268,7 @@ const CASES: &[Case] = &[
     Case {
         why: "llc loses the clamp of a sum with a carry",
         chips: &["gfx803"],
-        body: &["%result:_(s32) = G_USUBSAT %lane, %lane"],
+        body: &["%result:_(s32) = G_USUBSAT %lane, %wave"],
         expect: &["V_SUB_CO_U32", "V_CNDMASK_B32"],
     },
     Case {
