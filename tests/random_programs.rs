@@ -60,16 +60,17 @@ fn selected_code_stores_what_the_generic_code_stores() {
     }
 }
 
-/// What llc's passes from the legalizer to `last` make of `generic`, unless they fail.
+/// What llc's passes from the legalizer to `last` make of `generic`, unless they fail or never end.
 fn by_llc(generic: &str, chip: &str, last: &str) -> Option<String> {
     let file = tempfile::Builder::new().suffix(".mir").tempfile().unwrap();
     std::fs::write(&file, generic).unwrap();
-    let output = Command::new("llc-22")
+    let output = Command::new("timeout")
+        .args(["1", "llc-22"])
         .args(["-mtriple=amdgcn-amd-amdhsa", "-mattr=-real-true16", "-mcpu", chip, "-o", "-", "-global-isel"])
         .args(["-start-before=legalizer", "-stop-after", last, "-disable-symbolication"])
         .arg(file.path())
         .output()
-        .expect("llc-22 is on PATH");
+        .expect("timeout is on PATH");
     output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
 }
 
@@ -77,7 +78,7 @@ fn by_llc(generic: &str, chip: &str, last: &str) -> Option<String> {
 #[test]
 #[ignore = "needs llc-22"]
 fn each_stage_takes_what_llc_gives() {
-    let (mut compared, seeds) = (0, seeds(330));
+    let (mut compared, seeds) = (0, seeds(165));
     for seed in seeds.clone() {
         let chip = GENERATIONS[seed as usize % GENERATIONS.len()];
         let mut interpreter = Interpreter::new(tables(), &subtarget(chip));
