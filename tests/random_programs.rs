@@ -84,7 +84,8 @@ fn each_stage_takes_what_llc_gives() {
         let mut interpreter = Interpreter::new(tables(), &subtarget(chip));
         let generic = mir(&(random::body(seed) + "S_ENDPGM 0"));
         let Ok(expected) = run(&mut interpreter, &read(&generic), seed) else { continue };
-        let Some(given) = by_llc(&generic, chip, ["legalizer", "regbankselect", "regbankselect"][seed as usize % 3])
+        let Some(given) =
+            by_llc(&generic, chip, ["legalizer", "regbankselect", "regbankselect"][seed as usize % 3])
         else {
             continue;
         };

@@ -2,8 +2,7 @@
 
 mod common;
 
-use common::{CHIPS, compile, mir, options, random};
-use std::process::Command;
+use common::{CHIPS, compile, finish, mir, options, random};
 
 /// Each case starts with these, which the output numbers from `%0`: a pointer and a number for each lane,
 /// and one of each for the wave.
@@ -379,21 +378,6 @@ fn what_has_no_right_code_is_refused() {
             assert!(error.contains(culprit) && error.contains(chip), "{error}");
         }
     }
-}
-
-/// The assembly that llc makes of selected MIR, with its verifier on after each pass.
-fn finish(selected: &str, chip: &str) -> String {
-    let file = tempfile::Builder::new().suffix(".mir").tempfile().unwrap();
-    // llc 22 writes `$vcc_lo` as an implicit operand in a wave of 32, but reads only `$vcc`.
-    std::fs::write(&file, selected.replace("implicit $vcc_lo", "implicit $vcc")).unwrap();
-    let output = Command::new("llc-22")
-        .args(["-mtriple=amdgcn-amd-amdhsa", "-mattr=-real-true16", "-mcpu", chip, "-o", "-"])
-        .args(["-global-isel", "-start-after=instruction-select", "-verify-machineinstrs"])
-        .arg(file.path())
-        .output()
-        .expect("llc-22 is on PATH");
-    assert!(output.status.success(), "{}\n{selected}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]

@@ -176,14 +176,21 @@ impl Resolved {
         let kind = info.inputs().last().and_then(|last| last.record).map(|kind| &d[kind]);
         let Some(kind) = kind.filter(|kind| kind.is_a("Stem")) else { return Ok(None) };
         if !name.starts_with(&*kind.name) {
-            return d.error(d[info.record].span, format!("its name must start with that of its stem, `{}`", kind.name));
+            return d.error(
+                d[info.record].span,
+                format!("its name must start with that of its stem, `{}`", kind.name),
+            );
         }
         let stems = &mut self.tables.stems;
         let index = stems.iter().rposition(|stem| *stem.name == *kind.name).unwrap_or(stems.len());
         if index == stems.len() {
             d.check_size(index + 1, u8::MAX.into(), "stems", kind.span)?;
             let words = d.list(kind, "words")?.iter().map(|word| Ok(d.text(word)?.to_uppercase()));
-            stems.push(Stem { name: kind.name.to_string(), words: words.collect::<Fallible<_>>()?, opcodes: Vec::new() });
+            stems.push(Stem {
+                name: kind.name.to_string(),
+                words: words.collect::<Fallible<_>>()?,
+                opcodes: Vec::new(),
+            });
         }
         stems[index].opcodes.push(info.opcode);
         Ok(Some(index as u8))

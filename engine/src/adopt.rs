@@ -55,7 +55,9 @@ impl Context<'_> {
     pub(crate) fn type_unread_carries(&mut self) {
         for reg in (0..self.function.reg_count() as u32).map(Reg) {
             let info = self.function[reg];
-            if info.ty.is_none() && info.def().is_some_and(|def| self.tables[self.function[def].opcode].is_generic()) {
+            if info.ty.is_none()
+                && info.def().is_some_and(|def| self.tables[self.function[def].opcode].is_generic())
+            {
                 let ty = self.function.shape_for_passes(reg);
                 if !ty.is_none() {
                     (self.function[reg].ty, self.function[reg].class) = (ty, None);

@@ -162,7 +162,9 @@ impl<'a> Context<'a> {
         self.unless_refused(())?;
 
         let inherits = info.traits.contains(Traits::FLOAT) && (step.inherit || self.stage == Stage::Select);
-        let flags = (info.flags - self.scratch.withheld) | step.flags | if inherits { self.scratch.flags } else { InstFlags::empty() };
+        let flags = (info.flags - self.scratch.withheld)
+            | step.flags
+            | if inherits { self.scratch.flags } else { InstFlags::empty() };
         let inst = if info.kind == OpcodeKind::Target {
             self.insert_target(step.opcode, info, flags)?
         } else {
@@ -278,7 +280,9 @@ impl<'a> Context<'a> {
                 if reg.index() >= first.1 && info.bank.is_some_and(|bank| self.tables[bank].lane_mask) {
                     match (flags.contains(RegFlags::DEF), info.uses()) {
                         (true, 0) => *flags |= RegFlags::DEAD,
-                        (false, 1) if self.tables[self.function[inst].opcode].kind == OpcodeKind::Target => *flags |= RegFlags::KILLED,
+                        (false, 1) if self.tables[self.function[inst].opcode].kind == OpcodeKind::Target => {
+                            *flags |= RegFlags::KILLED
+                        }
                         _ => continue,
                     }
                     self.function.set_operand(inst, index, operand);

@@ -33,7 +33,8 @@ impl Context<'_> {
 
     /// Gives instructions the opcodes that MIR has for them on this chip.
     fn rename(&mut self) {
-        for renaming in self.tables.renamings.iter().filter(|renaming| self.subtarget.allows(renaming.guard)) {
+        for renaming in self.tables.renamings.iter().filter(|renaming| self.subtarget.allows(renaming.guard))
+        {
             for inst in (0..self.function.inst_count()).map(InstId::new) {
                 let opcode = &mut self.function[inst].opcode;
                 if let Ok(index) = renaming.pairs.binary_search_by_key(&opcode.0, |pair| pair.0.0) {

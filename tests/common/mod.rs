@@ -8,6 +8,7 @@ pub mod random;
 #[allow(unused_imports, reason = "not every test file runs the command")]
 pub use folder::Folder;
 
+use std::process::Command;
 use tinsel::engine::mir::{Function, MirFile};
 use tinsel::engine::tables::{Subtarget, Tables};
 use tinsel::{Options, Output};
@@ -15,8 +16,10 @@ use tinsel::{Options, Output};
 pub const CHIPS: [&str; 4] = ["gfx1100", "gfx1201", "gfx942", "gfx950"];
 
 /// A chip of each generation, and of each family that selects in its own way.
-pub const GENERATIONS: [&str; 11] =
-    ["gfx600", "gfx700", "gfx803", "gfx900", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1100", "gfx1150", "gfx1201"];
+pub const GENERATIONS: [&str; 11] = [
+    "gfx600", "gfx700", "gfx803", "gfx900", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1100", "gfx1150",
+    "gfx1201",
+];
 
 pub fn tables() -> &'static Tables {
     tinsel_amdgpu::rules::tables()
@@ -57,4 +60,19 @@ pub fn read(text: &str) -> Function {
         .read(tables(), file.module.as_ref(), &mut function)
         .unwrap_or_else(|error| panic!("{error}\n{text}"));
     function
+}
+
+/// The assembly that llc makes of selected MIR, with its verifier on after each pass.
+pub fn finish(selected: &str, chip: &str) -> String {
+    let file = tempfile::Builder::new().suffix(".mir").tempfile().unwrap();
+    // llc 22 writes `$vcc_lo` as an implicit operand in a wave of 32, but reads only `$vcc`.
+    std::fs::write(&file, selected.replace("implicit $vcc_lo", "implicit $vcc")).unwrap();
+    let output = Command::new("llc-22")
+        .args(["-mtriple=amdgcn-amd-amdhsa", "-mattr=-real-true16", "-mcpu", chip, "-o", "-"])
+        .args(["-global-isel", "-start-after=instruction-select", "-verify-machineinstrs"])
+        .arg(file.path())
+        .output()
+        .expect("llc-22 is on PATH");
+    assert!(output.status.success(), "{}\n{selected}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }

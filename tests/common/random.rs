@@ -162,7 +162,18 @@ impl Program {
             3..5 => self.apply(ty, &["G_AND", "G_OR", "G_XOR"], &[ty, ty]),
             5 => self.apply(
                 ty,
-                &["G_SMIN", "G_SMAX", "G_UMIN", "G_UMAX", "G_UADDSAT", "G_USUBSAT", "G_SADDSAT", "G_SSUBSAT", "G_UMULH", "G_SMULH"],
+                &[
+                    "G_SMIN",
+                    "G_SMAX",
+                    "G_UMIN",
+                    "G_UMAX",
+                    "G_UADDSAT",
+                    "G_USUBSAT",
+                    "G_SADDSAT",
+                    "G_SSUBSAT",
+                    "G_UMULH",
+                    "G_SMULH",
+                ],
                 &[ty, ty],
             ),
             6 if bits > 2 && bits <= 64 => {
@@ -191,9 +202,11 @@ impl Program {
                 // Integers that a half can hold give no NaN, whose bits would be anyone's choice.
                 let small = Ty::S8.with_lanes(lanes);
                 let inputs = [(); 2].map(|()| self.apply(ty, &["G_SITOFP", "G_UITOFP"], &[small]));
-                let operation = self.pick(&["G_FADD", "G_FSUB", "G_FMUL", "G_FCOPYSIGN", "G_FMAXIMUM", "G_FMINIMUMNUM"]);
+                let operation =
+                    self.pick(&["G_FADD", "G_FSUB", "G_FMUL", "G_FCOPYSIGN", "G_FMAXIMUM", "G_FMINIMUMNUM"]);
                 let value = self.define(ty, operation, &inputs);
-                let operation = self.pick(&["G_FNEG", "G_FABS", "G_FFLOOR", "G_FCEIL", "G_FRINT", "G_FCANONICALIZE"]);
+                let operation =
+                    self.pick(&["G_FNEG", "G_FABS", "G_FFLOOR", "G_FCEIL", "G_FRINT", "G_FCANONICALIZE"]);
                 self.define(ty, operation, &[value])
             }
             15 => {

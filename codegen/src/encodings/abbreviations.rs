@@ -60,7 +60,8 @@ fn renamed(d: &Description, record: &Record, r: &Resolved) -> Fallible<Vec<(Opco
     };
     let replaced = d.list(record, "replaced")?.iter().map(pair).collect::<Fallible<Vec<_>>>()?;
     let rename = |opcode: Opcode| {
-        let name = Some(&r.tables[opcode].name).filter(|name| starts.iter().any(|start| name.starts_with(&**start)))?;
+        let name = Some(&r.tables[opcode].name)
+            .filter(|name| starts.iter().any(|start| name.starts_with(&**start)))?;
         let (old, new) = replaced.iter().find(|(old, _)| name.contains(&**old))?;
         Some((opcode, name.replacen(&**old, new, 1)))
     };

@@ -243,8 +243,12 @@ impl Reader<'_> {
                 continue;
             }
             return match self.tables.opcode_named(word) {
-                Some(opcode) if self.tables[opcode].kind != OpcodeKind::Intrinsic => Ok((opcode, flags, None)),
-                _ if let Some((opcode, value)) = self.tables.opcode_with_stem(word) => Ok((opcode, flags, Some(value))),
+                Some(opcode) if self.tables[opcode].kind != OpcodeKind::Intrinsic => {
+                    Ok((opcode, flags, None))
+                }
+                _ if let Some((opcode, value)) = self.tables.opcode_with_stem(word) => {
+                    Ok((opcode, flags, Some(value)))
+                }
                 _ if word.is_empty() => self.cursor.fail_at(start, ReadErrorKind::Expected("an instruction")),
                 _ => {
                     let opcodes =

@@ -60,7 +60,9 @@ impl Writer<'_> {
         let mut separate = |writer: &mut Self| {
             if std::mem::replace(&mut needs_comma, true) { writer.push(", ") } else { writer.push(" ") }
         };
-        for index in (inst.result_count()..operands.len()).filter(|&index| stem.is_none_or(|stem| stem.0 != index)) {
+        for index in
+            (inst.result_count()..operands.len()).filter(|&index| stem.is_none_or(|stem| stem.0 != index))
+        {
             separate(self);
             write(self, index);
         }
