@@ -61,8 +61,8 @@ const CASES: &[Case] = &[
     ("gfx1201", "<8 x s32>", "wmma.f32.16x16x16.f16", "<16 x s16>; <16 x s16>; <8 x s32>", NO_RULE),
 ];
 
-/// A kernel that loads the operands, and stores the result.
-fn kernel(&(_, result, name, operands, _): &Case) -> String {
+/// A function that loads the operands, and stores the result.
+fn function(&(_, result, name, operands, _): &Case) -> String {
     let mut body = "liveins: $vgpr0_vgpr1\n%at:_(p1) = COPY $vgpr0_vgpr1\n".to_owned();
     let mut call = format!("%result:_({result}) = G_INTRINSIC intrinsic(@llvm.amdgcn.{name})");
     for (index, operand) in operands.split_terminator("; ").enumerate() {
@@ -76,15 +76,15 @@ fn kernel(&(_, result, name, operands, _): &Case) -> String {
         }
     }
     let store = format!("G_STORE %result, %at :: (store ({result}), align 16, addrspace 1)");
-    let module = "--- |\n  define amdgpu_kernel void @f() { ret void }\n...\n";
-    let function = mir(&format!("{body}{call}\n{store}\nS_ENDPGM 0"));
-    module.to_owned() + &function.replace("body:", "machineFunctionInfo: { isEntryFunction: true }\nbody:")
+    let state = "{ scratchRSrcReg: $sgpr0_sgpr1_sgpr2_sgpr3, stackPtrOffsetReg: $sgpr32, frameOffsetReg: $sgpr33 }";
+    let text = mir(&format!("{body}{call}\n{store}\nSI_RETURN"));
+    text.replace("body:", &format!("machineFunctionInfo: {state}\nbody:"))
 }
 
 #[test]
 fn each_becomes_its_instruction_or_is_refused() {
     for case @ &(chip, _, name, _, expected) in CASES {
-        match (tinsel::compile(&kernel(case), &options(chip)), expected) {
+        match (tinsel::compile(&function(case), &options(chip)), expected) {
             (Ok(output), Ok(text)) => {
                 assert!(output.mir().contains(text), "{name} on {chip}:\n{}", output.mir())
             }
@@ -101,6 +101,6 @@ fn each_becomes_its_instruction_or_is_refused() {
 #[ignore = "needs llc-22"]
 fn llc_verifies_and_finishes_them() {
     for case @ &(chip, ..) in CASES.iter().filter(|case| case.4.is_ok()) {
-        assert!(finish(&compile(&kernel(case), &options(chip)).mir(), chip).contains("_store_"));
+        assert!(finish(&compile(&function(case), &options(chip)).mir(), chip).contains("_store_"));
     }
 }
