@@ -197,7 +197,7 @@ fn the_coverage_page_is_escaped_and_written_whole_or_not_at_all() {
     folder.fails(
         "coverage a.mir bad.txt --rules toy.tin -mcpu=toy2 --html page.html",
         1,
-        &["bad.txt:", "G_NOPE"],
+        &["bad.txt:", "expected an operand"],
     );
     assert_eq!(folder.read("page.html"), page);
     folder.fails(
