@@ -30,10 +30,10 @@ pub fn derive(d: &Description, r: &Resolved, info: &InstructionInfo) -> Fallible
         head: Head::Rule {
             keyword: "select".into(),
             strategy: None,
-            pattern: Term::new(Kind::Instruction(root), semantics.span()),
+            pattern: Term::new(Kind::Instruction(root.into()), semantics.span()),
         },
         conditions: deriver.conditions,
-        result: Some(Term::new(Kind::Instruction(built), span)),
+        result: Some(Term::new(Kind::Instruction(built.into()), span)),
         priority: 0,
         is_ordered: d.flag(record, "ordered")?,
         tolerance: Default::default(),
@@ -109,7 +109,10 @@ impl Deriver<'_> {
             Kind::Result { of, index, count } => {
                 Term::new(Kind::Result { of: self.operand(of)?, index: *index, count: *count }, span)
             }
-            _ => Term::new(Kind::Once(Term::new(Kind::Instruction(self.instruction(inner)?), span)), span),
+            _ => Term::new(
+                Kind::Once(Term::new(Kind::Instruction(self.instruction(inner)?.into()), span)),
+                span,
+            ),
         };
         Ok(qualifiers
             .into_iter()

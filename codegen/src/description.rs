@@ -119,8 +119,6 @@ pub struct Description {
     pub hooks: Vec<HookSignature>,
     /// The source that declares each hook.
     pub hook_sources: Vec<usize>,
-    /// The fields of chips that some rule or condition reads, by index.
-    pub read_chip_fields: std::cell::RefCell<std::collections::BTreeSet<usize>>,
     pub patterns: Vec<Pattern>,
     pub exports: Vec<(Name, Term)>,
     pub rules: Vec<Rule>,

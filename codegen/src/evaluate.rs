@@ -300,7 +300,10 @@ impl Description {
                 None => self.splice(value, &mut operands)?,
             }
         }
-        Ok(Term::new(Kind::Instruction(Instruction { operator, qualifiers: chain, operands, named }), span))
+        Ok(Term::new(
+            Kind::Instruction(Box::new(Instruction { operator, qualifiers: chain, operands, named })),
+            span,
+        ))
     }
 
     /// Whether `chain` starts with a choice of instructions, or with a name that could only be one.

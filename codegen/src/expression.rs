@@ -208,10 +208,7 @@ impl Lowering<'_> {
                     (_, Some(chip)) => {
                         return self.error(span, format!("the chip `{chip}` has no value for `{field}`"));
                     }
-                    (kind, None) => {
-                        self.d.read_chip_fields.borrow_mut().insert(index);
-                        (Expr::ChipField(index as u16), *kind)
-                    }
+                    (kind, None) => (Expr::ChipField(index as u16), *kind),
                 }
             }
             Kind::Field(base, _) if matches!(base.kind(), Kind::Variable(_)) => {

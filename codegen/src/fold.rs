@@ -4,10 +4,14 @@ use crate::ast::{Infix, Prefix};
 use crate::description::Description;
 use crate::diagnostics::{Fallible, Span};
 use crate::term::{Kind, Name, Term};
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
 use tinsel_tables::{BinaryOp, Builtin, InstFlags, Predicate, Pure, Ty, ValueKind};
 
 pub fn builtin_named(name: &str) -> Option<Builtin> {
-    Builtin::all().find(|builtin| builtin.declaration().name == name)
+    static BY_NAME: LazyLock<FxHashMap<&str, Builtin>> =
+        LazyLock::new(|| Builtin::all().map(|builtin| (builtin.declaration().name, builtin)).collect());
+    BY_NAME.get(name).copied()
 }
 
 /// The predicate that rules spell `name`. An `f` in front picks the float one.

@@ -93,15 +93,15 @@ pub fn compile_unchecked(
     text: &str,
     files: &dyn Files,
 ) -> Result<Compiled, Diagnostics> {
-    compile_file(in_memory(path.as_ref(), text), files, |_, _, _, _| {})
+    compile_file(in_memory(path.as_ref(), text), files, |_, _, tables, _, alongside| alongside(tables))
 }
 
 fn in_memory(path: &Path, text: &str) -> File {
     File { identity: path.into(), path: path.into(), text: text.into(), on_disk: false }
 }
 
-/// What looks at the finished tables.
-type Checks = fn(&Description, &load::Loaded, &mut Tables, &order::Stored);
+/// What looks at the finished tables. It must call the last argument, which checks semantics and encodings.
+type Checks = fn(&Description, &load::Loaded, &mut Tables, &order::Stored, &dyn Fn(&Tables));
 
 /// Enough for the limits on nesting and recursion, also without optimization. Little of it is ever touched.
 const STACK_BYTES: usize = 256 << 20;
@@ -134,16 +134,20 @@ fn stages(root: File, files: &dyn Files, checks: Checks, d: &mut Description) ->
     expand::expand(&loaded, d)?;
     let mut resolved = resolve::resolve(d)?;
     let places = encodings::compile(d, &mut resolved);
-    resolved.tables.semantics = semantics::compile(d, &resolved.tables).into();
+    let (meanings, to_check) = semantics::compile(d, &resolved.tables);
+    resolved.tables.semantics = meanings.into();
     let rules = rules::lower(d, &mut resolved);
-    let stored = order::store(d, rules, &mut resolved.tables);
-    checks(d, &loaded, &mut resolved.tables, &stored);
-    encodings::check(d, &resolved, &places);
+    let mut tables = std::mem::take(&mut resolved.tables);
+    let stored = order::store(d, rules, &mut tables);
+    checks(d, &loaded, &mut tables, &stored, &|tables| {
+        semantics::check(d, tables, &to_check);
+        encodings::check(d, &resolved, tables, &places);
+    });
     let sources = d.sources.iter().map(|source| source.text.to_string()).collect();
-    let declared = resolved.tables.hooks.iter().zip(&d.hook_sources);
+    let declared = tables.hooks.iter().zip(&d.hook_sources);
     let own = declared.filter(|(_, source)| !loaded.from_library.contains(source));
     let own_hooks = own.map(|(hook, _)| hook.clone()).collect();
-    Ok(Compiled { tables: resolved.tables, files: loaded.paths, sources, own_hooks })
+    Ok(Compiled { tables, files: loaded.paths, sources, own_hooks })
 }
 
 /// "1 operand", "2 operands".

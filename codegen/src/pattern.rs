@@ -177,9 +177,7 @@ impl Lowering<'_> {
     }
 
     fn match_nested(&mut self, term: &Term, place: Place, result: usize) -> Outcome<Option<u8>> {
-        let Kind::Instruction(Instruction { operator, .. }) = term.kind() else {
-            unreachable!("the caller checked")
-        };
+        let Kind::Instruction(written) = term.kind() else { unreachable!("the caller checked") };
         let earlier = self.seen.get(&term.identity()).copied();
         let slot_of = |paths: &[Place], place| {
             paths.iter().position(|&path| path == place).map(|index| index as u8 + 1)
@@ -198,7 +196,7 @@ impl Lowering<'_> {
             return Ok(Some(slot));
         }
         self.seen.insert(term.identity(), place);
-        let info = self.instruction(operator)?;
+        let info = self.instruction(&written.operator)?;
         if info.traits.intersects(Traits::SIDE_EFFECTS | Traits::MAY_STORE)
             && self.set != Some(RuleSetId::DIVERGENT)
         {

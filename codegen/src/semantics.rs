@@ -1,30 +1,23 @@
-//! Turns the `semantics` of records into the tables' terms, and checks them.
+//! Turns the `semantics` of records into the tables' terms.
+
+mod check;
+
+pub use check::check;
 
 use crate::description::{Description, Record};
 use crate::diagnostics::{Diagnostic, Fallible, Reported, Span};
 use crate::fold::{builtin_named, predicate_named};
 use crate::term::{Instruction, Kind, Statement, Term as Source};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use tinsel_tables::semantics::{
-    Instance, Meaning, Model, OperandMeaning, Primitive, Problem, Semantics, Shape, Term, TermId, Wrapping,
+    Meaning, Model, OperandMeaning, Primitive, Semantics, Term, TermId, Wrapping,
 };
-use tinsel_tables::{
-    BinaryOp, Builtin, ChipId, FeatureId, InstFlags, Opcode, OpcodeKind, OperandKind, PhysReg, Subtarget,
-    Tables, Traits, Ty,
-};
-
-/// The names that primitives and wrappers bind.
-const BOUND_NAMES: [&str; 4] = ["value", "modifiers", "item", "old"];
+use tinsel_tables::{BinaryOp, Builtin, FeatureId, Opcode, PhysReg, Tables, Traits};
 
 /// The semantics of the instructions in `tables`, which must be complete but for them and the rules.
-pub fn compile(description: &Description, tables: &Tables) -> Semantics {
-    let mut lowering = Lowering {
-        description,
-        tables,
-        terms: Vec::new(),
-        ids: FxHashMap::default(),
-        lowered: FxHashMap::default(),
-    };
+/// With them come the instructions for [`check`].
+pub fn compile<'d>(description: &'d Description, tables: &Tables) -> (Semantics, Vec<(Opcode, &'d Record)>) {
+    let mut lowering = Lowering { description, tables, terms: Vec::new(), ids: FxHashMap::default() };
     let model = lowering.model();
     let (mut meanings, mut records) = (vec![Meaning::default(); tables.opcodes.len()], Vec::new());
     let mut is_whole = model.is_ok();
@@ -47,18 +40,8 @@ pub fn compile(description: &Description, tables: &Tables) -> Semantics {
         model: model.unwrap_or_default(),
     };
     // Checking follows instructions into those that they name, so one mistake would show many times.
-    if is_whole {
-        let chips: Vec<_> =
-            (0..tables.chips.len()).map(|chip| Subtarget::new(tables, ChipId(chip as u16), &[])).collect();
-        let mut seen = FxHashSet::default();
-        records.retain(|&(opcode, _)| {
-            seen.insert((tables[opcode].signature, &semantics.meanings[opcode.index()]))
-        });
-        for (opcode, record) in records {
-            let _ = lowering.check(&semantics, &chips, opcode, record);
-        }
-    }
-    semantics
+    records.retain(|_| is_whole);
+    (semantics, records)
 }
 
 struct Lowering<'a> {
@@ -66,8 +49,6 @@ struct Lowering<'a> {
     tables: &'a Tables,
     terms: Vec<Term>,
     ids: FxHashMap<Term, TermId>,
-    /// By the identity of each term of the description.
-    lowered: FxHashMap<usize, Fallible<TermId>>,
 }
 
 impl Lowering<'_> {
@@ -177,19 +158,22 @@ impl Lowering<'_> {
     fn add(&mut self, term: Term) -> TermId {
         let next = TermId(self.terms.len() as u32);
         let has_effect = matches!(term, Term::Call(primitive, _) if primitive.has_effect());
-        let id = if has_effect { next } else { *self.ids.entry(term.clone()).or_insert(next) };
-        if id == next {
-            self.terms.push(term);
+        if !has_effect {
+            if let Some(&known) = self.ids.get(&term) {
+                return known;
+            }
+            self.ids.insert(term.clone(), next);
         }
-        id
+        self.terms.push(term);
+        next
     }
 
     fn lower(&mut self, source: &Source) -> Fallible<TermId> {
-        if let Some(&known) = self.lowered.get(&source.identity()) {
+        if let Some(known) = source.meaning().get() {
             return known;
         }
         let id = self.term(source).map(|term| self.add(term));
-        self.lowered.insert(source.identity(), id);
+        source.meaning().set(Some(id));
         id
     }
 
@@ -319,83 +303,6 @@ impl Lowering<'_> {
             );
         }
         Ok(Term::Inst(opcode, self.lower_all(&instruction.qualifiers)?.pop(), inputs?))
-    }
-
-    /// Where `record` writes the innermost of `terms` that it writes at all. Equal terms are one, so only the record can tell.
-    fn locate(&self, record: &Record, terms: &[TermId]) -> Option<Span> {
-        let mut places = FxHashMap::default();
-        let mut waiting: Vec<Source> = ["semantics", "finish", "effects"]
-            .iter()
-            .filter_map(|name| set_field(record, name).cloned())
-            .collect();
-        while let Some(source) = waiting.pop() {
-            let Some(Ok(id)) = self.lowered.get(&source.identity()) else { continue };
-            if places.insert(*id, source.span()).is_none() {
-                source.kind().each_child(&mut |child| waiting.push(child.clone()));
-            }
-        }
-        terms.iter().find_map(|id| places.get(id).copied())
-    }
-
-    fn complain(&self, record: &Record, terms: &[TermId], message: String) -> Diagnostic {
-        match self.locate(record, terms) {
-            Some(span) => Diagnostic::new(span, message)
-                .related(record.span, format!("in the semantics of `{}`", record.name)),
-            None => Diagnostic::new(record.span, format!("in the operands of `{}`: {message}", record.name)),
-        }
-    }
-
-    /// Checks the names in any instruction's semantics, and the sizes in those of a target instruction.
-    fn check(
-        &self,
-        semantics: &Semantics,
-        chips: &[Subtarget],
-        opcode: Opcode,
-        record: &Record,
-    ) -> Fallible<()> {
-        let (tables, meaning) = (self.tables, &semantics.meanings[opcode.index()]);
-        let signature = tables.signature(opcode);
-        let names = || signature.operands.iter().map(|operand| operand.name.as_str());
-        let mut waiting: Vec<_> =
-            [meaning.results, meaning.finish, meaning.effects].into_iter().flatten().collect();
-        let mut seen = FxHashSet::default();
-        while let Some(id) = waiting.pop() {
-            match &semantics.terms[id.0 as usize] {
-                Term::Call(Primitive::Optional | Primitive::Has, _) => {}
-                Term::Operand(name) if !names().chain(BOUND_NAMES).any(|known| known == name) => {
-                    let error = self.complain(record, &[id], format!("there is no operand `${name}`"));
-                    return self.description.report(error.suggest(name, names()));
-                }
-                term => waiting.extend(term.children().into_iter().filter(|&child| seen.insert(child))),
-            }
-        }
-        let chip = chips.iter().find(|chip| chip.allows(tables[opcode].guard)).or(chips.first());
-        let is_typed = tables[opcode].kind == OpcodeKind::Target
-            && !tables[opcode].traits.contains(Traits::VARIADIC_INPUTS);
-        let Some(chip) = chip.filter(|_| is_typed && !meaning.is_opaque()) else { return Ok(()) };
-        // Immediates are left open, so that every choice that depends on one is checked.
-        let shape = |kind: OperandKind| match kind {
-            OperandKind::Register { ty, .. } => Shape::Value(Ty::scalar(tables.operand_bits(ty))),
-            OperandKind::Typed(ty) => Shape::Value(ty),
-            OperandKind::Immediate { min, max } if min == max => Shape::Number(min),
-            _ => Shape::Value(Ty::S64),
-        };
-        let operands = signature.operands.iter().map(|operand| shape(operand.kind)).collect();
-        let instance = Instance {
-            opcode,
-            format: None,
-            flags: InstFlags::empty(),
-            results: signature.results.into(),
-            operands,
-            access: Some((32, 1)),
-        };
-        match semantics.check(tables, chip, &instance) {
-            // A rule may be derived from an instruction that cannot be run.
-            Err(failure) if !matches!(failure.problem, Problem::Opaque(_)) => {
-                self.description.report(self.complain(record, &failure.terms, failure.to_string()))
-            }
-            _ => Ok(()),
-        }
     }
 }
 

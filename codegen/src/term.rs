@@ -5,9 +5,11 @@
 
 use crate::ast::Function;
 use crate::description::RecordId;
-use crate::diagnostics::Span;
+use crate::diagnostics::{Fallible, Span};
 use crate::scope::Scope;
+use std::cell::Cell;
 use std::rc::Rc;
+use tinsel_tables::semantics::TermId;
 use tinsel_tables::{BinaryOp, Ty};
 
 /// An identifier or a string.
@@ -23,6 +25,7 @@ struct Node {
     depth: u32,
     acts: bool,
     writes: bool,
+    meaning: Cell<Option<Fallible<TermId>>>,
 }
 
 /// The forms of a [`Term`].
@@ -73,7 +76,7 @@ pub enum Kind {
     Call(Name, Vec<Term>),
     /// `vcc(vgpr)`, `[vgpr, vcc](vgpr)`: a record or a list, called.
     Mapping(Term, Vec<Term>),
-    Instruction(Instruction),
+    Instruction(Box<Instruction>),
     /// `qualifier:x`. Chains nest to the right. In `(OP a):$x` the qualifier is an instruction.
     Qualified(Term, Term),
     /// `once x`.
@@ -115,7 +118,12 @@ impl Term {
             acts |= child.0.acts;
             writes |= child.0.writes;
         });
-        Term(Rc::new(Node { kind, span, depth, acts, writes }))
+        Term(Rc::new(Node { kind, span, depth, acts, writes, meaning: Cell::new(None) }))
+    }
+
+    /// What it has become in the tables' semantics. A map beside so many terms would miss the cache at each look.
+    pub fn meaning(&self) -> &Cell<Option<Fallible<TermId>>> {
+        &self.0.meaning
     }
 
     pub fn kind(&self) -> &Kind {
@@ -215,7 +223,8 @@ impl Kind {
             Kind::If(a, b, c) => [a, b, c].into_iter().for_each(visit),
             Kind::List(all) | Kind::Call(_, all) => all.iter().for_each(visit),
             Kind::Mapping(first, rest) => [first].into_iter().chain(rest).for_each(visit),
-            Kind::Instruction(Instruction { operator, qualifiers, operands, named }) => {
+            Kind::Instruction(instruction) => {
+                let Instruction { operator, qualifiers, operands, named } = &**instruction;
                 let named = named.iter().map(|(_, value)| value);
                 [operator].into_iter().chain(qualifiers).chain(operands).chain(named).for_each(visit)
             }

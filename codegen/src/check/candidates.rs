@@ -65,9 +65,11 @@ impl Numbers {
             Expr::Builtin(Builtin::Query(Query::Ordering), _) => roles.extend([Role::Ordering]),
             Expr::Hook(..) => roles.extend([Role::Hook]),
             Expr::Binary(op, both) => {
-                bounds.extend(
-                    both.iter().flat_map(|side| c.chips.iter().filter_map(|chip| side.on_chip(c.t, chip))),
-                );
+                for side in both.iter() {
+                    let varies = side.any(&|part| matches!(part, Expr::Feature(_) | Expr::ChipField(_)));
+                    let chips = c.chips.all.iter().take(if varies { usize::MAX } else { 1 });
+                    bounds.extend(chips.filter_map(|chip| side.on_chip(c.t, chip)));
+                }
                 match (op, &both[1]) {
                     (BinaryOp::Div, Expr::Literal(step)) => scales.push(*step),
                     (BinaryOp::Shr, Expr::Literal(shift @ 0..63)) => scales.push(1 << shift),
@@ -110,7 +112,6 @@ impl Checker<'_> {
         let view = self.view(input);
         let bits_of = |path: Path| view.ty(path).ok().map(|ty| i64::from(ty.bits()));
         match property {
-            Property::Chip => (0..self.chips.len() as i64).collect(),
             Property::Bank => (0..self.t.banks.len() as i64).collect(),
             Property::OperandCount => vec![3, 4, 5],
             Property::Type => {
@@ -129,12 +130,11 @@ impl Checker<'_> {
                 let sizes = numbers.get(Role::MemoryBits).filter(|bits| *bits > 0 && bits % 8 == 0);
                 tidy(sizes.chain(whole).chain([8, 16, 32]))
             }
-            Property::Alignment => tidy(
-                numbers
-                    .get(Role::Alignment)
-                    .filter(|bytes| *bytes > 0 && bytes.count_ones() == 1)
-                    .chain([1, 4, 16]),
-            ),
+            Property::Alignment => {
+                let (range, named) = (input.alignments(path), numbers.get(Role::Alignment));
+                let all = named.filter(|bytes| bytes.count_ones() == 1).chain([range.start, 4, 16]);
+                tidy(all.filter(|bytes| range.contains(bytes)))
+            }
             Property::Ordering => {
                 tidy(numbers.get(Role::Ordering).filter(|order| (2..7).contains(order)).chain([0, 2]))
             }

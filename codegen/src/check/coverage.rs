@@ -2,7 +2,7 @@
 
 use super::Checker;
 use super::candidates::Numbers;
-use super::input::{Answer, Input, Path, Property, UNIFORM};
+use super::input::{Answer, Input, Path, Progress, Property, UNIFORM};
 use super::view::View;
 use crate::diagnostics::Diagnostic;
 use crate::rules::Owner;
@@ -19,11 +19,14 @@ pub enum Fate<'a> {
     Stuck(RuleSetId, usize, RuleSetId),
 }
 
-pub fn check(c: &Checker) -> Vec<Diagnostic> {
-    let opcodes = c.t[RuleSetId::LEGALIZE].matchers.iter().map(|(opcode, _)| *opcode);
-    let mut mistakes: Vec<_> = opcodes.flat_map(|opcode| gaps(c, opcode)).collect();
-    mistakes.extend(c.t.transfers.iter().filter_map(|transfer| transfer_gap(c, transfer)));
-    mistakes
+/// Checks one `share` of the opcodes, out of so many `shares`.
+pub fn check(c: &Checker, share: usize, shares: usize) -> Vec<Diagnostic> {
+    let matchers = c.t[RuleSetId::LEGALIZE].matchers.iter().skip(share).step_by(shares);
+    matchers.flat_map(|(opcode, _)| gaps(c, *opcode)).collect()
+}
+
+pub fn transfers(c: &Checker) -> Vec<Diagnostic> {
+    c.t.transfers.iter().filter_map(|transfer| transfer_gap(c, transfer)).collect()
 }
 
 impl Checker<'_> {
@@ -38,30 +41,62 @@ impl Checker<'_> {
     }
 }
 
+/// How far an instruction has been followed.
+#[derive(Clone, Copy)]
+enum Reached<'a> {
+    Start,
+    /// This arm of `legalize` keeps it.
+    Legal(usize),
+    /// This arm of this set names a strategy, with this argument.
+    Applied(RuleSetId, usize, RuleSetId, Option<i64>),
+    End(Fate<'a>),
+}
+
+/// Follows an instruction through one more set of rules.
+fn advance<'a>(c: &'a Checker<'a>, input: &Input, reached: Reached<'a>) -> Answer<Reached<'a>> {
+    let (view, elsewhere) = (c.doubting(input), Reached::End(Fate::Elsewhere));
+    let arm = |set| {
+        let rules = c.rules(Owner::Opcode(set, input.opcode));
+        Ok(view.find(set)?.map(|(index, _)| (index, &rules[index].get().action)))
+    };
+    let applied = |set, index, action: &Action| {
+        let Action::Apply(strategy, to) = action else { return Ok(elsewhere) };
+        let argument = to.as_ref().map(|to| view.of(set).value(to)).transpose()?;
+        Ok(Reached::Applied(set, index, *strategy, argument))
+    };
+    Ok(match reached {
+        Reached::Start => match arm(RuleSetId::LEGALIZE)? {
+            Some((index, Action::Keep)) => Reached::Legal(index),
+            Some((index, action)) => applied(RuleSetId::LEGALIZE, index, action)?,
+            None => elsewhere,
+        },
+        Reached::Legal(legal) => match arm(RuleSetId::BANKS)? {
+            _ if input.known(UNIFORM) == Some(1) && view.find(RuleSetId::DIVERGENT)?.is_some() => elsewhere,
+            Some((index, action @ Action::Map { .. })) => {
+                Reached::End(Fate::Mapped(index, rebuilt(c, view)?.unwrap_or(action)))
+            }
+            Some((index, action)) => applied(RuleSetId::BANKS, index, action)?,
+            None if c.has(RuleSetId::BANKS) => {
+                Reached::End(Fate::Stuck(RuleSetId::LEGALIZE, legal, RuleSetId::BANKS))
+            }
+            None => elsewhere,
+        },
+        Reached::Applied(set, index, strategy, argument) => {
+            let found = View { is_plain: true, argument, ..view }.find(strategy)?;
+            found.map_or(Reached::End(Fate::Stuck(set, index, strategy)), |_| elsewhere)
+        }
+        Reached::End(_) => reached,
+    })
+}
+
 /// What `legalize` and `banks` do with an instruction.
 pub fn before_selection(view: View<'_>) -> Answer<Fate<'_>> {
-    let c = view.c;
-    let applied = |set, index, action: &Action| {
-        let Action::Apply(strategy, to) = action else { return Ok(Fate::Elsewhere) };
-        let argument = to.as_ref().map(|to| view.of(set).value(to)).transpose()?;
-        let found = View { is_plain: true, argument, ..view }.find(*strategy)?;
-        Ok(found.map_or(Fate::Stuck(set, index, *strategy), |_| Fate::Elsewhere))
-    };
-    let Some((legal, arm)) = view.find(RuleSetId::LEGALIZE)? else { return Ok(Fate::Elsewhere) };
-    if arm.action != Action::Keep {
-        return applied(RuleSetId::LEGALIZE, legal, &arm.action);
-    }
-    let found = view.find(RuleSetId::BANKS)?;
-    if view.input.known(UNIFORM) == Some(1) && view.find(RuleSetId::DIVERGENT)?.is_some() {
-        return Ok(Fate::Elsewhere);
-    }
-    match found {
-        Some((index, Rule { action: action @ Action::Map { .. }, .. })) => {
-            Ok(Fate::Mapped(index, rebuilt(view)?.unwrap_or(action)))
+    let mut reached = Reached::Start;
+    loop {
+        match reached {
+            Reached::End(fate) => return Ok(fate),
+            _ => reached = advance(view.c, view.input, reached)?,
         }
-        Some((index, arm)) => applied(RuleSetId::BANKS, index, &arm.action),
-        None if c.has(RuleSetId::BANKS) => Ok(Fate::Stuck(RuleSetId::LEGALIZE, legal, RuleSetId::BANKS)),
-        None => Ok(Fate::Elsewhere),
     }
 }
 
@@ -80,7 +115,7 @@ pub fn wanted_banks(t: &Tables) -> Vec<Option<Action>> {
 }
 
 /// The engine makes a constant again in the bank of each user. This gives the mapping of such a copy.
-fn rebuilt(view: View<'_>) -> Answer<Option<&Action>> {
+fn rebuilt<'a>(c: &'a Checker, view: View) -> Answer<Option<&'a Action>> {
     if !matches!(view.input.opcode, op::G_CONSTANT | op::G_FCONSTANT | op::G_IMPLICIT_DEF) {
         return Ok(None);
     }
@@ -90,7 +125,7 @@ fn rebuilt(view: View<'_>) -> Answer<Option<&Action>> {
         Ty::S1 => t[bank].lane_mask || t[bank].booleans.is_some(),
         _ => !t[bank].lane_mask && t[bank].classes.iter().any(|(class, _)| t[*class].bits == ty.bits()),
     };
-    Ok(view.c.wanted[bank.index()].as_ref().filter(|_| holds_it))
+    Ok(c.wanted[bank.index()].as_ref().filter(|_| holds_it))
 }
 
 /// Whether the engine or a rule for it alone selects an instruction whose banks are settled.
@@ -108,8 +143,8 @@ pub fn is_selected(view: View) -> Answer<bool> {
 }
 
 /// The arm at fault, the set that has no rule, and the view that shows the instruction as that set sees it.
-fn gap(view: View<'_>) -> Answer<Option<(RuleSetId, usize, RuleSetId, View<'_>)>> {
-    Ok(match before_selection(view)? {
+fn gap<'a>(view: View<'a>, fate: Fate<'a>) -> Answer<Option<(RuleSetId, usize, RuleSetId, View<'a>)>> {
+    Ok(match fate {
         Fate::Elsewhere => None,
         Fate::Stuck(set, index, next) => Some((set, index, next, view)),
         Fate::Mapped(index, action) => {
@@ -132,10 +167,13 @@ pub fn gaps(c: &Checker, opcode: Opcode) -> impl Iterator<Item = Diagnostic> {
     let mut spans = Vec::new();
     let span_of = move |set, index: usize| c.written(Owner::Opcode(set, opcode))[index].span;
     std::iter::from_fn(move || {
-        let input = c.search(Input::new(opcode), &numbers, |input| {
-            Ok(gap(c.doubting(input))?.is_some_and(|(set, index, ..)| !spans.contains(&span_of(set, index))))
+        let input = c.search_in_stages(Input::new(opcode), &numbers, Reached::Start, |input, reached| {
+            let Reached::End(fate) = reached else { return advance(c, input, reached).map(Progress::Next) };
+            let gap = gap(c.doubting(input), fate)?;
+            Ok(Progress::Done(gap.is_some_and(|(set, index, ..)| !spans.contains(&span_of(set, index)))))
         })?;
-        let (set, index, next, view) = gap(c.doubting(&input)).ok()??;
+        let view = c.doubting(&input);
+        let (set, index, next, view) = gap(view, before_selection(view).ok()?).ok()??;
         let (name, chip) = (&c.t[opcode].name, view.on_which_chip());
         let message = match (next, &c.t[next].name) {
             (RuleSetId::BANKS, _) => {

@@ -5,7 +5,7 @@
 
 use super::Checker;
 use super::candidates::Numbers;
-use super::input::{Answer, CHIP, Fact, Input, Open, Path, Property, UNIFORM};
+use super::input::{Answer, Fact, Input, Open, Path, Property, UNIFORM};
 use super::view::View;
 use crate::diagnostics::Diagnostic;
 use crate::rules::Owner;
@@ -93,10 +93,9 @@ impl Explorer<'_> {
                     self.graph.add_edge(node, next, applied);
                 }
             }
-            Err(Open::Value(CHIP)) => {
-                for chip in 0..self.c.chips.len() as i64 {
-                    let facts = [&input.facts[..], &[(CHIP, chip)]].concat();
-                    self.visit(Input { facts, ..input.clone() }, depth + 1);
+            Err(Open::Chips(some)) => {
+                for chips in input.chips.parted(some) {
+                    self.visit(Input { chips, ..input.clone() }, depth);
                 }
             }
             _ => {}
@@ -183,9 +182,10 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn instruction(&self, step: &Step) -> Answer<Input> {
-        let (old, mut new) = (self.view.input, Input::new(step.opcode));
+        let old = self.view.input;
+        let mut new = Input { chips: old.chips, ..Input::new(step.opcode) };
         let inherits = self.view.c.t[step.opcode].divergence == Divergence::Inherited;
-        new.facts.extend(old.facts.iter().filter(|(fact, _)| *fact == CHIP || *fact == UNIFORM && inherits));
+        new.facts.extend(old.facts.iter().filter(|(fact, _)| *fact == UNIFORM && inherits));
         let mut leaves = Vec::new();
         self.describe(step, Path::ROOT, &mut new, &mut leaves)?;
         for (index, (first, from)) in leaves.iter().enumerate() {

@@ -231,7 +231,7 @@ pub fn check(c: &Checker) -> Vec<Diagnostic> {
     for owner in c.owners() {
         for (index, (rule, written)) in c.rules(owner).iter().zip(c.written(owner)).enumerate() {
             let fate = fates.entry(written.span).or_default();
-            fate.is_alive |= c.chips.is_empty() || c.is_from_library(rule);
+            fate.is_alive |= c.chips.all.is_empty() || c.is_from_library(rule);
             if !fate.is_alive {
                 judge(c, &switchable, owner, index, fate);
             }
@@ -262,12 +262,16 @@ fn judge(c: &Checker, switchable: &[bool], owner: Owner, index: usize, fate: &mu
     // An extension shadows its base on purpose.
     let mut rivals = c.earlier_rivals(owner, index);
     rivals.retain(|&other| written[other].distance >= written[index].distance);
-    for chip in &c.chips {
+    // It is most likely alive on a chip that has what it needs without any `-mattr`.
+    let suits =
+        |chip: &&Subtarget| rule.tests.iter().all(|test| !matches!(*test, Test::Chip(it) if !chip.holds(it)));
+    for chip in c.chips.all.iter().filter(suits).chain(c.chips.all.iter().filter(|chip| !suits(chip))) {
         let mut case = Case { c, switchable, chip, ranges: Vec::new(), left: MAX_CASES };
         let on_chip = || rule.tests.iter().filter(|test| matches!(test, Test::Chip(_)));
         if !case.may_hold(&mut |case| case.matches(on_chip())) {
             // An instruction may be described before any chip has it.
-            fate.is_alive |= rule.derived && c.chips.iter().all(|chip| !chip.allows(c.t[built(rule)].guard));
+            fate.is_alive |=
+                rule.derived && c.chips.all.iter().all(|chip| !chip.allows(c.t[built(rule)].guard));
             continue;
         }
         fate.has_chip = true;

@@ -53,11 +53,18 @@ pub fn check(c: &Checker) -> Vec<Diagnostic> {
                 let tests: Vec<_> = rule.tests.iter().filter(bears).collect();
                 let value = |view: View| view.number(rule, field.arg).map(Some);
                 let key = (written.span, field.range.clone(), field.arg, source);
-                // What a pattern gives fits on every chip, as a rule, which settles all chips' variants at once.
-                let always_fits = source.is_some()
-                    && *fitting
-                        .entry(key.clone())
-                        .or_insert_with(|| site.search(&field, true, value).is_none());
+                // What a pattern gives mostly fits wherever it is used, which settles many rules at once.
+                let always_fits = source.is_some_and(|(pattern, at)| {
+                    let output = if let Arg::Output { index, .. } = field.arg { Some(*index) } else { None };
+                    let subject_type = rule.tests.iter().find_map(|test| type_at(test, at));
+                    let user = reads_user(c, pattern, 0).then_some((opcode, at));
+                    let mut fits = |breadth, rule| {
+                        let key = (pattern, output, field.range.clone(), subject_type, user, rule);
+                        *fitting.entry(key).or_insert_with(|| site.search(&field, breadth, value).is_none())
+                    };
+                    at.slot == 0 && fits(Breadth::AnyUser(at), None)
+                        || fits(Breadth::AnyChip, Some((written.span, at)))
+                });
                 if !always_fits && seen.insert((key, tests)) {
                     mistakes.extend(site.misfit(&field, written.span, value));
                 }
@@ -84,6 +91,35 @@ pub fn check(c: &Checker) -> Vec<Diagnostic> {
     mistakes
 }
 
+/// Which inputs a search takes in.
+#[derive(Clone, Copy, PartialEq)]
+enum Breadth {
+    /// Those that the rule takes.
+    Exact,
+    /// Those of the shape that it asks for, on any chip, whatever other rules do.
+    AnyChip,
+    /// All whose operand in this place has the type that the rule asks for.
+    AnyUser(Place),
+}
+
+fn type_at(test: &Test, place: Place) -> Option<i64> {
+    if let Test::Is(Question::Type(at), ty) = *test { (at == place).then_some(ty) } else { None }
+}
+
+/// Whether `pattern` may look at the instruction whose operand it matches.
+fn reads_user(c: &Checker, pattern: PatternId, depth: usize) -> bool {
+    let names_root = |expr: &Expr| expr.any(&|part| matches!(part, Expr::Root));
+    c.rules(Owner::Pattern(pattern)).iter().any(|arm| {
+        let values = if let Action::Rewrite(rewrite) = &arm.action { &rewrite.values[..] } else { &[] };
+        values.iter().any(|value| matches!(value, Arg::Number(expr) if names_root(expr)))
+            || arm.tests.iter().any(|test| match test {
+                Test::Holds(condition) => names_root(condition),
+                Test::Pattern { pattern, .. } => depth == 4 || reads_user(c, *pattern, depth + 1),
+                _ => matches!(test, Test::Is(Question::MemoryBits, _)),
+            })
+    })
+}
+
 struct Site<'a> {
     c: &'a Checker<'a>,
     set: RuleSetId,
@@ -92,12 +128,11 @@ struct Site<'a> {
 }
 
 impl Site<'_> {
-    /// Looks for an input that the rule takes, and for which `value` is out of range. With `loosely`, any
-    /// chip will do, and other rules do not count.
+    /// Looks for an input within `breadth` for which `value` is out of range.
     fn search(
         &self,
         field: &Field,
-        loosely: bool,
+        breadth: Breadth,
         value: impl Fn(View) -> Answer<Option<i64>>,
     ) -> Option<Input> {
         let (c, rule, range) = (self.c, self.rule, &field.range);
@@ -105,14 +140,16 @@ impl Site<'_> {
         numbers.add([range.start().saturating_sub(1), range.end().saturating_add(1)]);
         numbers.add([8, 16, 32, 64].into_iter().flat_map(|bits| [-1 << (bits - 1), !(-1 << (bits - 1))]));
         // Settling the value before the conditions leaves most of them unasked.
-        let is_structure = |test: &&Test| {
-            matches!(test, Test::Is(..) | Test::IsConstant(_)) || !loosely && matches!(test, Test::Chip(_))
+        let is_structure = |test: &&Test| match test {
+            _ if let Breadth::AnyUser(at) = breadth => type_at(test, at).is_some(),
+            Test::Is(..) | Test::IsConstant(_) => true,
+            _ => breadth == Breadth::Exact && matches!(test, Test::Chip(_)),
         };
         c.search(Input::new(self.opcode), &numbers, |input| {
             let view = c.view(input).of(self.set);
             Ok(view.matches(rule.tests.iter().filter(is_structure))?
                 && value(view)?.is_some_and(|value| !range.contains(&value))
-                && (loosely
+                && (breadth != Breadth::Exact
                     || !rule.tests.iter().any(|test| matches!(view.passes(test), Ok(false)))
                         && view.matches(&rule.tests)?
                         && view.find(self.set)?.is_some_and(|(_, found)| std::ptr::eq(found, rule))))
@@ -125,7 +162,8 @@ impl Site<'_> {
         span: Span,
         value: impl Fn(View) -> Answer<Option<i64>>,
     ) -> Option<Diagnostic> {
-        let (c, Field { name, range, .. }, input) = (self.c, field, self.search(field, false, &value)?);
+        let (c, Field { name, range, .. }, input) =
+            (self.c, field, self.search(field, Breadth::Exact, &value)?);
         let view = c.view(&input).of(self.set);
         let (user, value) = (&c.t[field.opcode].name, value(view).ok()??);
         let message =

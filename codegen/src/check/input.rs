@@ -4,6 +4,7 @@
 
 use super::Checker;
 use super::candidates::Numbers;
+use super::chips::ChipSet;
 use tinsel_tables::*;
 
 /// The way from the root to an operand, a byte for each step. It also stands for what defines that operand.
@@ -38,7 +39,6 @@ impl Path {
 /// Something about an operand, or about the instruction that defines it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Property {
-    Chip,
     Uniform,
     Definition,
     OperandCount,
@@ -55,6 +55,8 @@ pub enum Property {
     SameAs(Path),
     MemoryBits,
     Alignment,
+    /// Whether the alignment is at least so many bytes. Most tests ask no more.
+    AlignedTo(i64),
     Ordering,
     Volatile,
     Invariant,
@@ -64,7 +66,6 @@ pub enum Property {
 }
 
 pub type Fact = (Path, Property);
-pub const CHIP: Fact = (Path::ROOT, Property::Chip);
 pub const UNIFORM: Fact = (Path::ROOT, Property::Uniform);
 
 /// Why a question has no answer yet.
@@ -72,6 +73,8 @@ pub const UNIFORM: Fact = (Path::ROOT, Property::Uniform);
 pub enum Open {
     Value(Fact),
     Whether(Fact, i64),
+    /// These chips answer one way, and the others do not.
+    Chips(u64),
     /// It depends on something that cannot be chosen.
     Unknown,
 }
@@ -81,13 +84,15 @@ pub type Answer<T> = Result<T, Open>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Input {
     pub opcode: Opcode,
+    /// The chips for which all that has been asked so far comes out the same.
+    pub chips: ChipSet,
     pub facts: Vec<(Fact, i64)>,
     pub excluded: Vec<(Fact, i64)>,
 }
 
 impl Input {
     pub fn new(opcode: Opcode) -> Input {
-        Input { opcode, facts: Vec::new(), excluded: Vec::new() }
+        Input { opcode, chips: ChipSet::NONE, facts: Vec::new(), excluded: Vec::new() }
     }
 
     pub fn known(&self, fact: Fact) -> Option<i64> {
@@ -104,6 +109,29 @@ impl Input {
             None if self.excluded.contains(&(fact, value)) => Ok(false),
             None => Err(Open::Whether(fact, value)),
         }
+    }
+
+    /// The alignments that the access at `inst` may still have.
+    pub fn alignments(&self, inst: Path) -> std::ops::Range<i64> {
+        self.facts.iter().fold(1..i64::MAX, |range, &(fact, value)| match fact {
+            (path, Property::AlignedTo(bytes)) if path == inst && value == 1 => {
+                range.start.max(bytes)..range.end
+            }
+            (path, Property::AlignedTo(bytes)) if path == inst => range.start..range.end.min(bytes),
+            _ => range,
+        })
+    }
+
+    pub fn is_aligned(&self, inst: Path, bytes: i64) -> Answer<bool> {
+        if let Some(known) = self.known((inst, Property::Alignment)) {
+            return Ok(known >= bytes);
+        }
+        let (bytes, range) =
+            ((bytes.clamp(1, 1 << 62) as u64).next_power_of_two() as i64, self.alignments(inst));
+        if bytes > range.start && bytes < range.end {
+            return Err(Open::Value((inst, Property::AlignedTo(bytes))));
+        }
+        Ok(bytes <= range.start)
     }
 
     /// The opcode of the instruction at `inst`, and which of its results is read.
@@ -139,47 +167,91 @@ impl Input {
 /// How many partial inputs one search may try.
 const MAX_STEPS: usize = 100_000;
 
+/// How a goal in stages goes on. A stage that is passed is not looked at again, so it must not be undone by more facts.
+pub enum Progress<S> {
+    Done(bool),
+    Next(S),
+}
+
+/// One search, for a goal whose stages are `S`.
+struct Search<'a, G> {
+    c: &'a Checker<'a>,
+    numbers: &'a Numbers,
+    goal: G,
+    input: Input,
+    steps_left: usize,
+}
+
 impl Checker<'_> {
     /// An input for which `goal` certainly holds. It is well-formed, and all its types are settled.
     pub fn search(
         &self,
-        mut input: Input,
+        input: Input,
         numbers: &Numbers,
         goal: impl Fn(&Input) -> Answer<bool>,
     ) -> Option<Input> {
-        let whole = |input: &Input| Ok(goal(input)? && self.view(input).is_complete()?);
-        self.extend(&mut input, numbers, &whole, &mut { MAX_STEPS }).then_some(input)
+        self.search_in_stages(input, numbers, (), |input, ()| goal(input).map(Progress::Done))
     }
 
-    fn extend(
+    /// Like [`Checker::search`], where `goal` is asked about one stage at a time, from `first` on.
+    pub fn search_in_stages<S: Copy>(
         &self,
-        input: &mut Input,
+        input: Input,
         numbers: &Numbers,
-        goal: &dyn Fn(&Input) -> Answer<bool>,
-        steps: &mut usize,
-    ) -> bool {
-        if *steps == 0 || !self.spend(1) {
+        first: S,
+        goal: impl Fn(&Input, S) -> Answer<Progress<S>>,
+    ) -> Option<Input> {
+        let mut search = Search { c: self, numbers, goal, input, steps_left: 0 };
+        let is_found = self.chips.groups().any(|chips| {
+            (search.input.chips, search.steps_left) = (chips, MAX_STEPS);
+            search.extend(first)
+        });
+        is_found.then_some(search.input)
+    }
+}
+
+impl<G> Search<'_, G> {
+    fn extend<S: Copy>(&mut self, mut stage: S) -> bool
+    where
+        G: Fn(&Input, S) -> Answer<Progress<S>>,
+    {
+        if self.steps_left == 0 || !self.c.spend(1) {
             return false;
         }
-        *steps -= 1;
-        let mut attempt = |input: &mut Input, fact, value| {
-            input.facts.push((fact, value));
-            let is_found = self.view(input).allows(fact) && self.extend(input, numbers, goal, steps);
-            input.facts.truncate(input.facts.len() - usize::from(!is_found));
+        self.steps_left -= 1;
+        let outcome = loop {
+            match (self.goal)(&self.input, stage) {
+                Ok(Progress::Next(next)) => stage = next,
+                Ok(Progress::Done(false)) => return false,
+                Ok(Progress::Done(true)) => break self.c.view(&self.input).is_complete(),
+                Err(open) => break Err(open),
+            }
+        };
+        let attempt = |search: &mut Self, fact, value| {
+            search.input.facts.push((fact, value));
+            let is_found = search.c.view(&search.input).allows(fact) && search.extend(stage);
+            search.input.facts.truncate(search.input.facts.len() - usize::from(!is_found));
             is_found
         };
-        match goal(input) {
+        match outcome {
             Ok(holds) => holds,
             Err(Open::Unknown) => false,
-            Err(Open::Value(fact)) => self
-                .candidates(input, fact, numbers)
-                .into_iter()
-                .any(|value| !input.excluded.contains(&(fact, value)) && attempt(input, fact, value)),
+            Err(Open::Chips(some)) => {
+                let all = self.input.chips;
+                let is_found = all.parted(some).into_iter().any(|part| {
+                    self.input.chips = part;
+                    self.extend(stage)
+                });
+                self.input.chips = if is_found { self.input.chips } else { all };
+                is_found
+            }
+            Err(Open::Value(fact)) => (self.c.candidates(&self.input, fact, self.numbers).into_iter())
+                .any(|value| !self.input.excluded.contains(&(fact, value)) && attempt(self, fact, value)),
             Err(Open::Whether(fact, value)) => {
-                attempt(input, fact, value) || {
-                    input.excluded.push((fact, value));
-                    let is_found = self.extend(input, numbers, goal, steps);
-                    input.excluded.pop();
+                attempt(self, fact, value) || {
+                    self.input.excluded.push((fact, value));
+                    let is_found = self.extend(stage);
+                    self.input.excluded.pop();
                     is_found
                 }
             }

@@ -3,6 +3,7 @@
 //! They run on finished tables, and only on a description without other mistakes.
 
 mod candidates;
+mod chips;
 mod coverage;
 mod cycles;
 mod dead;
@@ -21,54 +22,77 @@ use crate::diagnostics::Diagnostic;
 use crate::load::Loaded;
 use crate::order::{Stored, Written};
 use crate::rules::Owner;
-use rustc_hash::FxHashSet;
+use chips::Chips;
 use std::cell::{Cell, OnceCell};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use tinsel_tables::*;
 
-/// How many steps each check may take in all. One that runs out reports what it has found so far.
+/// How many steps each job may take in all. One that runs out reports what it has found so far.
 const MAX_WORK: usize = 4_000_000;
 
-pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored) {
-    if !d.reporter.is_clean() || std::env::var_os("TINSEL_UNCHECKED").is_some() {
-        return;
-    }
-    names::check(d, loaded);
-    let (t, chips) = (&*t, distinct_chips(d, t));
-    let run_all = |checks: &[fn(&Checker) -> Vec<Diagnostic>]| {
-        let checker = Checker::new(t, stored, &chips);
-        checks.iter().inspect(|_| checker.work.set(0)).flat_map(|check| check(&checker)).collect::<Vec<_>>()
-    };
-    // Coverage takes as long as the others together.
-    let mistakes = std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(crate::STACK_BYTES);
-        let coverage = thread.spawn_scoped(scope, || run_all(&[coverage::check]));
-        let mut mistakes = run_all(&[immediates::check, dead::check, overlap::check, cycles::check]);
-        mistakes.extend(match coverage {
-            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            Err(_) => run_all(&[coverage::check]),
-        });
-        mistakes
-    });
-    for mistake in mistakes {
-        d.reporter.report(mistake);
-    }
+/// More would wait for the longest job.
+const MOST_THREADS: usize = 4;
+/// How many jobs coverage is dealt out to, by opcode.
+const COVERAGE_SHARES: usize = 8;
+
+/// A part of the checks that one thread takes.
+#[derive(Clone, Copy)]
+enum Job {
+    Whole(fn(&Checker) -> Vec<Diagnostic>),
+    Coverage(usize),
 }
 
-/// The first of each set of chips that no rule can tell apart.
-fn distinct_chips(d: &Description, t: &Tables) -> Vec<ChipId> {
-    let (read, mut seen) = (d.read_chip_fields.borrow(), FxHashSet::default());
-    let is_new = |&id: &ChipId| {
-        seen.insert((&t[id].features, read.iter().map(|&field| t[id].fields[field]).collect::<Vec<_>>()))
+/// Runs the checks. `alongside` is other work on the tables, which this thread does while others start.
+pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored, alongside: &dyn Fn(&Tables)) {
+    if !d.reporter.is_clean() || std::env::var_os("TINSEL_UNCHECKED").is_some() {
+        return alongside(t);
+    }
+    let (t, chips, next) = (&*t, Chips::new(t), AtomicUsize::new(0));
+    // The longest go first.
+    let jobs: Vec<_> = ([immediates::check, cycles::check].map(Job::Whole).into_iter())
+        .chain((0..COVERAGE_SHARES).map(Job::Coverage))
+        .chain([dead::check, overlap::check, coverage::transfers].map(Job::Whole))
+        .collect();
+    let take_jobs = || {
+        let checker = Checker::new(t, stored, &chips);
+        let take = || {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            checker.work.set(0);
+            Some((
+                index,
+                match *jobs.get(index)? {
+                    Job::Whole(check) => check(&checker),
+                    Job::Coverage(share) => coverage::check(&checker, share, COVERAGE_SHARES),
+                },
+            ))
+        };
+        std::iter::from_fn(take).collect::<Vec<_>>()
     };
-    (0..t.chips.len() as u16).map(ChipId).filter(is_new).collect()
+    let mut found = std::thread::scope(|scope| {
+        let start = |_| {
+            std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, take_jobs).ok()
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let helpers: Vec<_> = (1..cores.min(MOST_THREADS)).filter_map(start).collect();
+        alongside(t);
+        names::check(d, loaded);
+        let mut found = take_jobs();
+        for helper in helpers {
+            found.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        found
+    });
+    found.sort_by_key(|(job, _)| *job);
+    for mistake in found.into_iter().flat_map(|(_, mistakes)| mistakes) {
+        d.reporter.report(mistake);
+    }
 }
 
 /// What the checks share.
 pub struct Checker<'a> {
     t: &'a Tables,
     stored: &'a Stored,
-    /// Each of the [`distinct_chips`], with its own features.
-    chips: Vec<Subtarget>,
+    chips: &'a Chips,
     /// For each operand pattern, whether some arm takes any operand.
     takes_anything: Vec<bool>,
     /// For each opcode, the types to try.
@@ -79,7 +103,7 @@ pub struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(t: &'a Tables, stored: &'a Stored, chips: &[ChipId]) -> Checker<'a> {
+    fn new(t: &'a Tables, stored: &'a Stored, chips: &'a Chips) -> Checker<'a> {
         let mut takes_anything = vec![false; t.patterns.len()];
         let is_total = |index: usize, known: &[bool]| {
             let passes =
@@ -94,7 +118,6 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        let chips = chips.iter().map(|&chip| Subtarget::new(t, chip, &[])).collect();
         let types = vec![OnceCell::new(); t.opcodes.len()];
         Checker {
             t,

@@ -5,7 +5,6 @@ use super::candidates::Numbers;
 use super::coverage::{self, Fate};
 use super::input::Input;
 use super::view::View;
-use crate::description::Description;
 use crate::order::Stored;
 use crate::rules::Owner;
 use crate::{Disk, Files};
@@ -18,11 +17,11 @@ const SELECT: RuleSetId = RuleSetId::SELECT;
 fn deleting_a_select_rule_is_noticed_or_harmless() {
     let files = Disk::new().library("../rules");
     let root = files.read_library("amdgpu/amdgpu.tin".as_ref()).unwrap();
-    crate::compile_file(root, &files, |d, _, tables, stored| mutate(d, tables, stored)).unwrap();
+    crate::compile_file(root, &files, |_, _, tables, stored, _| mutate(tables, stored)).unwrap();
 }
 
-fn mutate(d: &Description, t: &mut Tables, stored: &Stored) {
-    let chips = super::distinct_chips(d, t);
+fn mutate(t: &mut Tables, stored: &Stored) {
+    let chips = super::Chips::new(t);
     let (mut noticed, mut harmless, mut taken_over, mut lost) = (0, 0, 0, Vec::new());
     for position in 0..t[SELECT].matchers.len() {
         let (opcode, original) = &t[SELECT].matchers[position];

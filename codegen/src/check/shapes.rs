@@ -57,7 +57,10 @@ impl View<'_> {
                 self.input.value(fact)?;
             }
         }
-        for &(fact, value) in &self.input.facts {
+        for &(fact @ (path, property), value) in &self.input.facts {
+            if let Property::AlignedTo(_) = property {
+                self.input.value((path, Property::Alignment))?;
+            }
             if !self.is_possible(fact, value)? {
                 return Ok(false);
             }

@@ -1,6 +1,6 @@
 //! Prints an example input in the style of MIR.
 
-use super::input::{Answer, CHIP, Path, Property, UNIFORM};
+use super::input::{Answer, Path, Property, UNIFORM};
 use super::view::View;
 use tinsel_tables::*;
 
@@ -20,10 +20,8 @@ impl View<'_> {
 
     /// " on CHIP", if the chip matters.
     pub fn on_which_chip(&self) -> String {
-        let chip = self.input.known(CHIP).filter(|_| self.c.t.chips.len() > 1);
-        chip.map_or(String::new(), |chip| {
-            format!(" on {}", self.c.t[self.c.chips[chip as usize].chip()].name)
-        })
+        let chip = self.c.chips.example(self.input.chips);
+        chip.map_or(String::new(), |chip| format!(" on {}", self.c.t[chip].name))
     }
 }
 

@@ -1,12 +1,21 @@
 //! Runs tests, expressions and tries on an [`Input`], as the engine would on a real instruction.
 
 use super::Checker;
-use super::input::{Answer, CHIP, Fact, Input, Open, Path, Property, UNIFORM};
+use super::input::{Answer, Fact, Input, Open, Path, Property, UNIFORM};
 use crate::rules::Owner;
 use std::hash::{Hash, Hasher};
 use tinsel_tables::*;
 
 const CONSTANT: i64 = op::G_CONSTANT.0 as i64;
+
+/// What is known of the answer to a [`Question`].
+#[derive(Clone, Copy)]
+enum Asked {
+    Is(i64),
+    /// There is none, as for the value of what is no constant.
+    Nothing,
+    Open(Fact),
+}
 
 /// An input as one matcher sees it.
 #[derive(Clone, Copy)]
@@ -63,8 +72,9 @@ impl<'a> View<'a> {
                 choices.iter().find_map(|choice| self.walk(choice).transpose()).transpose()
             }
             Node::Switch(question, cases) => {
+                let asked = self.ask(*question)?;
                 for (answer, then) in cases {
-                    if self.answers(*question, *answer)? {
+                    if self.has_answer(asked, *answer)? {
                         return self.walk(then);
                     }
                 }
@@ -123,30 +133,45 @@ impl<'a> View<'a> {
         }
     }
 
-    fn answers(&self, question: Question, answer: i64) -> Answer<bool> {
-        let is = |path, property| self.input.is((path, property), answer);
-        match question {
-            Question::Definition { of, .. } => {
-                self.is_optional((self.path(of)?, Property::Definition), answer)
-            }
-            Question::OperandCount(slot) => is(self.inst(slot)?, Property::OperandCount),
-            Question::Type(place) => match self.type_source(self.path(place)?)? {
-                Ok(path) if self.mapping.is_none() => is(path, Property::Type),
-                _ => Ok(self.ty(self.path(place)?)?.raw() == answer),
+    fn ask(&self, question: Question) -> Answer<Asked> {
+        let fact = |path, property| {
+            let fact = (path, property);
+            self.input.known(fact).map_or(Asked::Open(fact), Asked::Is)
+        };
+        Ok(match question {
+            Question::Definition { of, .. } => match fact(self.path(of)?, Property::Definition) {
+                Asked::Open(_) if self.is_plain => Asked::Nothing,
+                asked => asked,
             },
-            Question::Bank(place) => Ok(i64::from(self.bank(self.path(place)?)?.0) == answer),
-            Question::Immediate(place) => is(self.path(place)?, Property::Number),
+            Question::OperandCount(slot) => fact(self.inst(slot)?, Property::OperandCount),
+            Question::Type(place) if self.mapping.is_some() => Asked::Is(self.ty(self.path(place)?)?.raw()),
+            Question::Type(place) => match self.type_source(self.path(place)?)? {
+                Ok(path) => fact(path, Property::Type),
+                Err(fixed) => Asked::Is(fixed.raw()),
+            },
+            Question::Bank(place) => Asked::Is(self.bank(self.path(place)?)?.0.into()),
+            Question::Immediate(place) => fact(self.path(place)?, Property::Number),
             Question::Constant(place) => {
-                self.constant(self.path(place)?)?.map_or(Ok(false), |path| is(path, Property::Number))
+                self.constant(self.path(place)?)?.map_or(Asked::Nothing, |path| fact(path, Property::Number))
             }
-            Question::MemoryBits => Ok(self.query(Query::MemoryBits, &[Expr::Root])? == answer),
-            Question::Uniform => Ok(self.input.value(UNIFORM)? == answer),
+            Question::MemoryBits => Asked::Is(self.query(Query::MemoryBits, &[Expr::Root])?),
+            Question::Uniform => Asked::Is(self.input.value(UNIFORM)?),
+        })
+    }
+
+    #[inline]
+    fn has_answer(&self, asked: Asked, answer: i64) -> Answer<bool> {
+        match asked {
+            Asked::Is(known) => Ok(known == answer),
+            Asked::Nothing => Ok(false),
+            Asked::Open(fact) if self.input.excluded.contains(&(fact, answer)) => Ok(false),
+            Asked::Open(fact) => Err(Open::Whether(fact, answer)),
         }
     }
 
     pub fn passes(&self, test: &Test) -> Answer<bool> {
         match test {
-            Test::Is(question, answer) => self.answers(*question, *answer),
+            Test::Is(question, answer) => self.has_answer(self.ask(*question)?, *answer),
             Test::IsConstant(place) => Ok(self.constant(self.path(*place)?)?.is_some()),
             Test::Same(a, b) => {
                 let (a, b) = (self.path(*a)?, self.path(*b)?);
@@ -154,20 +179,11 @@ impl<'a> View<'a> {
             }
             Test::OneUse(place) => self.flag((self.path(*place)?, Property::OneUse)),
             Test::Flags(slot, flags) => self.flag((self.inst(*slot)?, Property::Flags(flags.bits()))),
-            Test::Chip(condition) => Ok(self.on_chip(|chip| chip.holds(*condition).into())? != 0),
+            Test::Chip(condition) => self.c.chips.meet(self.input.chips, *condition),
             Test::Holds(condition) => Ok(self.value(condition)? != 0),
             Test::Pattern { pattern, .. } if self.c.takes_anything[pattern.index()] => Ok(true),
             Test::Pattern { pattern, at, .. } => Ok(self.find_arm(*pattern, *at)?.is_some()),
         }
-    }
-
-    /// The chip stays open for as long as all chips agree.
-    pub fn on_chip(&self, read: impl Fn(&Subtarget) -> i64) -> Answer<i64> {
-        if let Some(chip) = self.input.known(CHIP) {
-            return Ok(read(&self.c.chips[chip as usize]));
-        }
-        let mut values = self.c.chips.iter().map(read);
-        values.next().filter(|&first| values.all(|other| other == first)).ok_or(Open::Value(CHIP))
     }
 
     /// The path whose fact gives the type of `path`, or else the type that a signature fixes.
@@ -217,8 +233,8 @@ impl<'a> View<'a> {
     pub fn value(&self, expr: &Expr) -> Answer<i64> {
         match expr {
             Expr::Literal(value) => Ok(*value),
-            Expr::Feature(feature) => self.on_chip(|chip| chip.has(*feature).into()),
-            Expr::ChipField(field) => self.on_chip(|chip| self.c.t[chip.chip()].fields[usize::from(*field)]),
+            Expr::Feature(feature) => self.c.chips.have(self.input.chips, *feature).map(i64::from),
+            Expr::ChipField(field) => self.c.chips.field(self.input.chips, usize::from(*field)),
             Expr::Immediate(place) => self.input.value((self.path(*place)?, Property::Number)),
             Expr::Constant(place) => {
                 self.input.value((self.constant(self.path(*place)?)?.ok_or(Open::Unknown)?, Property::Number))
@@ -226,6 +242,13 @@ impl<'a> View<'a> {
             Expr::TypeOf(place) => Ok(self.ty(self.path(*place)?)?.raw()),
             Expr::Argument => self.argument.ok_or(Open::Unknown),
             Expr::Reg(_) | Expr::Inst(_) | Expr::Root => Err(Open::Unknown),
+            Expr::Binary(op @ (BinaryOp::Ge | BinaryOp::Lt), both)
+                if let Expr::Builtin(Builtin::Query(Query::Alignment), access) = &both[0] =>
+            {
+                let is_aligned =
+                    self.input.is_aligned(self.subject_of(&access[0])?, self.value(&both[1])?)?;
+                Ok((is_aligned == (*op == BinaryOp::Ge)).into())
+            }
             Expr::Binary(op, both) => Ok(op.apply(self.value(&both[0])?, self.value(&both[1])?)),
             Expr::If(parts) => self.value(&parts[if self.value(&parts[0])? != 0 { 1 } else { 2 }]),
             Expr::Builtin(Builtin::Pure(function), arguments) => {

@@ -11,8 +11,8 @@ use tinsel_tables::encoding::{FormatId, Phrase};
 use tinsel_tables::{ChipId, Opcode, Subtarget, Tables};
 
 /// A description without formats makes no machine code, and passes.
-pub fn check(d: &Description, r: &Resolved, places: &Places) {
-    let (t, encodings) = (&r.tables, r.tables.encodings.get());
+pub fn check(d: &Description, r: &Resolved, t: &Tables, places: &Places) {
+    let encodings = t.encodings.get();
     if encodings.formats.is_empty()
         || !d.reporter.is_clean()
         || std::env::var_os("TINSEL_UNCHECKED").is_some()

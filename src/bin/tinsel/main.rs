@@ -11,6 +11,10 @@ use arguments::Command;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+/// Expanding a description makes millions of small values, on which the system's allocator spends a third of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// How a run ends when it does not succeed.
 enum Stop {
     /// Bad input or a failed check, with the message that follows `error: `.
