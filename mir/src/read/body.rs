@@ -177,11 +177,9 @@ impl Reader<'_> {
         let mut has_more = true;
         if syntax::is_carrier(opcode) && self.cursor.eat_word("intrinsic") {
             let name = self.intrinsic_name()?;
-            match self
-                .tables
-                .opcode_named(name)
-                .filter(|&known| self.tables[known].kind == OpcodeKind::Intrinsic)
-            {
+            let with_more = (results > 1).then(|| self.tables.opcode_named(&format!("{name}/{results}")));
+            let known = with_more.flatten().or_else(|| self.tables.opcode_named(name));
+            match known.filter(|&known| self.tables[known].kind == OpcodeKind::Intrinsic) {
                 Some(intrinsic) => opcode = intrinsic,
                 None => self.operands.push(Operand::Intrinsic(self.function.add_text(name))),
             }

@@ -50,7 +50,7 @@ impl Writer<'_> {
         let mut needs_comma = info.kind == OpcodeKind::Intrinsic;
         if needs_comma {
             self.push(&tables[syntax::carrier(info.traits)].name);
-            self.intrinsic(" intrinsic(@", &info.name);
+            self.intrinsic(" intrinsic(@", info.name.split('/').next().unwrap_or_default());
         } else if let Some((_, word, rest)) = stem {
             self.push(word);
             self.push(rest);

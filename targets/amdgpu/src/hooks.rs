@@ -66,11 +66,11 @@ impl rules::Hooks for Hooks {
         Ok(cx.function.memory(access).first().map_or(-1, |access| access.address_space.into()))
     }
 
-    fn scratch_buffer(cx: &mut Context<'_>) -> Result<Reg, Refusal> {
-        let name = inputs::field(cx, ["scratchRSrcReg"]).and_then(Yaml::text).unwrap_or("$private_rsrc_reg");
+    fn state_register(cx: &mut Context<'_>, field: &str, otherwise: &str, ty: Ty) -> Result<Reg, Refusal> {
+        let name = inputs::field(cx, [field]).and_then(Yaml::text).unwrap_or(otherwise);
         let register = name.strip_prefix('$').and_then(|name| cx.tables.register_named(name));
         let register = register.ok_or_else(|| Refusal::new(format!("`{name}` is no register")))?;
-        let copy = cx.function.add_reg(Ty::scalar(128));
+        let copy = cx.function.add_reg(ty);
         cx.function[copy].bank = cx.tables.bank_named("sgpr");
         cx.emit(op::COPY, &[Operand::write(copy), Operand::physical(register, RegFlags::empty())]);
         Ok(copy)

@@ -64,7 +64,12 @@ impl Target for Amdgpu<'_> {
     }
 
     fn features_of(&self, triple: &str) -> Vec<FeatureId> {
-        triple.split('-').any(|part| part == "amdhsa").then_some(self.exports.HSA).into_iter().collect()
+        let feature = |part| match part {
+            "amdhsa" => Some(self.exports.HSA),
+            "amdpal" | "mesa3d" => Some(self.exports.GraphicsDriver),
+            _ => None,
+        };
+        triple.split('-').filter_map(feature).collect()
     }
 
     fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {

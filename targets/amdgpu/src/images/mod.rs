@@ -5,6 +5,7 @@
 //! The engine then places the operands, with a waterfall loop for a descriptor that differs between lanes.
 
 mod intrinsic;
+mod wanted;
 mod words;
 
 use crate::rules::Exports;
@@ -22,8 +23,7 @@ pub fn select(cx: &mut Context<'_>, names: &Exports, inst: InstId) -> Result<(),
     let Some(text) = cx.function.text(*text).strip_prefix(PREFIX).map(str::to_owned) else { return Ok(()) };
     let name = Name::parse(&text).ok_or_else(|| Refusal::new("this image intrinsic is not supported"))?;
     let opcode = cx.function[inst].opcode;
-    let has_halves =
-        [names.G_AMDGPU_INTRIN_IMAGE_LOAD_D16, names.G_AMDGPU_INTRIN_IMAGE_STORE_D16].contains(&opcode);
+    let has_halves = [names.G_AMDGPU_INTRIN_IMAGE_LOAD_D16, names.G_AMDGPU_INTRIN_IMAGE_STORE_D16].contains(&opcode);
     let is_legalized =
         has_halves || [names.G_AMDGPU_INTRIN_IMAGE_LOAD, names.G_AMDGPU_INTRIN_IMAGE_STORE].contains(&opcode);
     let results: Vec<Reg> = cx.function.results(inst).iter().filter_map(|result| result.reg()).collect();
@@ -45,6 +45,13 @@ pub fn select(cx: &mut Context<'_>, names: &Exports, inst: InstId) -> Result<(),
     Ok(())
 }
 
+/// The channels of `dmask` that go to `wanted` lanes, and those lanes. One always stays.
+fn narrowed(dmask: i64, wanted: u8) -> (i64, u8) {
+    let channels = (0..8).map(|bit| 1 << bit).filter(|channel| dmask & channel != 0);
+    let kept = channels.zip((0..8).map(|lane| 1 << lane)).filter(|(_, lane)| wanted & lane != 0);
+    kept.reduce(|all, one| (all.0 | one.0, all.1 | one.1)).unwrap_or((dmask & -dmask, 1))
+}
+
 /// One intrinsic, and the data that the hardware moves for it.
 struct Access<'n> {
     name: Name<'n>,
@@ -57,7 +64,7 @@ struct Access<'n> {
 
 impl<'n> Access<'n> {
     fn new(
-        cx: &Context<'_>,
+        cx: &mut Context<'_>,
         names: &Exports,
         name: Name<'n>,
         inputs: Inputs,
@@ -65,6 +72,8 @@ impl<'n> Access<'n> {
         has_halves: bool,
     ) -> Result<Self, Refusal> {
         let ty = cx.ty(*inputs.data.first().unwrap_or_else(|| &results[0]));
+        let is_fetch = inputs.data.is_empty() && inputs.packing.is_none() && !name.gathers();
+        let wanted = if is_fetch { wanted::lanes(cx, results[0]) } else { u8::MAX };
         let is_half = has_halves || ty.element_bits() == 16 && inputs.packing.is_none();
         let (d16, has) = (is_half && !name.has("atomic"), |feature| cx.subtarget.has(feature));
         if d16 && !has(names.GFX8Insts) || !ty.bits().is_multiple_of(if d16 { 16 } else { 32 }) {
@@ -73,10 +82,11 @@ impl<'n> Access<'n> {
         // The hardware always moves one channel.
         let data_bits: u32 = inputs.data.iter().map(|&reg| cx.ty(reg).bits()).sum();
         let dmask = inputs.dmask.map_or((1 << (data_bits / 32).min(8)) - 1, |dmask| dmask.max(1));
-        let count = if name.gathers() { 4 } else { dmask.count_ones() as usize };
-        let channels = Channels { count, d16, is_packed: d16 && !has(names.UnpackedD16) };
-        let is_padded = name.has("store") && has(names.ImageStoreD16Bug)
-            || name.has("gather4") && has(names.ImageGatherD16Bug);
+        let (dmask, lanes) = if name.gathers() { (dmask, 15) } else { narrowed(dmask, wanted) };
+        let count = lanes.count_ones() as usize;
+        let channels = Channels { lanes, d16, is_packed: d16 && !has(names.UnpackedD16) };
+        let is_padded =
+            name.has("store") && has(names.ImageStoreD16Bug) || name.has("gather4") && has(names.ImageGatherD16Bug);
         let words = if is_padded { count } else { channels.words() } + usize::from(inputs.failures != 0);
         if name.has("gather4") && words == 3 {
             return Err(Refusal::new("a gather of halves cannot also say what was resident"));
@@ -85,13 +95,7 @@ impl<'n> Access<'n> {
     }
 
     /// Builds the instruction, and gives the values of `results`.
-    fn build(
-        &self,
-        cx: &mut Context<'_>,
-        names: &Exports,
-        inst: InstId,
-        results: &[Reg],
-    ) -> Result<Vec<Reg>, Refusal> {
+    fn build(&self, cx: &mut Context<'_>, names: &Exports, inst: InstId, results: &[Reg]) -> Result<Vec<Reg>, Refusal> {
         let address = words::address(cx, names, &self.inputs)?;
         let (opcode, operation) = self.instruction(cx, &address)?;
         let tables = cx.tables;
@@ -122,11 +126,7 @@ impl<'n> Access<'n> {
         }
         let built = cx.emit(opcode, &operands);
         cx.function[built].memory = cx.function[inst].memory;
-        Ok(results
-            .iter()
-            .enumerate()
-            .map(|(index, &result)| self.result(cx, written, index, result))
-            .collect())
+        Ok(results.iter().enumerate().map(|(index, &result)| self.result(cx, written, index, result)).collect())
     }
 
     /// The first of the chip's shapes that has these sizes, and the number of the operation in it.
@@ -136,10 +136,7 @@ impl<'n> Access<'n> {
         let is_there = |opcode: &Opcode| cx.subtarget.allows(cx.tables[*opcode].guard);
         let mut stems = cx.tables.stems.iter().filter(|stem| stem.opcodes.first().is_some_and(is_there));
         let found = stems.find_map(|stem| {
-            let operation = stem
-                .words
-                .iter()
-                .position(|word| mnemonics.iter().any(|it| it.eq_ignore_ascii_case(word)))?;
+            let operation = stem.words.iter().position(|word| mnemonics.iter().any(|it| it.eq_ignore_ascii_case(word)))?;
             let fits = |opcode: &&Opcode| {
                 let rest = cx.tables[**opcode].name[stem.name.len()..].strip_prefix(&sizes);
                 rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
@@ -150,13 +147,7 @@ impl<'n> Access<'n> {
     }
 
     /// The value of each immediate that the instruction may have.
-    fn controls(
-        &self,
-        cx: &Context<'_>,
-        names: &Exports,
-        address: &Address,
-        operation: i64,
-    ) -> [(&'static str, i64); 11] {
+    fn controls(&self, cx: &Context<'_>, names: &Exports, address: &Address, operation: i64) -> [(&'static str, i64); 11] {
         let has = |feature| cx.subtarget.has(feature);
         let policies = [(names.GFX12Insts, 31), (names.GFX10Insts, 7), (names.GFX90AInsts, 19)];
         let policy = self.inputs.policy & policies.iter().find(|it| has(it.0)).map_or(3, |it| it.1);
@@ -178,9 +169,7 @@ impl<'n> Access<'n> {
 
     fn data(&self, cx: &mut Context<'_>) -> Reg {
         let words: Vec<_> = match self.inputs.data[..] {
-            [value] if self.inputs.packing.is_none() || self.channels.is_packed => {
-                self.channels.pack(cx, value)
-            }
+            [value] if self.inputs.packing.is_none() || self.channels.is_packed => self.channels.pack(cx, value),
             _ => self.inputs.data.iter().flat_map(|&reg| words::pieces(cx, reg, Ty::scalar(32))).collect(),
         };
         words::tuple(cx, &words, self.words)

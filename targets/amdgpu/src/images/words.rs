@@ -86,15 +86,20 @@ pub fn tuple(cx: &mut Context<'_>, words: &[Reg], count: usize) -> Reg {
 /// How channels lie in registers.
 #[derive(Clone, Copy)]
 pub struct Channels {
-    pub count: usize,
+    /// A bit for each lane of the value that has one.
+    pub lanes: u8,
     /// Whether they are halves, and whether two then share a word.
     pub d16: bool,
     pub is_packed: bool,
 }
 
 impl Channels {
+    fn count(self) -> usize {
+        self.lanes.count_ones() as usize
+    }
+
     pub fn words(self) -> usize {
-        if self.is_packed { self.count.div_ceil(2) } else { self.count }
+        if self.is_packed { self.count().div_ceil(2) } else { self.count() }
     }
 
     fn ty(self) -> Ty {
@@ -104,18 +109,18 @@ impl Channels {
     /// The words that hold the channels of `value`.
     pub fn pack(self, cx: &mut Context<'_>, value: Reg) -> Vec<Reg> {
         let mut channels = pieces(cx, value, self.ty());
-        channels.truncate(self.count);
+        channels.truncate(self.count());
         match self.is_packed {
             true => in_pairs(cx, &channels),
             false => channels.into_iter().map(|channel| cx.resize(channel, WORD, op::G_ANYEXT)).collect(),
         }
     }
 
-    /// The `ty` that starts with the channels in `words`.
+    /// The `ty` that has the channels in `words`.
     pub fn unpack(self, cx: &mut Context<'_>, words: Reg, ty: Ty) -> Reg {
         let step = if self.is_packed { 16 } else { 32 };
-        let channel = |index| match index < self.count as u32 {
-            true => cx.slice(words, index * step, self.ty()),
+        let channel = |lane| match self.lanes.unbounded_shr(lane) & 1 != 0 {
+            true => cx.slice(words, (self.lanes & ((1 << lane) - 1)).count_ones() * step, self.ty()),
             false => undefined(cx, self.ty()),
         };
         let channels: Vec<_> = (0..ty.bits() / self.ty().bits()).map(channel).collect();
