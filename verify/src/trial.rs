@@ -161,7 +161,7 @@ impl<'t> Trial<'_, 't> {
         Site { engine, subtarget, scene, subject, realistic }
     }
 
-    fn rewrite(&self, before: Instance, any_type: Ty) -> Result<Rewritten, Attempt> {
+    fn rewrite(&self, mut before: Instance, any_type: Ty) -> Result<Rewritten, Attempt> {
         let (selects, mut after) = (self.subject.set == RuleSetId::SELECT, before.function.clone());
         let mut cx = self.site().open(&mut after);
         let (found, argument) = self.site().find(&mut cx, before.root, any_type)?;
@@ -183,6 +183,11 @@ impl<'t> Trial<'_, 't> {
                 })
             }
         };
+        // A loop will run the instruction for one value of such an operand at a time.
+        for &(inst, index) in &cx.waterfalls {
+            let input = before.inputs.iter_mut().find(|input| input.reg == cx.reg_at(inst, index));
+            input.ok_or(Attempt::Short(WELL_FORMED))?.uniform = true;
+        }
         match fault {
             None => Ok(Rewritten { before, after, any_type, outline: outline.finish() }),
             Some(fault) if self.realistic => {

@@ -13,17 +13,13 @@ pub fn align_words(cx: &mut Context<'_>, names: &Exports) {
     }
     let is_particular = |&inst: &InstId| {
         let opcode = cx.function[inst].opcode;
-        cx.tables[opcode].stem.is_some()
-            || [names.DS_GWS_INIT, names.DS_GWS_BARRIER, names.DS_GWS_SEMA_BR].contains(&opcode)
+        cx.tables[opcode].stem.is_some() || [names.DS_GWS_INIT, names.DS_GWS_BARRIER, names.DS_GWS_SEMA_BR].contains(&opcode)
     };
     for inst in cx.function.all_insts().filter(is_particular).collect::<Vec<_>>() {
         let word = cx.tables.signature(cx.function[inst].opcode).operands.iter().position(|operand| {
-            matches!(operand.kind, OperandKind::Register { ty, .. } if ty.bits() == 32)
-                && operand.name.contains("addr")
+            matches!(operand.kind, OperandKind::Register { ty, .. } if ty.bits() == 32) && operand.name.contains("addr")
         });
-        if let Some(index) = word
-            .filter(|&index| matches!(cx.function.operands(inst)[index], Operand::Reg { subreg: None, .. }))
-        {
+        if let Some(index) = word.filter(|&index| matches!(cx.function.operands(inst)[index], Operand::Reg { subreg: None, .. })) {
             pair_up(cx, names, inst, index);
         }
     }
@@ -40,9 +36,12 @@ fn pair_up(cx: &mut Context<'_>, names: &Exports, inst: InstId, index: usize) {
     let [low, high] = [names.sub0, names.sub1].map(Operand::SubRegIndex);
     cx.emit(op::IMPLICIT_DEF, &[Operand::write(spare)]);
     cx.emit(op::REG_SEQUENCE, &[Operand::write(pair), operands[index], low, Operand::read(spare), high]);
-    operands[index] =
-        Operand::Reg { reg: pair, subreg: Some(names.sub0), flags: RegFlags::empty(), tied: None };
-    // This keeps the pair whole.
-    operands.push(Operand::Reg { reg: pair, subreg: None, flags: RegFlags::IMPLICIT, tied: None });
+    // LLVM gives a barrier the whole pair, and an image the word and a further use that keeps the pair whole.
+    if cx.tables[cx.function[inst].opcode].stem.is_none() {
+        operands[index] = Operand::read(pair);
+    } else {
+        operands[index] = Operand::Reg { reg: pair, subreg: Some(names.sub0), flags: RegFlags::empty(), tied: None };
+        operands.push(Operand::Reg { reg: pair, subreg: None, flags: RegFlags::IMPLICIT, tied: None });
+    }
     cx.function.set_operands(inst, &operands);
 }
