@@ -25,7 +25,8 @@ const MACHINES: [(&str, &[u32]); 13] = [
 ];
 
 /// On both sides of the limits of each kind of offset.
-const OFFSETS: [i64; 14] = [0, 64, 960, 1024, 1984, 2048, 4032, 4096, 65472, 65536, 1 << 20, 1 << 23, -64, -4096];
+const OFFSETS: [i64; 14] =
+    [0, 64, 960, 1024, 1984, 2048, 4032, 4096, 65472, 65536, 1 << 20, 1 << 23, -64, -4096];
 
 /// An address in `space` as `%{name}`, and the end of a memory operand for it. `base` is a pair of registers.
 fn address(rng: &mut Rng, name: &str, base: &str, space: u32) -> (String, String) {
@@ -45,14 +46,21 @@ fn address(rng: &mut Rng, name: &str, base: &str, space: u32) -> (String, String
 fn copy(rng: &mut Rng, spaces: &[u32]) -> String {
     let pick = |rng: &mut Rng, all: &[u32]| all[rng.usize(..all.len())];
     let lanes = pick(rng, &[1, 1, 1, 2, 3, 4, 5, 8]);
-    let bits = if lanes == 1 { pick(rng, &[8, 16, 24, 32, 40, 48, 64, 96, 128, 160, 256]) } else { 8 << rng.u32(..4) };
+    let bits = if lanes == 1 {
+        pick(rng, &[8, 16, 24, 32, 40, 48, 64, 96, 128, 160, 256])
+    } else {
+        8 << rng.u32(..4)
+    };
     let in_memory = Ty::scalar(bits).with_lanes(lanes);
     let (load, ty) = match rng.u8(..6) {
-        kind @ 0..2 if lanes == 1 && bits <= 64 => (["G_ZEXTLOAD", "G_SEXTLOAD"][usize::from(kind)], Ty::scalar(2 * bits)),
+        kind @ 0..2 if lanes == 1 && bits <= 64 => {
+            (["G_ZEXTLOAD", "G_SEXTLOAD"][usize::from(kind)], Ty::scalar(2 * bits))
+        }
         _ => ("G_LOAD", in_memory),
     };
     let writable: Vec<u32> = spaces.iter().copied().filter(|space| ![4, 6].contains(space)).collect();
-    let (source, target, base) = (pick(rng, spaces), pick(rng, &writable), ["vgpr0_vgpr1", "sgpr4_sgpr5"][rng.usize(..2)]);
+    let (source, target, base) =
+        (pick(rng, spaces), pick(rng, &writable), ["vgpr0_vgpr1", "sgpr4_sgpr5"][rng.usize(..2)]);
     let (from, read) = address(rng, "from", base, source);
     let (to, written) = address(rng, "to", "vgpr2_vgpr3", target);
     mir(&format!(
@@ -86,7 +94,8 @@ fn selected_accesses_move_the_same_bytes() {
         for seed in 0..150 {
             let generic = copy(&mut rng, spaces);
             let selected = compile(&generic, &options).mir();
-            let [expected, found] = [&generic, &selected].map(|text| run(&mut interpreter, &read(text), seed));
+            let [expected, found] =
+                [&generic, &selected].map(|text| run(&mut interpreter, &read(text), seed));
             assert_eq!(found.memory.difference(&expected.memory), None, "{machine}\n{generic}\n{selected}");
         }
     }

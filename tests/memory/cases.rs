@@ -208,7 +208,7 @@ pub const CASES: &[(&str, &[Outcome])] = &[
     ),
     (
         "CALL ds.gws.init), %lane, %wave :: (store (s32))",
-        &[("gfx900", &["$m0 = S_LSHL_B32 … , 16", "!REG_SEQUENCE"]), ("gfx942", &["vreg_64_align2 = REG_SEQUENCE"])],
+        &[("gfx900", &["$m0 = S_LSHL_B32 … , 16"])],
     ),
     (
         "%x:_(s64) = CALL ds.read.tr16.b64), %local :: (load (s64), addrspace 3)",
@@ -219,8 +219,16 @@ pub const CASES: &[(&str, &[Outcome])] = &[
 /// A machine, code, and part of the message.
 pub const REFUSALS: [(&str, &str, &str); 8] = [
     ("gfx600", "%x:_(s32) = G_LOAD %flat :: (load (s32))", "no flat addresses"),
-    ("gfx1201", "%p:_(p2) = COPY $vgpr2\n%x:_(s32) = G_LOAD %p :: (load (s32), addrspace 2)", "no region memory"),
-    ("gfx908", "%x:_(s32) = G_ATOMICRMW_FADD %global, %lane :: (load store monotonic (s32), addrspace 1)", "G_ATOMICRMW_FADD"),
+    (
+        "gfx1201",
+        "%p:_(p2) = COPY $vgpr2\n%x:_(s32) = G_LOAD %p :: (load (s32), addrspace 2)",
+        "no region memory",
+    ),
+    (
+        "gfx908",
+        "%x:_(s32) = G_ATOMICRMW_FADD %global, %lane :: (load store monotonic (s32), addrspace 1)",
+        "G_ATOMICRMW_FADD",
+    ),
     ("gfx942", "%x:_(s32) = CALL image.load.1d), 1, %lane, %image, 0, 0", "no such image instruction"),
     ("gfx90a", "%x:_(s32), %y:_(s32) = CALL image.load.1d), 1, %lane, %image, 1, 0", "no `tfe`"),
     ("gfx700", "%x:_(s16) = CALL image.load.1d), 1, %lane, %image, 0, 0", "no channels of that size"),

@@ -32,7 +32,9 @@ fn input(body: &str) -> String {
 /// Each machine of each case, with its input, what it expects, and its output.
 fn selected() -> impl Iterator<Item = (&'static str, &'static str, &'static [&'static str], String)> {
     CASES.iter().flat_map(|&(body, machines)| {
-        machines.iter().map(move |&(machine, expected)| (machine, body, expected, compile(&input(body), &options(machine)).mir()))
+        machines.iter().map(move |&(machine, expected)| {
+            (machine, body, expected, compile(&input(body), &options(machine)).mir())
+        })
     })
 }
 
@@ -42,7 +44,12 @@ fn each_case_selects_what_it_must() {
     for (machine, body, expected, output) in selected() {
         let code = output.split_once("body:").unwrap().1;
         for words in expected {
-            let has = |line| words.trim_start_matches('!').split(" … ").try_fold(line, |rest: &str, word| Some(rest.split_once(word)?.1));
+            let has = |line| {
+                words
+                    .trim_start_matches('!')
+                    .split(" … ")
+                    .try_fold(line, |rest: &str, word| Some(rest.split_once(word)?.1))
+            };
             if code.lines().any(|line| has(line).is_some()) == words.starts_with('!') {
                 failures += &format!("{machine}: `{words}` for\n{body}{code}");
             }
@@ -56,8 +63,12 @@ fn selected_code_is_read_back_as_it_was_written() {
     for (machine, _, _, output) in selected() {
         let function = read(&output);
         for inst in function.all_insts() {
-            let line = tinsel::engine::mir::display_inst(&function, crate::common::tables(), inst).to_string();
-            let name = line.split([' ', ',']).find(|word| word.starts_with(|c: char| c.is_ascii_uppercase())).unwrap();
+            let line =
+                tinsel::engine::mir::display_inst(&function, crate::common::tables(), inst).to_string();
+            let name = line
+                .split([' ', ','])
+                .find(|word| word.starts_with(|c: char| c.is_ascii_uppercase()))
+                .unwrap();
             assert!(output.contains(&format!(" {name}")), "{machine}: {line}\n{output}");
         }
     }
@@ -78,8 +89,15 @@ fn llc_verifies_each_case() {
         let (file, options) = (tempfile::NamedTempFile::new().unwrap(), options(machine));
         std::fs::write(&file, &output).unwrap();
         let mut llc = Command::new("llc-22");
-        llc.args(["-mtriple=amdgcn--", "-x=mir", "-run-pass=none", "-verify-machineinstrs", "-filetype=null"]);
-        llc.arg(format!("-mcpu={}", options.cpu.unwrap())).arg(format!("-mattr=-real-true16,{}", options.features));
+        llc.args([
+            "-mtriple=amdgcn--",
+            "-x=mir",
+            "-run-pass=none",
+            "-verify-machineinstrs",
+            "-filetype=null",
+        ]);
+        llc.arg(format!("-mcpu={}", options.cpu.unwrap()))
+            .arg(format!("-mattr=-real-true16,{}", options.features));
         let said = llc.arg(file.path()).output().expect("llc-22 is on PATH");
         assert!(said.status.success(), "{machine}: {body}\n{}", String::from_utf8_lossy(&said.stderr));
     }

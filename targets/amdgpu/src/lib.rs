@@ -2,7 +2,6 @@
 
 mod calls;
 mod control_flow;
-mod even;
 mod hooks;
 mod images;
 mod inputs;
@@ -93,7 +92,7 @@ impl Target for Amdgpu<'_> {
 
     fn after(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
         if stage == Stage::Select {
-            even::align_words(cx, &self.exports);
+            images::align_addresses(cx, &self.exports);
             trap::hand_over_queue(cx, &self.exports);
             padding::declare(&mut cx.function.info.target);
         }

@@ -4,9 +4,12 @@
 //! them. The description has the operations and the shapes of their operands, and this pass picks a shape.
 //! The engine then places the operands, with a waterfall loop for a descriptor that differs between lanes.
 
+mod even;
 mod intrinsic;
 mod wanted;
 mod words;
+
+pub use even::align_addresses;
 
 use crate::rules::Exports;
 use intrinsic::{Inputs, Name};
@@ -23,7 +26,8 @@ pub fn select(cx: &mut Context<'_>, names: &Exports, inst: InstId) -> Result<(),
     let Some(text) = cx.function.text(*text).strip_prefix(PREFIX).map(str::to_owned) else { return Ok(()) };
     let name = Name::parse(&text).ok_or_else(|| Refusal::new("this image intrinsic is not supported"))?;
     let opcode = cx.function[inst].opcode;
-    let has_halves = [names.G_AMDGPU_INTRIN_IMAGE_LOAD_D16, names.G_AMDGPU_INTRIN_IMAGE_STORE_D16].contains(&opcode);
+    let has_halves =
+        [names.G_AMDGPU_INTRIN_IMAGE_LOAD_D16, names.G_AMDGPU_INTRIN_IMAGE_STORE_D16].contains(&opcode);
     let is_legalized =
         has_halves || [names.G_AMDGPU_INTRIN_IMAGE_LOAD, names.G_AMDGPU_INTRIN_IMAGE_STORE].contains(&opcode);
     let results: Vec<Reg> = cx.function.results(inst).iter().filter_map(|result| result.reg()).collect();
@@ -85,8 +89,8 @@ impl<'n> Access<'n> {
         let (dmask, lanes) = if name.gathers() { (dmask, 15) } else { narrowed(dmask, wanted) };
         let count = lanes.count_ones() as usize;
         let channels = Channels { lanes, d16, is_packed: d16 && !has(names.UnpackedD16) };
-        let is_padded =
-            name.has("store") && has(names.ImageStoreD16Bug) || name.has("gather4") && has(names.ImageGatherD16Bug);
+        let is_padded = name.has("store") && has(names.ImageStoreD16Bug)
+            || name.has("gather4") && has(names.ImageGatherD16Bug);
         let words = if is_padded { count } else { channels.words() } + usize::from(inputs.failures != 0);
         if name.has("gather4") && words == 3 {
             return Err(Refusal::new("a gather of halves cannot also say what was resident"));
@@ -95,7 +99,13 @@ impl<'n> Access<'n> {
     }
 
     /// Builds the instruction, and gives the values of `results`.
-    fn build(&self, cx: &mut Context<'_>, names: &Exports, inst: InstId, results: &[Reg]) -> Result<Vec<Reg>, Refusal> {
+    fn build(
+        &self,
+        cx: &mut Context<'_>,
+        names: &Exports,
+        inst: InstId,
+        results: &[Reg],
+    ) -> Result<Vec<Reg>, Refusal> {
         let address = words::address(cx, names, &self.inputs)?;
         let (opcode, operation) = self.instruction(cx, &address)?;
         let tables = cx.tables;
@@ -126,7 +136,11 @@ impl<'n> Access<'n> {
         }
         let built = cx.emit(opcode, &operands);
         cx.function[built].memory = cx.function[inst].memory;
-        Ok(results.iter().enumerate().map(|(index, &result)| self.result(cx, written, index, result)).collect())
+        Ok(results
+            .iter()
+            .enumerate()
+            .map(|(index, &result)| self.result(cx, written, index, result))
+            .collect())
     }
 
     /// The first of the chip's shapes that has these sizes, and the number of the operation in it.
@@ -136,7 +150,10 @@ impl<'n> Access<'n> {
         let is_there = |opcode: &Opcode| cx.subtarget.allows(cx.tables[*opcode].guard);
         let mut stems = cx.tables.stems.iter().filter(|stem| stem.opcodes.first().is_some_and(is_there));
         let found = stems.find_map(|stem| {
-            let operation = stem.words.iter().position(|word| mnemonics.iter().any(|it| it.eq_ignore_ascii_case(word)))?;
+            let operation = stem
+                .words
+                .iter()
+                .position(|word| mnemonics.iter().any(|it| it.eq_ignore_ascii_case(word)))?;
             let fits = |opcode: &&Opcode| {
                 let rest = cx.tables[**opcode].name[stem.name.len()..].strip_prefix(&sizes);
                 rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
@@ -147,7 +164,13 @@ impl<'n> Access<'n> {
     }
 
     /// The value of each immediate that the instruction may have.
-    fn controls(&self, cx: &Context<'_>, names: &Exports, address: &Address, operation: i64) -> [(&'static str, i64); 11] {
+    fn controls(
+        &self,
+        cx: &Context<'_>,
+        names: &Exports,
+        address: &Address,
+        operation: i64,
+    ) -> [(&'static str, i64); 11] {
         let has = |feature| cx.subtarget.has(feature);
         let policies = [(names.GFX12Insts, 31), (names.GFX10Insts, 7), (names.GFX90AInsts, 19)];
         let policy = self.inputs.policy & policies.iter().find(|it| has(it.0)).map_or(3, |it| it.1);
@@ -169,7 +192,9 @@ impl<'n> Access<'n> {
 
     fn data(&self, cx: &mut Context<'_>) -> Reg {
         let words: Vec<_> = match self.inputs.data[..] {
-            [value] if self.inputs.packing.is_none() || self.channels.is_packed => self.channels.pack(cx, value),
+            [value] if self.inputs.packing.is_none() || self.channels.is_packed => {
+                self.channels.pack(cx, value)
+            }
             _ => self.inputs.data.iter().flat_map(|&reg| words::pieces(cx, reg, Ty::scalar(32))).collect(),
         };
         words::tuple(cx, &words, self.words)

@@ -31,7 +31,9 @@ fn lanes_read(cx: &Context<'_>, inst: InstId, position: usize, reg: Reg) -> Opti
     let bit = |lane: i64| if (0..8).contains(&lane) { 1 << lane } else { 0 };
     let lanes = i64::from(cx.ty(reg).lanes());
     match (cx.function[inst].opcode, cx.function.inputs(inst)) {
-        (op::G_EXTRACT_VECTOR_ELT, [_, index]) if position == 0 => Some(bit(cx.constant_value(index.reg()?)?)),
+        (op::G_EXTRACT_VECTOR_ELT, [_, index]) if position == 0 => {
+            Some(bit(cx.constant_value(index.reg()?)?))
+        }
         (op::G_SHUFFLE_VECTOR, [_, _, Operand::ShuffleMask(mask)]) => {
             let chosen = cx.function.list(*mask).iter().map(|lane| lane - position as i64 * lanes);
             Some(chosen.filter(|&lane| lane < lanes).fold(0, |all, lane| all | bit(lane)))
