@@ -112,6 +112,14 @@ fn is_beyond_llvm(sample: &Sample) -> bool {
         && sample.operands().any(is_accumulator)
 }
 
+/// For two errata, llc gives halves twice the registers that they need, and llvm-mc refuses that.
+fn may_be_padded(machine: Machine, text: &str) -> bool {
+    let has = |flag| machine.subtarget().has(TABLES.feature_flagged(flag).unwrap());
+    text.ends_with(" d16")
+        && (text.starts_with("image_gather4") && has("image-gather4-d16-bug")
+            || text.starts_with("image_store") && has("image-store-d16-bug"))
+}
+
 /// What is wrong with `samples`, by form, and the forms of which llvm-mc assembled one.
 fn compare(
     machine: Machine,
@@ -168,8 +176,9 @@ fn compare(
 }
 
 fn mistakes(machine: Machine, count: usize) -> String {
-    let mut samples = samples(&machine.codec(), count, 3);
-    samples.retain(|sample| !is_beyond_llvm(sample));
+    let codec = machine.codec();
+    let mut samples = samples(&codec, count, 3);
+    samples.retain(|sample| !is_beyond_llvm(sample) && !may_be_padded(machine, &codec.print(&sample.packet)));
     let is_half = |operand: &Operand| matches!(operand, Operand::Register(register) if matches!(register.kind(), PhysKind::Half { .. }));
     let (halves, whole): (Vec<_>, Vec<_>) = samples.iter().partition(|sample| sample.operands().any(is_half));
     let (mut wrong, mut assembled) = (BTreeMap::new(), BTreeSet::new());

@@ -82,7 +82,7 @@ pub fn samples(codec: &Codec<'static>, count: usize, seed: u64) -> Vec<Sample> {
     let (encodings, mut random) = (TABLES.encodings.get(), Rng::with_seed(seed));
     let forms: Vec<_> =
         (0..TABLES.opcodes.len() as u16).flat_map(|opcode| codec.forms(Opcode(opcode))).collect();
-    let mut all = Vec::new();
+    let (mut all, mut previous) = (Vec::new(), 0);
     for &form in forms.iter().filter(|form| !encodings[form.format].is_partner) {
         let format = &encodings[form.format];
         let name = format!("{} as {}", TABLES[form.opcode].name, format.name);
@@ -90,8 +90,13 @@ pub fn samples(codec: &Codec<'static>, count: usize, seed: u64) -> Vec<Sample> {
             forms.iter().filter(|other| format.partners.contains(&other.format)).map(|&other| Some(other));
         for partner in partners.chain(format.partners.is_empty().then_some(None)) {
             let read = |word| Some((word, instance(codec, form, partner, word)?));
-            let first = (0..MAX_DRAWS).find_map(|_| read(bits(&mut random)));
+            // Neighbours are alike, so every other draw changes a few bits of the previous form's instance.
+            let first = (0..MAX_DRAWS).find_map(|draw| match draw % 2 {
+                0 => read(bits(&mut random)),
+                _ => read((0..random.u32(1..8)).fold(previous, |word, _| word ^ 1 << random.u32(..64))),
+            });
             let mut last = first.unwrap_or_else(|| panic!("{name} has no instance"));
+            previous = last.0;
             let mut packets = vec![last.1.clone()];
             for index in 1..count {
                 // Where few bits make an instance, flipping those of one finds others.
