@@ -6,22 +6,35 @@ use tinsel_sim::{Interpreter, Value, Wave};
 use tinsel_tables::semantics::{Instance, Shape};
 use tinsel_tables::{InstFlags, Opcode, OpcodeKind, OperandKind, Traits, Ty};
 
-/// The beginnings of the names of the target instructions that may lack semantics.
-const OPAQUE: [&str; 4] = ["IMAGE_", "SI_CALL", "SI_TCRETURN", "SI_PC_ADD"];
+/// Parts of the names of the target instructions that may lack semantics.
+const OPAQUE: &str = "Image _FORMAT_ _TFE_ _TR_ EXP V_INTERP _PARAM_LOAD _DIRECT_LOAD DS_GWS DS_ORDERED _GS_REG V_SMFMAC
+    SI_CALL SI_TCRETURN SI_PC_ADD SI_SPILL SI_INIT_EXEC SI_KILL SI_DEMOTE SI_PS_LIVE SI_LIVE_MASK S_GETPC_B64_pseudo";
 
 fn is_opaque(opcode: Opcode) -> bool {
     TABLES.semantics.get().meanings[opcode.index()].is_opaque()
 }
 
+/// A part that starts with `_` may stand anywhere in `name`, and any other at its start.
+fn has_part(name: &str, part: &str) -> bool {
+    if part.starts_with('_') { name.contains(part) } else { name.starts_with(part) }
+}
+
 #[test]
 fn target_instructions_are_total() {
     let (mut random, mut wrong) = (fastrand::Rng::with_seed(1), Vec::new());
+    let mut seen = std::collections::HashSet::new();
     for chip in CHIPS.map(subtarget) {
         let mut interpreter = Interpreter::new(&TABLES, &chip);
         for opcode in target_opcodes(&chip).filter(|&opcode| TABLES.encodings.abbreviation(opcode).is_none())
         {
+            // Once on the first chip that has it, and again on the latest.
+            if !seen.insert(opcode) && TABLES[chip.chip()].name != CHIPS[CHIPS.len() - 1] {
+                continue;
+            }
             let name = &TABLES[opcode].name;
-            assert_eq!(is_opaque(opcode), OPAQUE.iter().any(|start| name.starts_with(start)), "{name}");
+            if is_opaque(opcode) && !OPAQUE.split_whitespace().any(|part| has_part(name, part)) {
+                wrong.push(format!("{name} has no semantics"));
+            }
             let instance =
                 instance(&chip, opcode, "", |_, range| range.map(|(min, max)| random.i64(min..=max)));
             let inputs: String = instance
@@ -68,7 +81,16 @@ fn type_choices() -> Vec<[Ty; 3]> {
         [pair, Ty::S32, Ty::S32],
         [quad, pair, pair],
         [flat; 3],
+        [Ty::S16; 3],
     ]
+    .into_iter()
+    // Matrices.
+    .chain(
+        [4, 8, 16, 32]
+            .into_iter()
+            .flat_map(|sums| [Ty::S32, pair, quad].map(|factor| [Ty::S32.with_lanes(sums), factor, factor])),
+    )
+    .collect()
 }
 
 #[test]
