@@ -45,18 +45,11 @@ fn complaints(chip: &str, mir: &str, flags: &[&str]) -> String {
 /// With each immediate at the least that is usual, and with sources as registers or as constants.
 fn plain_instance(chip: &Subtarget, opcode: Opcode, constants: bool) -> Instance {
     let name = &TABLES[opcode].name;
-    // An image's shape must have as many coordinates as the address has words, less the level.
-    let words = (1..=4)
-        .find(|n| name.contains(&format!("_V{n}_gfx1")) || name.contains(&format!("_V{n}_nsa")))
-        .unwrap_or(1);
-    let dim = words - 1 - i64::from(name.contains("_MIP_") || name.contains("_L_"));
     // GFX9 has room for only one scalar register here.
     let is_constant =
         |operand: &str| constants && operand == "src0" || name == "V_WRITELANE_B32" && operand == "src1";
     instance(chip, opcode, "", |operand, range| match range {
         None => (is_constant(operand) && !name.contains("DIV_SCALE")).then_some(1),
-        Some(_) if operand == "dim" => Some(if dim == 3 { 7 } else { dim }),
-        Some(_) if operand == "dmask" => Some(1),
         Some((min, max)) => Some(0.clamp(min, max)),
     })
 }
@@ -105,10 +98,10 @@ fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
 }
 
 /// LLVM takes a few instructions only with physical or low registers, has the result of an indexed move among its
-/// inputs, and has other names for GFX12's buffer instructions. Spills and GWS need more around them,
+/// inputs, and has other names for images and GFX12's buffers. Spills and GWS need more around them,
 /// and it cannot encode some instructions that a chip has in two forms.
 fn is_unlike_llvm(chip: &str, opcode: &str) -> bool {
-    ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD", "SI_SPILL", "SI_RESTORE", "DS_GWS"]
+    ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD", "Image", "SI_SPILL", "SI_RESTORE", "DS_GWS"]
         .iter()
         .any(|part| opcode.contains(part))
         || chip.starts_with("gfx1") && TABLES.opcode_named(&format!("{opcode}_gfx9")).is_some()
@@ -147,7 +140,8 @@ fn the_verifier_accepts_each() {
 #[test]
 #[ignore = "needs llc-22"]
 fn the_verifier_accepts_each_with_a_constant() {
-    let mut seen = HashSet::new();
+    // Without 16-bit arithmetic, llc has no free constants for halves.
+    let mut seen = HashSet::from([TABLES.opcode_named("V_CVT_F32_F16_e64").unwrap()]);
     check(&["-run-pass=none"], true, |opcode| seen.insert(opcode));
 }
 
