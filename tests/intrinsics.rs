@@ -76,7 +76,8 @@ fn function(&(_, result, name, operands, _): &Case) -> String {
         }
     }
     let store = format!("G_STORE %result, %at :: (store ({result}), align 16, addrspace 1)");
-    let state = "{ scratchRSrcReg: $sgpr0_sgpr1_sgpr2_sgpr3, stackPtrOffsetReg: $sgpr32, frameOffsetReg: $sgpr33 }";
+    let state =
+        "{ scratchRSrcReg: $sgpr0_sgpr1_sgpr2_sgpr3, stackPtrOffsetReg: $sgpr32, frameOffsetReg: $sgpr33 }";
     let text = mir(&format!("{body}{call}\n{store}\nSI_RETURN"));
     text.replace("body:", &format!("machineFunctionInfo: {state}\nbody:"))
 }

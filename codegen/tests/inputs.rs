@@ -159,3 +159,27 @@ fn the_first_example_in_the_manual_compiles() {
         .tables;
     assert!(tables.opcode_named("ADDI").is_some());
 }
+
+#[test]
+fn the_one_chip_with_a_gap_is_found_among_many() {
+    for odd_one in [0, 63, 64, 149] {
+        let text = format!(
+            "include \"generic/generic.tin\";
+             def Toy : Target<[\"toy\"]>;
+             class Model<int reach> : Chip<[]>;
+             foreach n in 0..150 {{ def model # n : Model<if n == {odd_one} {{ 7 }} else {{ 8 + n }}>; }}
+             def r : RegisterFile<\"r\", 8, 32>;
+             def words : RegisterClass<32, [Runs<r>]>;
+             def gpr : Bank<[words]>;
+             def LOAD : Instruction<[RegisterOperand<gpr, s32>:$dst], [RegisterOperand<gpr, s64>:$at]> {{ may_load = true; }}
+             legalize G_LOAD {{ s32, p0 if alignment($root) >= 2 => legal; }}
+             banks G_LOAD {{ _ => gpr; }}
+             select (G_LOAD $p) if chip.reach > 7 || alignment($root) >= 4 => (LOAD $p);"
+        );
+        let message = tinsel_codegen::compile_text("many.tin", &text, &files()).unwrap_err().to_string();
+        assert!(
+            message.contains(&format!("takes on model{odd_one}\n")) && message.contains("align 2"),
+            "{message}"
+        );
+    }
+}

@@ -163,6 +163,9 @@ impl Checker<'_> {
                         [Expr::Builtin(Builtin::Pure(Pure::Element), _), Expr::Literal(lane)] => {
                             types.extend([2, 3].map(|lanes| Ty::from_raw(*lane).with_lanes(lanes)))
                         }
+                        [Expr::Builtin(Builtin::Pure(Pure::Lanes), _), Expr::Literal(lanes @ 2..=64)] => {
+                            types.extend([Ty::S16, Ty::S32].map(|lane| lane.with_lanes(*lanes as u32)))
+                        }
                         [Expr::Builtin(Builtin::Pure(Pure::Bits), _), Expr::Literal(bits @ 1..=1024)] => {
                             types.extend([1, 2].map(|times| Ty::scalar(times * *bits as u32)))
                         }

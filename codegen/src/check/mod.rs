@@ -95,6 +95,8 @@ pub struct Checker<'a> {
     chips: &'a Chips,
     /// For each operand pattern, whether some arm takes any operand.
     takes_anything: Vec<bool>,
+    /// For each opcode, its signature, and whether its results alone may repeat.
+    signatures: Vec<(&'a Signature, bool)>,
     /// For each opcode, the types to try.
     types: Vec<OnceCell<Vec<i64>>>,
     /// For each bank that some `banks` arm wants an input in, the mapping that puts a result there.
@@ -118,12 +120,17 @@ impl<'a> Checker<'a> {
                 }
             }
         }
+        let variadic = Traits::VARIADIC_RESULTS | Traits::VARIADIC_INPUTS;
+        let signature =
+            |info: &OpcodeInfo| (&t[info.signature], info.traits & variadic == Traits::VARIADIC_RESULTS);
+        let signatures = t.opcodes.iter().map(signature).collect();
         let types = vec![OnceCell::new(); t.opcodes.len()];
         Checker {
             t,
             stored,
             chips,
             takes_anything,
+            signatures,
             types,
             wanted: coverage::wanted_banks(t),
             work: Cell::new(0),

@@ -71,8 +71,8 @@ fn mutate(t: &mut Tables, stored: &Stored) {
     println!(
         "{noticed} deletions were noticed. Of the other {harmless}, {taken_over} have an example that another rule takes"
     );
-    // For a few rules the search finds no input at all, as it knows nothing of a value's low bits.
-    assert!(noticed > harmless && taken_over * 20 > harmless * 19);
+    // For some rules the search finds no input at all: they need `-mattr`, or knowledge of a value's low bits.
+    assert!(noticed > harmless && taken_over * 10 > harmless * 9);
 }
 
 /// An instruction that reaches the selector and that `deleted` would have taken, which no rule or some rule now takes.

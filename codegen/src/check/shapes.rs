@@ -18,19 +18,27 @@ impl View<'_> {
     }
 
     pub fn results(&self, inst: Path) -> Answer<usize> {
-        let opcode = self.opcode(inst)?;
-        let (signature, traits) = (self.c.t.signature(opcode), self.c.t[opcode].traits);
+        Ok(self.layout(inst)?.1)
+    }
+
+    /// The signature of `inst`, and how many results it has.
+    #[inline]
+    fn layout(&self, inst: Path) -> Answer<(&Signature, usize)> {
+        let (signature, has_more_results) = self.c.signatures[self.opcode(inst)?.index()];
         let declared = usize::from(signature.results);
-        if traits.contains(Traits::VARIADIC_RESULTS) && !traits.contains(Traits::VARIADIC_INPUTS) {
-            return Ok((self.operand_count(inst)? + declared).saturating_sub(signature.operands.len()));
+        if has_more_results {
+            return Ok((
+                signature,
+                (self.operand_count(inst)? + declared).saturating_sub(signature.operands.len()),
+            ));
         }
-        Ok(declared)
+        Ok((signature, declared))
     }
 
     pub fn kind(&self, inst: Path, index: usize) -> Answer<OperandKind> {
-        let signature = self.c.t.signature(self.opcode(inst)?);
+        let (signature, results) = self.layout(inst)?;
         let declared = usize::from(signature.results);
-        let index = match index.checked_sub(self.results(inst)?) {
+        let index = match index.checked_sub(results) {
             Some(input) => declared + input,
             None => index.min(declared.saturating_sub(1)),
         };
