@@ -25,6 +25,22 @@ fn flags_take_the_forms_that_llc_takes() {
 }
 
 #[test]
+fn a_chip_has_aliases_and_each_triple_has_a_chip() {
+    let folder = Folder::with(&[(
+        "k.mir",
+        &mir("%0:_(s64) = COPY $vgpr0_vgpr1\n%1:_(s64) = G_FSIN %0\n$vgpr0_vgpr1 = COPY %1"),
+    )]);
+    for (flags, chip) in [
+        ("-mcpu=polaris10", "for gfx803"),
+        ("-mcpu=gfx10-3-generic", "for gfx10-3-generic"),
+        ("-mtriple=amdgcn--", "for generic:"),
+        ("-mtriple=amdgcn-amd-amdhsa", "for generic-hsa"),
+    ] {
+        folder.fails(&format!("{SELECT} k.mir {flags}"), 1, &[chip]);
+    }
+}
+
+#[test]
 fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
     let unselectable = mir("%0:_(s64) = COPY $vgpr0_vgpr1\n%1:_(s64) = G_FSIN %0\n$vgpr0_vgpr1 = COPY %1");
     let folder = Folder::with(&[

@@ -3,6 +3,9 @@
 use crate::{Machine, TABLES};
 use tinsel_code::{Inst, Operand};
 
+const GFX600: Machine = Machine("tahiti", "wavefrontsize64");
+const GFX803: Machine = Machine("fiji", "wavefrontsize64");
+const GFX1030: Machine = Machine("gfx1030", "wavefrontsize32");
 const GFX942: Machine = Machine("gfx942", "wavefrontsize64");
 const GFX1100: Machine = Machine("gfx1100", "wavefrontsize32");
 const GFX1201: Machine = Machine("gfx1201", "wavefrontsize32");
@@ -44,6 +47,11 @@ fn each_takes_its_shortest_format_or_is_refused() {
         (GFX942, "S_MOV_B64 sgpr0_sgpr1 -17", "`S_MOV_B64` cannot be encoded with -17 as `$src0`"),
         (GFX942, "S_MOV_B32 sgpr0 vgpr0", "`S_MOV_B32` cannot be encoded with `$vgpr0` as `$src0`"),
         (GFX942, "S_MOV_B32 sgpr0", "`S_MOV_B32` takes 2 operands, but has 1"),
+        (GFX600, "S_MOV_B32 sgpr0 1042479491", "be8003ff 3e22f983 s_mov_b32 s0, 0x3e22f983"),
+        (GFX803, "S_MOV_B32 sgpr0 1042479491", "be8000f8 s_mov_b32 s0, 0.15915494"),
+        (GFX600, "S_LOAD_DWORD_IMM sgpr1 sgpr2_sgpr3 256 0", "`S_LOAD_DWORD_IMM` cannot be encoded with 256 as `$offset`"),
+        (GFX803, "FLAT_LOAD_DWORD vgpr1 vgpr2_vgpr3 4 0", "`FLAT_LOAD_DWORD` cannot be encoded with 4 as `$offset`"),
+        (GFX1030, "BUFFER_LOAD_DWORD_OFFSET vgpr1 sgpr4_sgpr5_sgpr6_sgpr7 0 8 0 1", "e0300008 80010100 buffer_load_dword v1, off, s[4:7], 0 offset:8"),
         (GFX942, "S_BRANCH -8", "bf82fffe s_branch 65534"),
         (GFX942, "S_BRANCH 131072", "`S_BRANCH` cannot be encoded with 131072 as `$target`"),
         (GFX942, "FLAT_LOAD_DWORD vgpr1 vgpr2_vgpr3 -4 0", "`FLAT_LOAD_DWORD` cannot be encoded with -4 as `$offset`"),
@@ -73,9 +81,9 @@ fn each_takes_its_shortest_format_or_is_refused() {
 fn what_is_not_described_is_named() {
     #[rustfmt::skip]
     let cases: [(_, &[u32], _); 5] = [
-        (GFX1100, &[0xf8000803, 0x201], "f8000803 00000201 is an export instruction that the description lacks"),
-        (GFX1100, &[0xcd000201, 0x04120702], "cd000201 04120702 is an interpolation instruction that the description lacks"),
-        (GFX1100, &[0xf0bc0104, 0], "f0bc0104 00000000 is an image instruction that the description lacks"),
+        (GFX1100, &[0xf80008a3, 0x201], "f80008a3 00000201 is an export instruction that the description lacks"),
+        (GFX1100, &[0xcd7f0201, 0x04120702], "cd7f0201 04120702 is an interpolation instruction that the description lacks"),
+        (GFX1100, &[0xf3fc0104, 0], "f3fc0104 00000000 is an image instruction that the description lacks"),
         // An integer has no sign to change.
         (GFX942, &[0xd1340001, 0x20020702], "d1340001 20020702 is a vector instruction that the description lacks"),
         (GFX942, &[0x020206ff], "the code ends within an instruction"),

@@ -22,7 +22,7 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
 struct Machine(&'static str, &'static str);
 
 impl Machine {
-    /// A chip for each set of instructions and encodings, and in the other wave size each that has two.
+    /// A chip for each set of instructions and encodings, and one for each generation's other wave size.
     fn all() -> Vec<Machine> {
         let wave32 = TABLES.feature_flagged("wavefrontsize32").unwrap();
         let sizes = |chip: &'static tinsel_tables::Chip| {
@@ -32,7 +32,8 @@ impl Machine {
         let mut seen = HashSet::new();
         let is_new = |machine: &Machine| {
             let subtarget = machine.subtarget();
-            let opcodes = TABLES.opcodes.iter().map(|opcode| opcode.guard);
+            let is_usual = subtarget.has(wave32) == TABLES[subtarget.chip()].features.contains(&wave32);
+            let opcodes = TABLES.opcodes.iter().filter(|_| is_usual).map(|opcode| opcode.guard);
             let formats = TABLES.encodings.get().formats.iter().map(|format| format.guard);
             seen.insert(opcodes.chain(formats).map(|guard| subtarget.allows(guard)).collect::<Vec<_>>())
         };

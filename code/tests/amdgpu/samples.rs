@@ -2,6 +2,7 @@
 
 use crate::{Machine, TABLES};
 use fastrand::Rng;
+use rayon::prelude::*;
 use tinsel_code::{Codec, Form, Inst, Operand, Packet};
 use tinsel_tables::Opcode;
 
@@ -123,7 +124,7 @@ pub fn samples(codec: &Codec<'static>, count: usize, seed: u64) -> Vec<Sample> {
 
 #[test]
 fn what_is_encoded_decodes_to_the_same_bytes() {
-    for machine in Machine::all() {
+    Machine::all().into_par_iter().for_each(|machine| {
         let codec = machine.codec();
         for Sample { form, packet, bytes } in samples(&codec, 1, 1) {
             let decoded = codec.decode(&bytes).unwrap_or_else(|error| panic!("{machine:?} {form}: {error}"));
@@ -133,7 +134,7 @@ fn what_is_encoded_decodes_to_the_same_bytes() {
             assert_eq!(mnemonic(&decoded), mnemonic(&packet), "{machine:?} {form}");
             assert!(codec.decode(&bytes[..bytes.len() - 1]).is_err(), "{machine:?} {form} is cut short");
         }
-    }
+    });
 }
 
 #[test]
