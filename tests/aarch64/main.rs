@@ -69,6 +69,35 @@ fn each_case_selects_what_it_must() {
 }
 
 #[test]
+fn integers_of_any_width_are_selected_with_and_without_combines() {
+    const WIDTHS: [u32; 10] = [1, 3, 16, 32, 33, 48, 64, 65, 96, 128];
+    let resized = |name: &str, source: &str, from: u32, to: u32, extension: &str| {
+        let opcode = if to == from {
+            "COPY"
+        } else if to < from {
+            "G_TRUNC"
+        } else {
+            extension
+        };
+        format!("{name}:_(s{to}) = {opcode} {source}")
+    };
+    for (first, second) in WIDTHS.into_iter().flat_map(|first| WIDTHS.map(|second| (first, second))) {
+        let code = [
+            resized("%a", "%x", 64, first, "G_SEXT"),
+            format!("%b:_(s{first}) = G_MUL %a, %a"),
+            resized("%c", "%b", first, second, "G_ZEXT"),
+            format!("%e:_(s{second}) = G_LSHR %c, %w"),
+            resized("%r", "%e", second, 64, "G_SEXT"),
+            "$x0 = COPY %r".into(),
+        ];
+        for optimize in [false, true] {
+            let selected = compile(&function(&code.join(" | ")), &Options { optimize, ..options() }).mir();
+            assert!(selected.contains("MADD") && !selected.contains(" G_"), "{selected}");
+        }
+    }
+}
+
+#[test]
 fn what_is_not_described_is_refused() {
     let refusal = |code: &str, triple: &str| {
         let text = format!(

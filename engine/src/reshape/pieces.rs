@@ -42,6 +42,16 @@ impl Context<'_> {
     fn cast_source(&self, def: InstId) -> Option<Reg> {
         let source = match self.function[def].opcode {
             op::G_BITCAST | op::G_INTTOPTR | op::G_PTRTOINT => self.reg_at(def, 1),
+            // A value of several words, cut to a ragged size and extended again, may keep the bits that it had.
+            op::G_ANYEXT => {
+                let mut source = self.reg_at(def, 1);
+                while self.is_ragged(self.ty(source)) {
+                    let resizes =
+                        |&def: &InstId| matches!(self.function[def].opcode, op::G_TRUNC | op::G_ANYEXT);
+                    source = self.reg_at(self.visible_definition(source).filter(resizes)?, 1);
+                }
+                source
+            }
             _ => self.copied(def)?,
         };
         (self.ty(source).bits() == self.ty(self.reg_at(def, 0)).bits()).then_some(source)
