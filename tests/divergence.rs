@@ -39,7 +39,15 @@ fn atomics_private_loads_and_what_reads_its_lane_are_sources() {
             || info.name.to_uppercase().contains("ATOMIC_") && info.traits.contains(Traits::MAY_STORE)
             || result_depends_on_lane(opcode)
     };
-    let unmarked: Vec<_> = inheriting().filter(is_source).map(|(_, info)| &info.name).collect();
+    // A descriptor may add the lane's number. llc ignores that, and leaves branches on these loads unstructured.
+    let is_generic_buffer_load = |info: &OpcodeInfo| {
+        info.is_generic() && info.name.to_uppercase().replace('.', "_").contains("BUFFER_LOAD")
+    };
+    let unmarked: Vec<_> = inheriting()
+        .filter(|it| !is_generic_buffer_load(it.1))
+        .filter(is_source)
+        .map(|(_, info)| &info.name)
+        .collect();
     assert!(unmarked.is_empty(), "these need `divergent` or `uniform`: {unmarked:?}");
     assert!(result_depends_on_lane(tables().opcode_named("V_WRITELANE_B32").unwrap()));
 }
@@ -62,8 +70,9 @@ fn llc_knows_no_other_intrinsic_as_a_source() {
     let line = |(number, info): (usize, &OpcodeInfo)| {
         let convergent = if info.traits.contains(Traits::CONVERGENT) { "_CONVERGENT" } else { "" };
         let has_effects = info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE | Traits::SIDE_EFFECTS);
+        let name = info.name.split('/').next().unwrap();
         let effects = if has_effects { "_W_SIDE_EFFECTS" } else { "" };
-        format!("%{number}:_(s32) = G_INTRINSIC{convergent}{effects} intrinsic(@{})\n", info.name)
+        format!("%{number}:_(s32) = G_INTRINSIC{convergent}{effects} intrinsic(@{name})\n")
     };
     let folder =
         Folder::with(&[("all.mir", &common::mir(&intrinsics.enumerate().map(line).collect::<String>()))]);

@@ -4,7 +4,7 @@ mod common;
 
 use common::{CHIPS, compile, finish, mir, options, random};
 
-/// Each case starts with these, which the output numbers from `%0`: a pointer and a number for each lane,
+/// Each case starts with these: a pointer and a number for each lane,
 /// and one of each for the wave.
 const INPUTS: &str = "
     liveins: $vgpr0_vgpr1, $vgpr2, $vgpr4_vgpr5, $sgpr0_sgpr1, $sgpr2, $sgpr3, $sgpr4_sgpr5
@@ -119,7 +119,7 @@ const CASES: &[Case] = &[
         body: &["%offset:_(s64) = G_CONSTANT i64 64
             %address:_(p4) = G_PTR_ADD %table, %offset(s64)
             %result:_(s32) = G_LOAD %address(p4) :: (invariant load (s32), addrspace 4)"],
-        expect: &["S_LOAD_DWORD_IMM %2, 64"],
+        expect: &["S_LOAD_DWORD_IMM %table, 64"],
     },
     Case {
         why: "a scalar load takes no negative offset",
@@ -166,13 +166,13 @@ const CASES: &[Case] = &[
         body: &["%size:_(s32) = G_FABS %lane
             %less:_(s32) = G_FNEG %size
             %result:_(s32) = G_FMUL %less, %lane"],
-        expect: &["V_MUL_F32_e64 3, %1, 0, %1", "!V_XOR", "!V_OR"],
+        expect: &["V_MUL_F32_e64 3, %lane, 0, %lane", "!V_XOR", "!V_OR"],
     },
     Case {
         why: "the constant bus of gfx9 carries one scalar register",
         chips: &["gfx942", "gfx950"],
         body: &["%other:_(s32) = COPY $sgpr3\n%result:_(s32) = G_FMA %wave, %other, %lane"],
-        expect: &["V_FMA", "!V_FMA %3, %4,"],
+        expect: &["V_FMA", "!%wave, 0, %other,"],
     },
     Case {
         why: "an operand that must be scalar is read for one value at a time",
@@ -370,7 +370,7 @@ fn what_has_no_right_code_is_refused() {
              %result:_(s32) = COPY %lane",
             "must be structurized",
         ),
-        ("%result:_(s32) = G_FREM %lane, %wave", "G_FREM %1, %3"),
+        ("%result:_(s32) = G_FREM %lane, %wave", "G_FREM %lane, %wave"),
     ];
     for chip in CHIPS {
         for (body, culprit) in cases {
