@@ -22,6 +22,8 @@ pub enum Flow {
 pub enum Given<'a> {
     /// A register that has not been written, in one lane unless all share it.
     Register(PhysReg, Option<u32>),
+    /// The number of a lane that stands for any.
+    Lane,
     /// The address of a global.
     Global(&'a str),
     /// The address of a stack object.

@@ -1,6 +1,6 @@
 //! Runs a [`Program`] on a wave: each node in all lanes, before the next node.
 
-use crate::domain::{Domain, Flow, Step};
+use crate::domain::{Domain, Flow, Given, Step};
 use crate::{Bits, Fault, Wave};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -110,6 +110,9 @@ impl<W: Domain> Run<'_, '_, W> {
     fn node(&mut self, node: &Node, widths: &[u32], lane: u32) -> Result<W, Fault> {
         let inputs: SmallVec<[W; 4]> = node.inputs.iter().map(|&input| self.word(input, lane)).collect();
         let step = Step { node, inputs: &inputs, widths, lane };
+        if node.op == Op::Apply(Primitive::LaneId) && self.wave.is_any_lane {
+            return Ok(W::given(self.wave, Given::Lane, 6));
+        }
         if matches!(node.op, Op::Apply(Primitive::LaneId | Primitive::Ballot | Primitive::Lane)) {
             self.wave.mixes_lanes = true;
         }

@@ -33,6 +33,8 @@ pub struct Wave<'t, W: Domain = Word> {
     /// Whether any lane has seen its number, another lane, or a mask as a word.
     /// Until one has, each lane has done what it would have done alone.
     pub mixes_lanes: bool,
+    /// Whether its one lane stands for any lane, whose number is then not known and mixes nothing.
+    pub is_any_lane: bool,
     /// Whether, as in LLVM, poison in an element spoils all that an elementwise instruction makes of it.
     pub spreads_poison: bool,
     /// The globals whose addresses are known. The others lie anywhere.
@@ -81,6 +83,7 @@ impl<'t, W: Domain> Wave<'t, W> {
             memory,
             log: Vec::new(),
             mixes_lanes: false,
+            is_any_lane: false,
             spreads_poison: false,
             addresses: Vec::new(),
             tables,

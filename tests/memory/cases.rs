@@ -198,7 +198,7 @@ pub const CASES: &[(&str, &[Outcome])] = &[
     (
         "%stays:_(s1) = G_ICMP intpred(eq), %lane, %wave
          CALL kill), %stays
-         CALL exp), 12, 7, %lane, %lane, %wave, %zero, -1, 0",
+         CALL exp.f32), 12, 7, %lane, %lane, %wave, %zero, -1, 0",
         &[("gfx1030", &["SI_KILL_I1_PSEUDO … , 0,", "EXP_DONE 12, … , 0, 0, 7,"])],
     ),
     (

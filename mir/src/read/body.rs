@@ -2,7 +2,7 @@
 
 use super::{Read, ReadErrorKind, Reader, registers::register_flag};
 use crate::{BlockId, Edge, Name, Operand, Point, Properties, RegFlags, Source, syntax};
-use tinsel_tables::{InstFlags, Opcode, OpcodeKind, Signature};
+use tinsel_tables::{InstFlags, Opcode, OpcodeKind, OperandInfo, OperandKind, Signature, Tables};
 
 /// The words that start what may follow an instruction's operands.
 const NOTES: [&str; 9] = [
@@ -179,6 +179,7 @@ impl Reader<'_> {
             let name = self.intrinsic_name()?;
             let with_more = (results > 1).then(|| self.tables.opcode_named(&format!("{name}/{results}")));
             let known = with_more.flatten().or_else(|| self.tables.opcode_named(name));
+            let known = known.or_else(|| overloaded(self.tables, name));
             match known.filter(|&known| self.tables[known].kind == OpcodeKind::Intrinsic) {
                 Some(intrinsic) => opcode = intrinsic,
                 None => self.operands.push(Operand::Intrinsic(self.function.add_text(name))),
@@ -317,4 +318,14 @@ impl Reader<'_> {
             }
         }
     }
+}
+
+/// The intrinsic that `name` is with a type after it, as the IR writes one that takes several types.
+#[cold]
+fn overloaded(tables: &Tables, name: &str) -> Option<Opcode> {
+    let (base, suffix) = name.rsplit_once('.')?;
+    let element = suffix.strip_prefix('v').map_or(suffix, |rest| rest.trim_start_matches(char::is_numeric));
+    element.strip_prefix(['i', 'f', 'p'])?.parse::<u32>().ok()?;
+    let is_variable = |operand: &OperandInfo| matches!(operand.kind, OperandKind::Variable(_));
+    tables.opcode_named(base).filter(|&known| tables.signature(known).operands.iter().any(is_variable))
 }

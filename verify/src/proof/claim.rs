@@ -10,7 +10,7 @@ use crate::compare::{counts_inactive_lanes, lasting_state};
 use crate::instance::GLOBAL;
 use crate::{Edit, Scene};
 use tinsel_engine::mir::{Function, InstId, Reg};
-use tinsel_engine::tables::Ty;
+use tinsel_engine::tables::{Traits, Ty};
 use tinsel_sim::{Bits, Effect, Fault, Interpreter, Wave};
 
 /// That a rule is wrong, and the variables that would show how.
@@ -162,6 +162,9 @@ impl Sides<'_, '_> {
     fn run(&self, lanes: u32, interpreter: &mut Interpreter) -> Result<(Claim, bool), Obstacle> {
         let (tables, Pattern { instructions, numbers, facts, .. }) = (self.pattern.cx.tables, &self.pattern);
         let mut old = Wave::<Formula>::with_memory(tables, lanes, 0, Trace::new(Vec::new()));
+        // A whole wave's accesses are past the prover, but one lane's may depend on its number.
+        old.is_any_lane =
+            lanes == 1 && self.pattern.cx.traits(self.root).intersects(Traits::MAY_LOAD | Traits::MAY_STORE);
         if lanes > 1 {
             old.set_active_lanes(Term::fresh(lanes, false).into());
         }

@@ -202,7 +202,7 @@ impl Domain for Formula {
 
     fn given(_: &Wave<Formula>, what: Given, width: u32) -> Formula {
         let free = if matches!(what, Given::Stack(_)) { STACK_BITS } else { width };
-        let varies = matches!(what, Given::Register(_, Some(_)));
+        let varies = matches!(what, Given::Register(_, Some(_)) | Given::Lane);
         Term::named(FxBuildHasher.hash_one(what), free, varies).zext(width).into()
     }
 
