@@ -123,7 +123,8 @@ impl<'t> Trial<'_, 't> {
             let mut cx = self.site().open(&mut instance.function);
             let first_new = cx.function.inst_count();
             let is_legal = cx.run(Stage::Legalize, false).is_ok() && cx.function.inst_count() == first_new;
-            if !is_legal || cx.run(Stage::Banks, false).is_err() {
+            // Without combining, a uniform load would get a new result, to be read back into its own.
+            if !is_legal || cx.run(Stage::Banks, true).is_err() {
                 return Attempt::Short(WELL_FORMED);
             }
             if cx.function[instance.root].is_erased() || cx.function[instance.root].opcode != opcode {
@@ -161,7 +162,7 @@ impl<'t> Trial<'_, 't> {
         Site { engine, subtarget, scene, subject, realistic }
     }
 
-    fn rewrite(&self, mut before: Instance, any_type: Ty) -> Result<Rewritten, Attempt> {
+    fn rewrite(&self, before: Instance, any_type: Ty) -> Result<Rewritten, Attempt> {
         let (selects, mut after) = (self.subject.set == RuleSetId::SELECT, before.function.clone());
         let mut cx = self.site().open(&mut after);
         let (found, argument) = self.site().find(&mut cx, before.root, any_type)?;
@@ -183,10 +184,9 @@ impl<'t> Trial<'_, 't> {
                 })
             }
         };
-        // A loop will run the instruction for one value of such an operand at a time.
-        for &(inst, index) in &cx.waterfalls {
-            let input = before.inputs.iter_mut().find(|input| input.reg == cx.reg_at(inst, index));
-            input.ok_or(Attempt::Short(WELL_FORMED))?.uniform = true;
+        // A loop would run it for one value of an operand at a time, as in an instance where that is uniform.
+        if !cx.waterfalls.is_empty() {
+            return Err(Attempt::Short(WELL_FORMED));
         }
         match fault {
             None => Ok(Rewritten { before, after, any_type, outline: outline.finish() }),
