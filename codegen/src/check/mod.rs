@@ -44,7 +44,7 @@ enum Job {
 
 /// Runs the checks. `alongside` is other work on the tables, which this thread does while others start.
 pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored, alongside: &dyn Fn(&Tables)) {
-    if !d.reporter.is_clean() || std::env::var_os("TINSEL_UNCHECKED").is_some() {
+    if !d.reporter.is_clean() {
         return alongside(t);
     }
     let (t, chips, next) = (&*t, Chips::new(t), AtomicUsize::new(0));

@@ -15,7 +15,7 @@ pub fn check(d: &Description, r: &Resolved, t: &Tables, places: &Places) {
     let encodings = t.encodings.get();
     if encodings.formats.is_empty()
         || !d.reporter.is_clean()
-        || std::env::var_os("TINSEL_UNCHECKED").is_some()
+       
     {
         return;
     }
