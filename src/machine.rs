@@ -28,7 +28,8 @@ impl<'a> Machines<'a> {
         if !(triple.is_empty() || has_architecture(tables, triple) && target.takes_triple(triple)) {
             return Err(Error::OtherTarget { triple: triple.into(), target: tables.target.name.clone() });
         }
-        let named = options.cpu.as_deref().map(|name| chip_named(tables, name)).transpose()?;
+        let named = options.cpu.clone().filter(|name| !name.is_empty()).or_else(|| target.chip_of(triple));
+        let named = named.map(|name| chip_named(tables, &name)).transpose()?;
         Ok(Machines {
             tables,
             module,

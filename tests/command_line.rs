@@ -16,6 +16,7 @@ fn flags_take_the_forms_that_llc_takes() {
         "compile --stop-after instruction-select k.mir -o -",
         "compile k.mir -global-isel -start-after=irtranslator -stop-after instruction-select -O3 -verify-machineinstrs",
         "compile -x mir -mtriple=amdgcn-amd-amdhsa -mcpu gfx1100 -mattr -real-true16, -global-isel=1 -stop-after=instruction-select k.mir",
+        "compile --x=mir --O2 --o - -mcpu= -stop-after=instruction-select k.mir",
         "compile --jobs 2 -stop-after=instruction-select crlf.mir",
     ] {
         assert_eq!(folder.prints(words).0.replace('\r', ""), expected, "{words}");
@@ -37,6 +38,23 @@ fn a_chip_has_aliases_and_each_triple_has_a_chip() {
         ("-mtriple=amdgcn-amd-amdhsa", "for generic-hsa"),
     ] {
         folder.fails(&format!("{SELECT} k.mir {flags}"), 1, &[chip]);
+    }
+}
+
+#[test]
+fn a_triple_may_name_the_chip() {
+    let folder = Folder::with(&[(
+        "sin.mir",
+        &mir("%0:_(s64) = COPY $vgpr0_vgpr1\n%1:_(s64) = G_FSIN %0\n$vgpr0_vgpr1 = COPY %1"),
+    )]);
+    for (flags, part) in [
+        ("amdgpu12.00-amd-amdhsa", "for gfx1200:"),
+        ("amdgpu9.0a--", "for gfx90a:"),
+        ("amdgpu10.3-amd-amdpal", "for gfx10-3-generic:"),
+        ("amdgpu11 -mcpu=gfx1151", "for gfx1151:"),
+        ("amdgpu13.99", "unknown chip `gfx1399`"),
+    ] {
+        folder.fails(&format!("{SELECT} sin.mir -mtriple={flags}"), 1, &[part]);
     }
 }
 

@@ -23,6 +23,11 @@ pub trait Target: Sync {
         true
     }
 
+    /// The name of the chip that `triple` itself names, for functions that name none when `-mcpu` does not either.
+    fn chip_of(&self, _triple: &str) -> Option<String> {
+        None
+    }
+
     /// The features that a triple switches on, before `-mattr` has its say.
     fn features_of(&self, _triple: &str) -> Vec<FeatureId> {
         Vec::new()

@@ -41,6 +41,10 @@ impl Target for Observed<'_> {
         self.target.takes_triple(triple)
     }
 
+    fn chip_of(&self, triple: &str) -> Option<String> {
+        self.target.chip_of(triple)
+    }
+
     fn features_of(&self, triple: &str) -> Vec<FeatureId> {
         self.target.features_of(triple)
     }

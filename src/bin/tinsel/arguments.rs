@@ -171,6 +171,10 @@ pub fn parse() -> Command {
     let long_names: Vec<&str> = compile.filter_map(Arg::get_long).chain(["help"]).collect();
     let with_two_dashes = |word: OsString| {
         let name = word.to_str().and_then(|word| word.strip_prefix('-')?.split('=').next());
+        // The flags of one letter have no long form here.
+        if matches!(name, Some("-o" | "-x" | "-O" | "-O0" | "-O1" | "-O2" | "-O3")) {
+            return word.to_str().map_or(word.clone(), |word| word[1..].into());
+        }
         let prefix = if name.is_some_and(|name| long_names.contains(&name)) { "-" } else { "" };
         [prefix.into(), word].into_iter().collect::<OsString>()
     };

@@ -7,6 +7,7 @@ use std::{fs, io};
 use tinsel::{Error, OnFailure, Options, Passes, Stage};
 
 const STANDARD_STREAM: &str = "-";
+const VERIFIER: &str = "machineverifier";
 const UNIFORMITY: &str = "print-machine-uniformity";
 
 pub fn run(arguments: Compile) -> Result<(), Stop> {
@@ -78,7 +79,8 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
         optimize: arguments.level > 0,
         disabled_rules: arguments.disable_rule.clone(),
         on_failure: if arguments.global_isel_abort == 1 { OnFailure::Stop } else { OnFailure::Mark },
-        verify_each: arguments.verify_machineinstrs == Some(true),
+        verify_each: arguments.verify_machineinstrs == Some(true)
+            || arguments.run_pass.iter().any(|name| name == VERIFIER),
         simplify: arguments.simplify_mir == Some(true),
         trace: arguments.print_after_all == Some(true),
         jobs: arguments.jobs.map_or(0, usize::from),
@@ -88,7 +90,9 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
 fn passes(arguments: &Compile) -> Result<Passes, Error> {
     if !arguments.run_pass.is_empty() {
         let mut stages = Vec::new();
-        for name in arguments.run_pass.iter().filter(|name| !["none", UNIFORMITY].contains(&name.as_str())) {
+        for name in
+            arguments.run_pass.iter().filter(|name| !["none", UNIFORMITY, VERIFIER].contains(&name.as_str()))
+        {
             stages.extend(&Stage::ALL[Passes::positions_of(name)?]);
         }
         // llc has two passes for our one that chooses banks.

@@ -62,6 +62,15 @@ impl Target for Amdgpu<'_> {
         &self.engine
     }
 
+    /// `amdgpu9.0a` is gfx90a. With fewer digits, as in `amdgpu10.3`, it is a family's generic chip.
+    fn chip_of(&self, triple: &str) -> Option<String> {
+        let version = triple.split('-').next()?.strip_prefix("amdgpu").filter(|it| !it.is_empty())?;
+        Some(match version.split_once('.') {
+            Some((major, rest)) if rest.len() == 2 => format!("gfx{major}{rest}"),
+            _ => format!("gfx{}-generic", version.replace('.', "-")),
+        })
+    }
+
     fn features_of(&self, triple: &str) -> Vec<FeatureId> {
         let feature = |part| match part {
             "amdhsa" => Some(self.exports.HSA),
