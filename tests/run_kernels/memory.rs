@@ -79,7 +79,8 @@ fn a_wave_that_spins_lets_the_others_run() {
 #[test]
 #[ignore = "needs llc-22 and ld.lld-22"]
 fn scratch_and_flat_addresses() {
-    for size in ["16", "%count"] {
+    // Where scratch is a buffer, llc 22 takes the wave's stack pointer for a lane's address.
+    for (size, on) in [("16", crate::ALL), ("%count", &[crate::CDNA3, crate::RDNA3, crate::RDNA4_64])] {
         let body = format!(
             "%count = add i32 %g, 16
             %array = alloca i32, i32 {size}, addrspace(5)
@@ -90,7 +91,7 @@ fn scratch_and_flat_addresses() {
             %byte = load volatile i8, ptr addrspace(5) %at
             %r = sext i8 %byte to i32"
         );
-        Case { shows: "scratch_load|buffer_load", ..case(&body) }
+        Case { on, shows: "scratch_load|buffer_load", ..case(&body) }
             .gives(|item| (item.input[item.i + item.y as usize % 64 / 4] >> (8 * (item.y % 4))) as i8 as u32);
     }
     let flat = "%own = alloca i32, addrspace(5)

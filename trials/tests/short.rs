@@ -37,7 +37,7 @@ fn libclcs_maths_is_within_opencls_bounds() {
         strict: false,
         deal: true,
     };
-    check(20, |bench| maths::run(bench, &plan));
+    check(10, |bench| maths::run(bench, &plan));
 }
 
 #[test]

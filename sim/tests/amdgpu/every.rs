@@ -82,6 +82,7 @@ fn type_choices() -> Vec<[Ty; 3]> {
         [quad, pair, pair],
         [flat; 3],
         [Ty::S16; 3],
+        [Ty::S32, quad, Ty::S32],
     ]
     .into_iter()
     // Matrices.

@@ -195,9 +195,11 @@ fn each_intrinsic_has_the_traits_that_llc_gives_it() {
         let convergent = if info.traits.contains(Traits::CONVERGENT) { "_CONVERGENT" } else { "" };
         let acts = info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE | Traits::SIDE_EFFECTS);
         let effects = if acts { "_W_SIDE_EFFECTS" } else { "" };
+        // A form with more results has their number after its name.
+        let name = info.name.split('/').next().unwrap();
         document(
-            &info.name.replace('.', "_"),
-            &format!("G_INTRINSIC{convergent}{effects} intrinsic(@{})", info.name),
+            &info.name.replace(['.', '/'], "_"),
+            &format!("G_INTRINSIC{convergent}{effects} intrinsic(@{name})"),
         )
     };
     let functions: Vec<_> =

@@ -51,7 +51,8 @@ pub fn run(bench: &Bench, plan: &Plan) -> Result<Report, Error> {
     let run_one = |(index, cases)| {
         run_module(bench, plan, cases, if plan.deal { chips[index % chips.len()] } else { &bench.setups })
     };
-    let modules = cases.par_chunks(KERNELS_IN_MODULE).with_max_len(1).enumerate();
+    let share = if plan.deal { cases.len().div_ceil(chips.len().max(1)) } else { cases.len() };
+    let modules = cases.par_chunks(share.clamp(1, KERNELS_IN_MODULE)).with_max_len(1).enumerate();
     modules.map(run_one).try_reduce(Report::default, |a, b| Ok(a.joined(b)))
 }
 
