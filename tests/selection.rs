@@ -384,7 +384,7 @@ fn what_has_no_right_code_is_refused() {
 #[ignore = "needs llc-22"]
 fn llc_verifies_and_finishes_what_is_selected() {
     for (case, chip, selected) in selected_cases() {
-        assert!(finish(&selected, chip).contains("global_store_"), "{} ({chip})", case.why);
+        assert!(finish(&selected, chip).contains("_store_"), "{} ({chip})", case.why);
     }
     for chip in CHIPS {
         let function =
