@@ -13,10 +13,7 @@ use tinsel_tables::{ChipId, Opcode, Subtarget, Tables};
 /// A description without formats makes no machine code, and passes.
 pub fn check(d: &Description, r: &Resolved, t: &Tables, places: &Places) {
     let encodings = t.encodings.get();
-    if encodings.formats.is_empty()
-        || !d.reporter.is_clean()
-       
-    {
+    if encodings.formats.is_empty() || !d.reporter.is_clean() {
         return;
     }
     let defined = |opcode: Opcode| {
