@@ -82,14 +82,14 @@ impl Context<'_> {
         let Some(result) = self.function.results(inst).first().and_then(|result| result.reg()) else {
             return;
         };
-        let pointers =
+        let mut pointers =
             self.function.inputs(inst).iter().filter_map(|input| self.ty(input.reg()?).address_space());
         let access = MemOperand {
             flags: MemFlags::LOAD | MemFlags::DEREFERENCEABLE | MemFlags::INVARIANT,
             ty: self.ty(result),
             base_align_log2: self.ty(result).bits().min(self.tables.target.word_bits).div_ceil(8).ilog2()
                 as u8,
-            address_space: pointers.last().unwrap_or(0),
+            address_space: pointers.next_back().unwrap_or(0),
             ..MemOperand::default()
         };
         self.function[inst].memory = self.function.add_memory(&[access]);
