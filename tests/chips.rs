@@ -54,3 +54,18 @@ fn a_bfloat_is_not_converted_as_a_half() {
     let sum = code.replace("%r:_(f32) = G_FPEXT %h", "%s:_(bf16) = G_FADD %h, %h\n%r:_(f32) = G_FPEXT %s");
     check("gfx950", &sum, &["V_ADD_F32_e64", "!_F16"]);
 }
+
+#[test]
+fn a_scalar_load_that_may_be_tried_again_keeps_its_address() {
+    let load = |align| {
+        format!(
+            "%p:_(p4) = COPY $sgpr0_sgpr1
+             %both:_(s64) = G_LOAD %p :: (load (s64), align {align}, addrspace 4)
+             %low:_(s32), %high:_(s32) = G_UNMERGE_VALUES %both
+             %r:_(s32) = G_ADD %low, %high"
+        )
+    };
+    check("gfx942", &load(4), &["S_LOAD_DWORDX2_IMM_ec"]);
+    check("gfx942", &load(8), &["S_LOAD_DWORDX2_IMM "]);
+    check("gfx1100", &load(4), &["S_LOAD_DWORDX2_IMM "]);
+}

@@ -167,6 +167,7 @@ fn a_description_that_extends_the_built_in_one_is_checked_verified_and_used() {
 #[test]
 fn lanes_whose_stores_overlap_do_not_make_a_rule_wrong() {
     let folder = Folder::with(&[("base.tin", "include \"amdgpu/amdgpu.tin\";")]);
-    let report = folder.prints("verify base.tin --only store_halves --instances 200 --seed 1 --no-proofs").0;
+    let report =
+        folder.prints("verify base.tin --only store_halves_p3_gfx9 --instances 200 --seed 1 --no-proofs").0;
     assert!(report.contains("0 unchecked, 0 wrong"), "{report}");
 }

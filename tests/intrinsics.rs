@@ -57,6 +57,8 @@ const CASES: &[Case] = &[
     ("gfx942", "<4 x s32>", "mfma.f32.16x16x32.fp8.bf8", "s64; s64; <4 x s32>; 0; 0; 0", Ok("V_MFMA_F32_16X16X32_FP8_BF8")),
     ("gfx942", "<4 x s32>", "mfma.i32.16x16x16i8", "s32; s32; <4 x s32>; 0; 0; 0", NO_RULE),
     ("gfx1100", "<16 x s16>", "wmma.f16.16x16x16.f16", "<16 x s16>; <16 x s16>; <16 x s16>; -1", Ok("V_WMMA_F16_16X16X16_F16_twoaddr_w32")),
+    ("gfx1100", "<16 x s16>", "wmma.bf16.16x16x16.bf16.tied", "<16 x s16>; <16 x s16>; <16 x s16>; 0", Ok("BF16_TIED_twoaddr_w32")),
+    ("gfx1100", "s32", "fcmp", "bf16; bf16; 4", Err("not supported on bf16")),
     ("gfx1201", "<8 x s32>", "wmma.i32.16x16x16.iu8", "-1; <2 x s32>; 0; <2 x s32>; <8 x s32>; -1", Ok("V_WMMA_I32_16X16X16_IU8_w32_twoaddr")),
     ("gfx1201", "<8 x s32>", "wmma.f32.16x16x16.f16", "<16 x s16>; <16 x s16>; <8 x s32>", NO_RULE),
 ];

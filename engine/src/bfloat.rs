@@ -16,7 +16,9 @@ impl Context<'_> {
         }
         for inst in self.function.all_insts().collect::<Vec<_>>() {
             let mut regs = self.function.operands(inst).iter().filter_map(|operand| operand.reg());
-            if self.traits(inst).contains(Traits::FLOAT) && regs.any(|reg| self.is_bfloat(reg)) {
+            let is_atomic = self.traits(inst).contains(Traits::MAY_LOAD | Traits::MAY_STORE);
+            if (is_atomic || self.traits(inst).contains(Traits::FLOAT)) && regs.any(|reg| self.is_bfloat(reg))
+            {
                 self.separate(inst).or_else(|why| self.fail(self.stage, inst, why))?;
             }
         }

@@ -123,9 +123,9 @@ pub const CASES: &[(&str, &[Outcome])] = &[
     ),
     (
         "%to:_(p3) = COPY $sgpr6
-         CALL raw.buffer.load.lds), %buffer, %to, 4, %lane, %zero, 8, 0 :: (load store (s32), addrspace 8)
-         CALL global.load.lds), %global, %to, 2, 8, 0 :: (load store (s16), addrspace 1)",
-        &[("gfx942", &["$m0 = COPY", "BUFFER_LOAD_DWORD_LDS_OFFEN … , 0, 8, 0, 0", "GLOBAL_LOAD_LDS_USHORT … , 8, 0"])],
+         CALL raw.buffer.load.lds), %buffer, %to, 4, %lane, %zero, 8, 0 :: (load store (s32), addrspace 3)
+         CALL global.load.lds), %global, %to, 2, 8, 0 :: (load store (s16), addrspace 3)",
+        &[("gfx942", &["$m0 = COPY", "BUFFER_LOAD_DWORD_LDS_OFFEN … , 0, 8, 0, 0 … (load … addrspace 8), (store … addrspace 3)", "GLOBAL_LOAD_LDS_USHORT … , 8, 0 … (load … addrspace 1), (store … addrspace 3)"])],
     ),
     // Images: each generation's names and operands.
     (

@@ -2,6 +2,7 @@
 
 mod calls;
 mod control_flow;
+mod copies;
 mod hooks;
 mod images;
 mod inputs;

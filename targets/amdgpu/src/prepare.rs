@@ -1,8 +1,9 @@
-//! Selects what no rule can, calls and images, in one walk before the first stage.
+//! Does what no rule can for calls, images and copies into LDS, in one walk before the first stage.
 
 use crate::rules::Exports;
-use crate::{calls, images};
+use crate::{calls, copies, images};
 use tinsel_engine::mir::Operand;
+use tinsel_engine::tables::OpcodeKind;
 use tinsel_engine::{Context, PassResult, Stage};
 
 /// Whether a stage has done it already.
@@ -22,6 +23,8 @@ pub fn once(cx: &mut Context<'_>, stage: Stage, exports: &Exports) -> PassResult
                 calls::select(cx.function, inst, exports);
             } else if let [Operand::Intrinsic(_), ..] = cx.function.inputs(inst) {
                 images::select(cx, exports, inst).or_else(|why| cx.fail(stage, inst, why))?;
+            } else if cx.tables[cx.function[inst].opcode].kind == OpcodeKind::Intrinsic {
+                copies::describe(cx, inst);
             }
         }
     }

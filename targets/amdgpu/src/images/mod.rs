@@ -95,6 +95,7 @@ impl<'n> Access<'n> {
         if name.has("gather4") && words == 3 {
             return Err(Refusal::new("a gather of halves cannot also say what was resident"));
         }
+        let dmask = if name.has("store") { inputs.dmask.unwrap_or(dmask) } else { dmask };
         Ok(Access { name, inputs, dmask, channels, words })
     }
 
