@@ -99,6 +99,7 @@ impl Reader<'_> {
     }
 
     fn meaning(&mut self, opcode: Opcode) {
+        self.traits.extend(self.tables[opcode].guard.map(Trait::Condition));
         let meaning = &self.tables.semantics.get().meanings[opcode.index()];
         let of_operands = meaning.operands.iter().flat_map(|operand| [operand.wrapper, operand.displacement]);
         let terms = [meaning.results, meaning.finish, meaning.effects].into_iter().chain(of_operands);

@@ -140,9 +140,11 @@ impl<'t> Comparison<'_, 't> {
 
     /// A wave with edge and random values in the inputs, now and then poison.
     pub fn random_wave(&self, rng: &mut Rng) -> Wave<'t> {
-        // A mask in a physical register may be too short for the last lanes.
-        let lanes =
-            if self.writes_physical_register() && rng.u8(..4) == 0 { self.wave_size } else { self.lanes() };
+        // A mask in a physical register may be too short for the last lanes, and a permute may reach for any.
+        let crosses_lanes =
+            self.tables[self.before.function[self.before.root].opcode].traits.contains(Traits::CONVERGENT);
+        let is_whole = (crosses_lanes || self.writes_physical_register()) && rng.u8(..4) == 0;
+        let lanes = if is_whole { self.wave_size } else { self.lanes() };
         let mut wave = self.blank_wave(lanes, rng);
         wave.set_active(rng.u64(1..=u64::MAX >> (64 - lanes)));
         // One lane without a meaning spoils a run, so in half the runs all are alike.

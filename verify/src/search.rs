@@ -27,6 +27,9 @@ const WORK: u64 = 1_000_000;
 /// How many times more instances a form gets whose constants are only sampled.
 const SAMPLES: usize = 12;
 
+/// And one that has no proof for any other reason.
+const UNPROVED: usize = 2;
+
 /// How many sets of values an instance gets in the sweep through all widths.
 const SWEEP_RUNS: usize = 3;
 
@@ -248,7 +251,14 @@ impl<'a> Search<'a, '_> {
             // Where no proof covers the matched numbers, each instance samples them.
             let samples =
                 self.tally.doubt.is_some() && self.latest.as_ref().is_some_and(|it| it.1.has_open_constant());
-            let (wanted, mut found) = (self.verifier.effort.instances * if samples { SAMPLES } else { 1 }, 0);
+            let times = if samples {
+                SAMPLES
+            } else if self.tally.doubt.is_some() {
+                UNPROVED
+            } else {
+                1
+            };
+            let (wanted, mut found) = (self.verifier.effort.instances * times, 0);
             for (round, &other) in here().cycle().take(2 + wanted / 6).enumerate() {
                 if self.is_wrong()
                     || found >= wanted

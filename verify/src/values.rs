@@ -59,6 +59,10 @@ pub fn edge_float(bits: u32, rng: &mut Rng) -> i64 {
         2 => [1, 2, top - 1, top - 2][rng.usize(..4)],
         3 | 4 => rng.i64(0..=top),
         5 => (top / 2 + rng.i64(0..66)).min(top),
+        // Powers of two with such exponents are denormal.
+        6 if rng.u8(..3) == 0 => {
+            return float_bits(-((top / 2) as f64) - rng.f64() * f64::from(fraction_bits), bits);
+        }
         6 => return float_bits(f64::from(rng.i32(-9..=9)) / 2.0, bits),
         // Where integer types end, and where the error of a product is no longer a normal number.
         7 | 8 => (top / 2 + (8 << rng.u32(..5)) - rng.i64(0..=2)).min(top),
