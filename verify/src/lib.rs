@@ -24,6 +24,7 @@ use proof::Solver;
 use rayon::prelude::*;
 use search::Form;
 use shape::reaches;
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use tinsel_engine::ir::Module;
@@ -35,7 +36,8 @@ use trial::Subject;
 /// How hard to try each rule.
 #[derive(Clone, Copy, Debug)]
 pub struct Effort {
-    /// How many functions that it matches to try on each chip, each with its own types and constants.
+    /// How many functions that it matches to try on each kind of chip, each with its own types and constants.
+    /// It is also the most kinds that are tried.
     pub instances: usize,
     /// How many sets of values to run each on, at least, unless it is proved.
     pub runs: usize,
@@ -124,15 +126,21 @@ impl Verifier<'_> {
         let (forms, done) = (self.forms(wanted), AtomicUsize::new(0));
         let interpreters =
             || subtargets.iter().map(|chip| Interpreter::with_errors(tables, chip)).collect::<Vec<_>>();
-        // Each thread keeps its programs, and takes the next form whenever it is free.
-        let checked =
-            forms.iter().enumerate().par_bridge().map_init(interpreters, |interpreters, (index, form)| {
-                let solver = solver.as_ref().and_then(|solver| solver.as_ref().ok());
+        let mut rules = BTreeMap::<_, Vec<_>>::new();
+        forms.iter().enumerate().for_each(|form| rules.entry(form.1.rule.origin).or_default().push(form));
+        // Each thread keeps its programs, and takes the next rule whenever it is free.
+        let checked = rules.values().par_bridge().map_init(interpreters, |interpreters, own| {
+            let mut solver = solver.as_ref().and_then(|solver| solver.as_ref().ok());
+            let checked = own.iter().map(|&(index, form)| {
                 let tally = search::check(self, form, &subtargets, interpreters, solver);
+                // One form without a proof settles the verdict, so the others are only tested.
+                solver = solver.filter(|_| tally.verdict != Verdict::Tested);
                 progress(done.fetch_add(1, Ordering::Relaxed) + 1, forms.len());
                 (index, form.rule, tally)
             });
-        let mut checked: Vec<_> = checked.collect();
+            checked.collect::<Vec<_>>()
+        });
+        let mut checked: Vec<_> = checked.flatten_iter().collect();
         checked.sort_by_key(|each| each.0);
         let without_proofs = solver.map_or(Some("proofs are off".into()), Result::err);
         Report::new(tables, checked.into_iter().map(|each| (each.1, each.2)), without_proofs)

@@ -244,8 +244,16 @@ impl<'a> Search<'a, '_> {
 
     /// Walks on from the latest instance on each chip and in each scene, and climbs afresh for other arms and types.
     fn explore(&mut self, venues: &[Venue<'a>], realistic: bool) {
-        let mut visited = HashSet::new();
-        for first in venues.iter().filter(|venue| visited.insert((venue.chip, venue.scene))) {
+        let (mut visited, mut chips) =
+            (HashSet::new(), Vec::from_iter(self.latest.as_ref().map(|it| it.0.chip)));
+        for venue in venues {
+            if chips.len() < self.verifier.effort.instances && !chips.contains(&venue.chip) {
+                chips.push(venue.chip);
+            }
+        }
+        let is_new =
+            |venue: &&Venue| chips.contains(&venue.chip) && visited.insert((venue.chip, venue.scene));
+        for first in venues.iter().filter(is_new) {
             let here =
                 || venues.iter().filter(|venue| (venue.chip, venue.scene) == (first.chip, first.scene));
             // Where no proof covers the matched numbers, each instance samples them.
