@@ -127,7 +127,10 @@ impl Verifier<'_> {
         let interpreters =
             || subtargets.iter().map(|chip| Interpreter::with_errors(tables, chip)).collect::<Vec<_>>();
         let mut rules = BTreeMap::<_, Vec<_>>::new();
-        forms.iter().enumerate().for_each(|form| rules.entry(form.1.rule.origin).or_default().push(form));
+        forms
+            .iter()
+            .enumerate()
+            .for_each(|form| rules.entry((form.1.rule.origin, &form.1.rule.name)).or_default().push(form));
         // Each thread keeps its programs, and takes the next rule whenever it is free.
         let checked = rules.values().par_bridge().map_init(interpreters, |interpreters, own| {
             let mut solver = solver.as_ref().and_then(|solver| solver.as_ref().ok());
