@@ -48,6 +48,7 @@ pub use script::{Build, BuildError};
 use description::Description;
 use diagnostics::Fallible;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use tinsel_tables::{HookSignature, Tables};
 
 /// A description without mistakes.
@@ -106,11 +107,24 @@ type Checks = fn(&Description, &load::Loaded, &mut Tables, &order::Stored, &dyn 
 /// Enough for the limits on nesting and recursion, also without optimization. Little of it is ever touched.
 const STACK_BYTES: usize = 256 << 20;
 
+static LEAVES_MEMORY: AtomicBool = AtomicBool::new(false);
+
+/// Makes compilations leave their working memory to the system, which saves a tenth of their time.
+/// It is for a process that compiles once and ends.
+pub fn leave_memory() {
+    LEAVES_MEMORY.store(true, Ordering::Relaxed);
+}
+
 fn compile_file(root: File, files: &dyn Files, checks: Checks) -> Result<Compiled, Diagnostics> {
     let run = || {
         let mut description = Description::default();
         match stages(root, files, checks, &mut description) {
-            Ok(compiled) if description.reporter.is_clean() => Ok(compiled),
+            Ok(compiled) if description.reporter.is_clean() => {
+                if LEAVES_MEMORY.load(Ordering::Relaxed) {
+                    std::mem::forget(description);
+                }
+                Ok(compiled)
+            }
             _ => Err(description.reporter.finish(description.sources)),
         }
     };

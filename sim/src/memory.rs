@@ -29,20 +29,26 @@ pub(crate) fn junk_for(key: impl Hash) -> u128 {
 /// All address spaces. Two with one seed start out equal.
 #[derive(Clone, Debug)]
 pub struct Memory {
-    seed: u64,
+    /// Without one, unwritten bytes are 0.
+    seed: Option<u64>,
     written: BTreeMap<Place, [u8; 3]>,
 }
 
 impl Memory {
     pub(crate) fn new(seed: u64) -> Memory {
-        Memory { seed, written: BTreeMap::new() }
+        Memory { seed: Some(seed), written: BTreeMap::new() }
+    }
+
+    /// Memory that holds zeros in place of junk.
+    pub fn zeroed() -> Memory {
+        Memory { seed: None, written: BTreeMap::new() }
     }
 
     /// Up to 16 bytes, the first lowest.
     pub fn read(&self, start: Place, bytes: u32) -> Word {
         (0..bytes).fold(Word::default(), |word, index| {
             let place = start.after(index);
-            let unwritten = || [junk_for((self.seed, place)) as u8, 0, 0];
+            let unwritten = || [self.seed.map_or(0, |seed| junk_for((seed, place)) as u8), 0, 0];
             let [bits, undefined, poison] =
                 self.written.get(&place).copied().unwrap_or_else(unwritten).map(u128::from);
             word.below(Word { bits, undefined, poison }, 8 * index)

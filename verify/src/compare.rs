@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use tinsel_engine::mir::{BlockId, Function, Operand, Reg};
 use tinsel_engine::tables::semantics::{Failure, Problem};
 use tinsel_engine::tables::{Opcode, PhysReg, Pure, Rule, Tables, Traits, Ty, op};
-use tinsel_sim::{Effect, Fault, Interpreter, Place, Value, Wave, Word};
+use tinsel_sim::{Effect, Fault, Interpreter, Memory, Place, Value, Wave, Word};
 
 /// Enough lanes to tell one's own value from a neighbour's, with one to spare for being inactive.
 const LANES: u32 = 3;
@@ -146,6 +146,10 @@ impl<'t> Comparison<'_, 't> {
         let is_whole = (crosses_lanes || self.writes_physical_register()) && rng.u8(..4) == 0;
         let lanes = if is_whole { self.wave_size } else { self.lanes() };
         let mut wave = self.blank_wave(lanes, rng);
+        // A compare-and-swap would never meet its expected value in junk.
+        if rng.u8(..3) == 0 {
+            wave.memory = Memory::zeroed();
+        }
         wave.set_active(rng.u64(1..=u64::MAX >> (64 - lanes)));
         // One lane without a meaning spoils a run, so in half the runs all are alike.
         let lanes_differ = rng.bool();

@@ -29,6 +29,8 @@ const SAMPLES: usize = 12;
 
 /// And one that has no proof for any other reason.
 const UNPROVED: usize = 2;
+/// At full effort, a form gets at least the instances of so many chips.
+const LEAST_VENUES: usize = 5;
 
 /// How many sets of values an instance gets in the sweep through all widths.
 const SWEEP_RUNS: usize = 3;
@@ -266,7 +268,10 @@ impl<'a> Search<'a, '_> {
             } else {
                 1
             };
-            let (wanted, mut found) = (self.verifier.effort.instances * times, 0);
+            // A form that few chips tell apart gets about as many instances as any other.
+            let is_full = self.verifier.effort.instances >= Effort::FULL.instances;
+            let share = if is_full { LEAST_VENUES.div_ceil(chips.len()) } else { 1 };
+            let (wanted, mut found) = (self.verifier.effort.instances * times * share, 0);
             for (round, &other) in here().cycle().take(2 + wanted / 6).enumerate() {
                 if self.is_wrong()
                     || found >= wanted

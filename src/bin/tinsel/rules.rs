@@ -10,6 +10,7 @@ use tinsel::{Description, Effort};
 use tinsel_amdgpu::Amdgpu;
 
 pub fn load(file: &Path) -> Result<Description, Stop> {
+    tinsel_codegen::leave_memory();
     tinsel::check(file).map_err(|mistakes| {
         let coloured =
             io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
@@ -25,8 +26,8 @@ pub fn target(description: Option<&Description>) -> Result<Box<dyn Target + '_>,
 }
 
 pub fn check(file: &Path) -> Result<(), Stop> {
-    let description = load(file)?;
-    print(|out| writeln!(out, "{description}"))
+    let description = std::mem::ManuallyDrop::new(load(file)?);
+    print(|out| writeln!(out, "{}", *description))
 }
 
 pub fn verify(arguments: &Verify) -> Result<(), Stop> {
