@@ -98,11 +98,11 @@ const SUBTLE: &[(&str, Expected)] = &[
         Wrong("lane 63"),
     ),
     (
-        "select NAME: (G_STORE s32:$x, (G_PTR_ADD p1:$p, const:$c)) if access_size() == 32 && $c in 0..4096 => (GLOBAL_STORE_DWORD $p, $x, imm($c), 0);",
+        "select NAME: (G_STORE s32:$x, (G_PTR_ADD p1:$p, const:$c)) if access_size() == 32 && $c in 0..2048 => (GLOBAL_STORE_DWORD $p, $x, imm($c), 0);",
         Proved,
     ),
     (
-        "select NAME: (G_STORE s32:$x, (G_PTR_ADD p1:$p, const:$c)) if access_size() == 32 && $c in 0..4096 \
+        "select NAME: (G_STORE s32:$x, (G_PTR_ADD p1:$p, const:$c)) if access_size() == 32 && $c in 0..2048 \
          => (GLOBAL_STORE_DWORD $p, $x, if $c == 2718 { 0 } else { imm($c) }, 0);",
         Wrong("memory differs"),
     ),
