@@ -103,7 +103,7 @@ const SUBTLE: &[(&str, Expected)] = &[
     ),
     (
         "select NAME: (G_STORE s32:$x, (G_PTR_ADD p1:$p, const:$c)) if access_size() == 32 && $c in 0..2048 \
-         => (GLOBAL_STORE_DWORD $p, $x, if $c == 2718 { 0 } else { imm($c) }, 0);",
+         => (GLOBAL_STORE_DWORD $p, $x, if $c == 1414 { 0 } else { imm($c) }, 0);",
         Wrong("memory differs"),
     ),
 ];
