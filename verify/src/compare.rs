@@ -266,10 +266,15 @@ impl<'t> Comparison<'_, 't> {
             let (found, expected) = (found.word(lane * bits, bits), expected.word(lane * bits, bits));
             let Some((a, b)) = found.known().zip(expected.known()) else { return found.refines(expected) };
             let tolerance = self.rule.tolerance;
+            let is_near = |a, b| ordinal(a).abs_diff(ordinal(b)) <= tolerance.relative.into();
             match (as_double(a), as_double(b)) {
                 (x, y) if x.is_nan() || y.is_nan() => x.is_nan() && y.is_nan(),
                 (x, y) if (x - y).abs() < f64::from(tolerance.absolute) * 0.5f64.powi(precision) => true,
-                _ => ordinal(a).abs_diff(ordinal(b)) <= tolerance.relative.into(),
+                _ if is_near(a, b) => true,
+                // A zero may have been flushed from just below the least normal number.
+                (0.0, _) if tolerance.relative > 0 => is_near(a | ((1 << precision) - 1), b),
+                (_, 0.0) if tolerance.relative > 0 => is_near(a, b | ((1 << precision) - 1)),
+                _ => false,
             }
         })
     }
