@@ -2,6 +2,7 @@
 
 use crate::inspect::Observed;
 use crate::machine::{Machines, has_architecture, triple_of};
+use crate::passes::{Plan, Step};
 use crate::{Error, OnFailure, Options, Stage, Statistics};
 use rayon::prelude::*;
 use std::io;
@@ -96,12 +97,13 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
     output.statistics.reading = split.time;
     file.assume_data_layout(target.engine().tables())?;
     let module = file.module.as_ref();
+    let plan = &options.passes.plan(&target.passes())?;
     let mut machines = Machines::new(target, module, options)?;
     let choices = file.documents.iter().map(|document| machines.choose(document.name()));
     let choices = choices.collect::<Result<Vec<_>, _>>()?;
 
     let compile_one = |function: &mut Function, index: usize| {
-        let job = Job { target, module, options, subtarget: &machines.subtargets[choices[index]] };
+        let job = Job { target, module, options, plan, subtarget: &machines.subtargets[choices[index]] };
         job.run(&file.documents[index], function)
     };
     let (all, size) = (0..choices.len(), file.documents.iter().map(Document::size).sum::<usize>());
@@ -127,20 +129,32 @@ fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// The stage that the function must go through before `step`, and has not.
+fn missing_before(step: Step, cx: &Context) -> Option<Stage> {
+    let lacks = |stage: &Stage| !cx.function.info.properties.contains(stage.gives());
+    // Handwritten MIR for a late pass does not say that it is selected.
+    let is_generic = |inst| cx.tables[cx.function[inst].opcode].is_generic();
+    match step {
+        Step::Stage(stage) => stage.follows().filter(lacks),
+        Step::Own(_, pass) => Some(Stage::Select)
+            .filter(|stage| !pass.early && lacks(stage) && cx.function.all_insts().any(is_generic)),
+    }
+}
+
 /// What one function is compiled with.
 struct Job<'a> {
     target: &'a dyn Target,
     module: Option<&'a Module<'a>>,
     subtarget: &'a Subtarget,
     options: &'a Options,
+    plan: &'a Plan,
 }
 
 impl Job<'_> {
     fn run(&self, document: &Document, function: &mut Function) -> Result<Output, Error> {
         let (mut output, mut text) = (Output::default(), String::with_capacity(2 * document.size()));
-        let marks_failures =
-            self.options.on_failure == OnFailure::Mark && !self.options.passes.stages.is_empty();
-        match self.read(document, function, &mut output).and_then(|()| self.run_stages(function, &mut output))
+        let marks_failures = self.options.on_failure == OnFailure::Mark && !self.plan.steps.is_empty();
+        match self.read(document, function, &mut output).and_then(|()| self.run_steps(function, &mut output))
         {
             Ok(()) => {
                 self.report_uniformity(function, &mut output)?;
@@ -176,55 +190,69 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn run_stages(&self, function: &mut Function, output: &mut Output) -> Result<(), Error> {
-        let Options { passes, optimize, .. } = self.options;
+    fn run_steps(&self, function: &mut Function, output: &mut Output) -> Result<(), Error> {
         let done = function.info.properties;
         if function.layout.is_empty() || done.contains(Properties::FAILED) {
             return Ok(());
         }
-        let is_past = |stage: Stage| {
-            Stage::ALL.into_iter().any(|later| later >= stage && done.intersects(later.gives()))
-        };
-        let is_wanted = |&stage: &Stage| match stage {
-            // The legalizer combines as it goes, which saves a walk.
-            Stage::Combine => {
-                passes.in_isolation
-                    || *optimize && !is_past(stage) && !passes.stages.contains(&Stage::Legalize)
-            }
-            _ => passes.in_isolation && !done.contains(Properties::SELECTED) || !is_past(stage),
-        };
-        let stages: Vec<Stage> = passes.stages.iter().copied().filter(is_wanted).collect();
-        let Some(&first) = stages.first() else { return Ok(()) };
-
         let statistics = &mut output.statistics;
+        statistics.passes = self.plan.steps.iter().map(|step| (step.name(), Duration::ZERO)).collect();
+        let mut steps =
+            self.plan.steps.iter().enumerate().filter(|it| self.is_wanted(*it.1, done)).peekable();
+        let Some(&(first, _)) = steps.peek() else { return Ok(()) };
+
         statistics.generic += function.inst_count();
-        let time = &mut statistics.stages[first as usize];
+        let time = &mut statistics.passes[first].1;
         let mut cx = timed(time, || Context::new(self.target.engine(), self.subtarget, function));
         cx.module = self.module;
-        for stage in stages {
-            if let Some(missing) =
-                stage.follows().filter(|earlier| !cx.function.info.properties.contains(earlier.gives()))
-            {
-                return Err(Error::NotReady { function: cx.function.info.name.clone(), stage, missing });
+        for (position, &step) in steps {
+            if let Some(missing) = missing_before(step, &cx) {
+                return Err(Error::NotReady {
+                    function: cx.function.info.name.clone(),
+                    pass: step.name(),
+                    missing,
+                });
             }
-            let combining = *optimize && !passes.in_isolation;
-            timed(&mut statistics.stages[stage as usize], || self.target.run(stage, combining, &mut cx))?;
+            let combining = self.options.optimize && !self.plan.in_isolation;
+            timed(&mut statistics.passes[position].1, || match step {
+                Step::Stage(stage) => self.target.run(stage, combining, &mut cx),
+                Step::Own(position, _) => self.target.run_pass(position, &mut cx),
+            })?;
+            if let Step::Stage(Stage::Select) = step {
+                statistics.selected += cx.authorship();
+            }
             if self.options.trace {
-                output.trace += &format!("# After {}\n", stage.name());
+                output.trace += &format!("# After {}\n", step.name());
                 self.write(cx.function, &mut output.trace);
             }
             if self.options.verify_each {
-                timed(&mut statistics.verifying, || self.verify(cx.function, Some(stage)))?;
+                timed(&mut statistics.verifying, || self.verify(cx.function, Some(step.name())))?;
             }
         }
-        statistics.selected += cx.authorship();
         Ok(())
     }
 
-    fn verify(&self, function: &Function, after: Option<Stage>) -> Result<(), Error> {
-        let Options { passes, verify_each, .. } = self.options;
+    /// Whether `step` has anything to do for a function that came with the properties `done`.
+    fn is_wanted(&self, step: Step, done: Properties) -> bool {
+        let (Plan { steps, in_isolation }, optimize) = (self.plan, self.options.optimize);
+        let is_past = |stage: Stage| {
+            Stage::ALL.into_iter().any(|later| later >= stage && done.intersects(later.gives()))
+        };
+        let legalizes = || steps.iter().any(|step| matches!(step, Step::Stage(Stage::Legalize)));
+        match step {
+            Step::Own(_, pass) => *in_isolation || optimize || !pass.optimizes,
+            // The legalizer combines as it goes, which saves a walk.
+            Step::Stage(Stage::Combine) => {
+                *in_isolation || optimize && !is_past(Stage::Combine) && !legalizes()
+            }
+            Step::Stage(stage) => *in_isolation && !done.contains(Properties::SELECTED) || !is_past(stage),
+        }
+    }
+
+    fn verify(&self, function: &Function, after: Option<&'static str>) -> Result<(), Error> {
+        let verify_each = &self.options.verify_each;
         // Handwritten tests of one pass are often no programs, and llc takes them.
-        let rigour = match (passes.in_isolation, passes.stages.is_empty()) {
+        let rigour = match (self.plan.in_isolation, self.plan.steps.is_empty()) {
             (false, _) => Rigour::Full,
             (true, false) => Rigour::Values,
             _ if *verify_each && function.info.properties.contains(Properties::TRACKS_LIVENESS) => {

@@ -12,16 +12,16 @@ pub enum Error {
     #[error("{}", .0.kind())]
     Malformed(#[from] mir::ReadError),
     /// The code breaks a rule of machine IR: in the input, or else after a stage.
-    #[error("{}{error}", after.map_or(String::new(), |stage| format!("after {}: ", stage.name())))]
+    #[error("{}{error}", after.map_or(String::new(), |pass| format!("after {pass}: ")))]
     #[allow(missing_docs)]
-    Invalid { error: mir::VerifyError, after: Option<Stage> },
+    Invalid { error: mir::VerifyError, after: Option<&'static str> },
     /// An instruction cannot be compiled.
     #[error(transparent)]
     Unsupported(#[from] Box<Failure>),
     /// A stage needs an earlier one that has not run.
-    #[error("function `{function}` must go through {} before {}", missing.name(), stage.name())]
+    #[error("function `{function}` must go through {} before {pass}", missing.name())]
     #[allow(missing_docs)]
-    NotReady { function: String, stage: Stage, missing: Stage },
+    NotReady { function: String, pass: &'static str, missing: Stage },
     /// An analysis was asked for a function whose registers are written more than once.
     #[error("function `{0}` is not in SSA form, which uniformity analysis needs")]
     NotSsa(String),
@@ -57,8 +57,9 @@ pub enum Error {
     #[error("there is no instruction on line {0}")]
     NoInstruction(u32),
     /// There is no such pass.
-    #[error("unknown pass `{0}`; the passes are {names}", names = Stage::ALL.map(Stage::name).join(", "))]
-    UnknownPass(String),
+    #[error("unknown pass `{name}`; the passes are {known}")]
+    #[allow(missing_docs)]
+    UnknownPass { name: String, known: String },
     /// The pass to stop at comes before the one to start at.
     #[error("the pass to stop at comes before the one to start at")]
     StopBeforeStart,

@@ -31,13 +31,15 @@ mod error;
 pub mod inspect;
 mod machine;
 mod options;
+mod passes;
 mod rules;
 pub mod run;
 mod statistics;
 
 pub use compile::{Output, compile, compile_with};
 pub use error::Error;
-pub use options::{OnFailure, Options, Passes};
+pub use options::{OnFailure, Options};
+pub use passes::{Edge, Passes};
 pub use rules::{Description, check, files_of, verify, verify_edit};
 pub use statistics::Statistics;
 pub use tinsel_codegen::Diagnostics;

@@ -1,7 +1,6 @@
 //! What to compile for, and how far.
 
-use crate::{Error, Stage};
-use std::ops::Range;
+use crate::Passes;
 
 /// The settings of one compilation. The default runs every stage for the module's own chip.
 #[derive(Clone, Debug)]
@@ -12,7 +11,7 @@ pub struct Options {
     pub cpu: Option<String>,
     /// Features to switch, such as `+wavefrontsize64,-xnack`. They follow each function's own.
     pub features: String,
-    /// The stages to run.
+    /// The passes to run.
     pub passes: Passes,
     /// Whether `combine` rules run. `-O0` switches them off.
     pub optimize: bool,
@@ -36,7 +35,7 @@ impl Default for Options {
             triple: None,
             cpu: None,
             features: String::new(),
-            passes: Passes::all(),
+            passes: Passes::selection(),
             optimize: true,
             disabled_rules: Vec::new(),
             on_failure: OnFailure::Stop,
@@ -55,44 +54,4 @@ pub enum OnFailure {
     Stop,
     /// Mark it `failedISel`, list it in [`Output::failures`](crate::Output::failures), and go on.
     Mark,
-}
-
-/// Which stages run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Passes {
-    pub(crate) stages: Vec<Stage>,
-    /// Whether each stage does its own job only, and leaves what it builds uncombined.
-    pub(crate) in_isolation: bool,
-    /// Whether [`Output::trace`](crate::Output::trace) gets the uniformity analysis of each function, after the stages.
-    pub reports_uniformity: bool,
-}
-
-impl Passes {
-    /// Every stage, from generic MIR to selected MIR.
-    pub fn all() -> Passes {
-        Passes::between(0..Stage::ALL.len())
-    }
-
-    /// Just `stages`, each doing its own job and no other's.
-    pub fn only(stages: &[Stage]) -> Passes {
-        Passes { stages: stages.to_vec(), in_isolation: true, reports_uniformity: false }
-    }
-
-    /// The stages at these positions of [`Stage::ALL`].
-    pub fn between(positions: Range<usize>) -> Passes {
-        let stages = Stage::ALL.into_iter().filter(|&stage| positions.contains(&(stage as usize)));
-        Passes { stages: stages.collect(), in_isolation: false, reports_uniformity: false }
-    }
-
-    /// The positions in [`Stage::ALL`] of the pass that llc calls `name`.
-    /// Those of `irtranslator` are an empty range at the start.
-    pub fn positions_of(name: &str) -> Result<Range<usize>, Error> {
-        let position = match name {
-            "irtranslator" => return Ok(0..0),
-            "amdgpu-prelegalizer-combiner" | "aarch64-prelegalizer-combiner" => Some(Stage::Combine as usize),
-            "amdgpu-regbankselect" | "amdgpu-regbanklegalize" => Some(Stage::Banks as usize),
-            _ => Stage::ALL.iter().position(|stage| stage.name() == name),
-        };
-        position.map(|position| position..position + 1).ok_or_else(|| Error::UnknownPass(name.into()))
-    }
 }

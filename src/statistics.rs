@@ -1,19 +1,18 @@
 //! What a compilation counted and timed.
 
-use crate::Stage;
 use std::fmt::{self, Display};
 use std::time::Duration;
 use tinsel_engine::Authorship;
 
 /// Counts and times, summed over functions and so over threads.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Statistics {
     /// How many instructions went into the stages.
     pub generic: usize,
     /// Who built those that came out.
     pub selected: Authorship,
-    /// The time in each of [`Stage::ALL`].
-    pub stages: [Duration; Stage::ALL.len()],
+    /// The time in each pass that was asked for, in their order.
+    pub passes: Vec<(&'static str, Duration)>,
     /// The time spent reading MIR.
     pub reading: Duration,
     /// The time in the verifier.
@@ -26,7 +25,8 @@ impl std::ops::AddAssign for Statistics {
     fn add_assign(&mut self, more: Statistics) {
         self.generic += more.generic;
         self.selected += more.selected;
-        self.stages.iter_mut().zip(more.stages).for_each(|(time, more)| *time += more);
+        self.passes.iter_mut().zip(&more.passes).for_each(|(pass, more)| pass.1 += more.1);
+        self.passes.extend(more.passes.iter().skip(self.passes.len()));
         self.reading += more.reading;
         self.verifying += more.verifying;
         self.writing += more.writing;
@@ -55,10 +55,9 @@ impl Statistics {
 
     /// The times, as `-time-passes` prints them.
     pub fn times(&self) -> impl Display {
-        let stages = Stage::ALL.map(Stage::name).into_iter().zip(self.stages);
         let rows = [("read", self.reading), ("verify", self.verifying)]
             .into_iter()
-            .chain(stages)
+            .chain(self.passes.iter().copied())
             .chain([("write", self.writing)]);
         fmt::from_fn(move |f| {
             rows.clone()

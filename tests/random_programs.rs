@@ -7,7 +7,7 @@ use std::process::Command;
 use tinsel::engine::mir::{Function, InstId};
 use tinsel::engine::tables::RuleSetId;
 use tinsel::engine::{Context, Stage, Target};
-use tinsel::{Options, Passes};
+use tinsel::{Edge, Options, Passes};
 use tinsel_amdgpu::Amdgpu;
 use tinsel_sim::{Interpreter, Stop, Value, Wave};
 
@@ -41,10 +41,14 @@ fn selected_code_stores_what_the_generic_code_stores() {
             let Ok(expected) = run(&mut interpreter, &read(&generic), seed) else { continue };
             compared += 1;
             let at_once = |optimize| compile(&generic, &Options { optimize, ..options(chip) }).mir();
-            let one_stage = |text: String, stage| {
-                compile(&text, &Options { passes: Passes::between(stage..stage + 1), ..options(chip) }).mir()
+            let one_stage = |text: String, stage: Stage| {
+                let passes = Passes::between(
+                    Some(Edge::Before(stage.name().into())),
+                    Some(Edge::After(stage.name().into())),
+                );
+                compile(&text, &Options { passes, ..options(chip) }).mir()
             };
-            let in_steps = (seed % 4 == 0).then(|| (0..Stage::ALL.len()).fold(generic.clone(), one_stage));
+            let in_steps = (seed % 4 == 0).then(|| Stage::ALL.into_iter().fold(generic.clone(), one_stage));
             for selected in [at_once(true), at_once(false)].into_iter().chain(in_steps) {
                 let difference = run(&mut interpreter, &read(&selected), seed)
                     .map(|wave| wave.memory.difference(&expected.memory));
@@ -108,7 +112,10 @@ fn tries_find_the_rule_that_a_naive_matcher_finds() {
     let (target, mut matched) = (Amdgpu::builtin(), [0; RuleSetId::KEYWORDS.len()]);
     for (seed, chip) in seeds(150).flat_map(|seed| CHIPS.map(|chip| (seed, chip))) {
         for stage in Stage::ALL {
-            let options = Options { passes: Passes::between(0..stage as usize), ..options(chip) };
+            let options = Options {
+                passes: Passes::between(None, Some(Edge::Before(stage.name().into()))),
+                ..options(chip)
+            };
             let (mut function, subtarget) =
                 (read(&compile(&mir(&random::body(seed)), &options).mir()), subtarget(chip));
             let insts: Vec<InstId> = function.all_insts().collect();

@@ -18,6 +18,16 @@ pub(crate) struct Flow {
     pub order: Vec<BlockId>,
 }
 
+impl Flow {
+    fn of(function: &Function) -> Flow {
+        let cfg = Cfg::new(function);
+        let cycles = Cycles::new(function, &cfg);
+        let unreachable = function.layout.iter().filter(|&&block| !cfg.is_reachable(block));
+        let order = cfg.order().iter().chain(unreachable).copied().collect();
+        Flow { cfg, cycles, order }
+    }
+}
+
 /// A function being compiled, with all that passes and hooks need to read and change it.
 pub struct Context<'a> {
     /// The description.
@@ -63,10 +73,6 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     /// Starts on `function`, which must have passed the verifier and have a block.
     pub fn new(engine: &'a Engine<'a>, subtarget: &'a Subtarget, function: &'a mut Function) -> Self {
-        let cfg = Cfg::new(function);
-        let cycles = Cycles::new(function, &cfg);
-        let unreachable = function.layout.iter().filter(|&&block| !cfg.is_reachable(block));
-        let order = cfg.order().iter().chain(unreachable).copied().collect();
         Context {
             tables: engine.tables(),
             subtarget,
@@ -76,7 +82,7 @@ impl<'a> Context<'a> {
             waterfalls: Vec::new(),
             observer: None,
             engine,
-            flow: Arc::new(Flow { cfg, cycles, order }),
+            flow: Arc::new(Flow::of(function)),
             stage: Stage::Combine,
             matches: Matches::default(),
             known: Vec::new(),
@@ -91,6 +97,11 @@ impl<'a> Context<'a> {
             states: Vec::new(),
             function,
         }
+    }
+
+    /// Takes note that blocks or edges have changed. A pass that changes them before the stages must call it.
+    pub fn flow_has_changed(&mut self) {
+        self.flow = Arc::new(Flow::of(self.function));
     }
 
     /// What hooks keep about this function: one value of each type, which starts as its default.
@@ -215,6 +226,16 @@ impl<'a> Context<'a> {
     /// The failure of `stage` at `inst`.
     #[cold]
     pub fn fail<T>(&self, stage: Stage, inst: InstId, reason: Refusal) -> PassResult<T> {
+        self.fail_in(Some(stage), inst, reason)
+    }
+
+    /// The failure of a target's own pass at `inst`.
+    #[cold]
+    pub fn give_up<T>(&self, inst: InstId, reason: impl Into<Box<str>>) -> PassResult<T> {
+        self.fail_in(None, inst, Refusal::new(reason))
+    }
+
+    fn fail_in<T>(&self, stage: Option<Stage>, inst: InstId, reason: Refusal) -> PassResult<T> {
         Err(Box::new(Failure {
             stage,
             instruction: tinsel_mir::display_inst(self.function, self.tables, inst).to_string(),

@@ -15,12 +15,12 @@ impl Refusal {
     }
 }
 
-/// An instruction that a stage cannot handle.
+/// An instruction that a pass cannot handle.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot {} `{instruction}` in function `{function}` for {chip}: {reason}", stage.verb())]
+#[error("cannot {} `{instruction}` in function `{function}` for {chip}: {reason}", stage.map_or("compile", Stage::verb))]
 pub struct Failure {
-    /// The stage that stopped.
-    pub stage: Stage,
+    /// The stage that stopped, or none for a target's own pass.
+    pub stage: Option<Stage>,
     /// The instruction, as MIR.
     pub instruction: String,
     /// The same, with the bank or class of every register.
@@ -39,9 +39,9 @@ impl Failure {
     /// What llc says of such a failure under `-pass-remarks-missed`, and the name that it gives the pass.
     pub fn remark(&self) -> (&'static str, String) {
         let (pass, what) = match self.stage {
-            Stage::Combine | Stage::Legalize => ("gisel-legalize", "unable to legalize instruction"),
-            Stage::Banks => ("gisel-regbankselect", "unable to map instruction"),
-            Stage::Select => ("gisel-select", "cannot select"),
+            Some(Stage::Combine | Stage::Legalize) => ("gisel-legalize", "unable to legalize instruction"),
+            Some(Stage::Banks) => ("gisel-regbankselect", "unable to map instruction"),
+            Some(Stage::Select) | None => ("gisel-select", "cannot select"),
         };
         (pass, format!("{what}: {} (in function: {})", self.in_full, self.function))
     }

@@ -13,6 +13,34 @@ pub struct Setting {
     pub registers: Vec<(PhysReg, i64)>,
 }
 
+/// A pass that is a target's own.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    /// What `-run-pass` and the like call it. Messages use the first.
+    pub names: &'static [&'static str],
+    /// Whether it runs before the stages, on generic code. Otherwise it runs after them.
+    pub early: bool,
+    /// Whether it only improves the code, so that `-O0` leaves it out.
+    pub optimizes: bool,
+}
+
+impl Pass {
+    /// A pass that runs before the stages.
+    pub const fn early(names: &'static [&'static str]) -> Pass {
+        Pass { names, early: true, optimizes: false }
+    }
+
+    /// A pass that runs after the stages.
+    pub const fn late(names: &'static [&'static str]) -> Pass {
+        Pass { names, early: false, optimizes: false }
+    }
+
+    /// The same pass, left out by `-O0`.
+    pub const fn optimizing(self) -> Pass {
+        Pass { optimizes: true, ..self }
+    }
+}
+
 /// A description with its hooks bound, and whatever Rust passes it has.
 pub trait Target: Sync {
     /// The rules.
@@ -35,6 +63,16 @@ pub trait Target: Sync {
 
     /// Works out the parts of a function's state that its text may leave out. It runs once the function is read.
     fn complete_state(&self, _info: &mut FunctionInfo, _ir: Option<&tinsel_ir::Function>, _chip: &Subtarget) {
+    }
+
+    /// The target's own passes, in their order.
+    fn passes(&self) -> Vec<Pass> {
+        Vec::new()
+    }
+
+    /// Runs the one at `position` of [`Target::passes`].
+    fn run_pass(&self, _position: usize, _cx: &mut Context<'_>) -> PassResult {
+        Ok(())
     }
 
     /// Runs whatever must precede `stage`.

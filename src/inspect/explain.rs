@@ -131,7 +131,7 @@ impl fmt::Display for Explanation {
                 misses.iter().try_for_each(|(rule, why)| writeln!(f, "      near miss: {rule}: {why}"))?;
             }
             match &self.failure {
-                Some(failure) if failure.stage == *stage => {}
+                Some(failure) if failure.stage == Some(*stage) => {}
                 _ if left.is_empty() => writeln!(f, "  leaves nothing")?,
                 _ => writeln!(f, "  leaves\n    {}", left.join("\n    "))?,
             }

@@ -7,7 +7,7 @@ use tinsel_engine::ir;
 use tinsel_engine::mir::FunctionInfo;
 use tinsel_engine::tables::Subtarget;
 use tinsel_engine::tables::{FeatureId, Origin, Rule, Tables};
-use tinsel_engine::{Context, Decision, Engine, Focus, Observer, PassResult, SwitchedOff, Target};
+use tinsel_engine::{Context, Decision, Engine, Focus, Observer, Pass, PassResult, SwitchedOff, Target};
 
 /// What hears of each stage of each function, also of one that fails.
 type Listener<'l> = &'l (dyn Fn(Stage, &Context<'_>, &[Decision<'_>]) + Sync);
@@ -51,6 +51,14 @@ impl Target for Observed<'_> {
 
     fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {
         self.target.complete_state(info, ir, chip);
+    }
+
+    fn passes(&self) -> Vec<Pass> {
+        self.target.passes()
+    }
+
+    fn run_pass(&self, position: usize, cx: &mut Context<'_>) -> PassResult {
+        self.target.run_pass(position, cx)
     }
 
     fn run(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {

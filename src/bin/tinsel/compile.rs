@@ -4,7 +4,7 @@ use crate::arguments::{Compile, FileType, Language};
 use crate::{Stop, print, report, rules};
 use std::path::Path;
 use std::{fs, io};
-use tinsel::{Error, OnFailure, Options, Passes, Stage};
+use tinsel::{Edge, Error, OnFailure, Options, Passes};
 
 const STANDARD_STREAM: &str = "-";
 const VERIFIER: &str = "machineverifier";
@@ -20,7 +20,10 @@ pub fn run(arguments: Compile) -> Result<(), Stop> {
         Some(description) => tinsel::compile_with(&*rules::target(Some(description))?, &input, &options),
         None => tinsel::compile(&input, &options),
     };
-    let output = output.map_err(|error| Stop::Failed(located(&error)))?;
+    let output = output.map_err(|error| match error {
+        Error::UnknownPass { .. } | Error::StopBeforeStart => Stop::Usage(error.to_string()),
+        _ => Stop::Failed(located(&error)),
+    })?;
 
     report(output.trace());
     for failure in &output.failures {
@@ -75,7 +78,7 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
         triple: arguments.march.as_ref().map(with_march).or(arguments.mtriple.clone()),
         cpu: arguments.mcpu.clone(),
         features: arguments.mattr.join(","),
-        passes: passes(arguments).map_err(|error| Stop::Usage(error.to_string()))?,
+        passes: passes(arguments),
         optimize: arguments.level > 0,
         disabled_rules: arguments.disable_rule.clone(),
         on_failure: if arguments.global_isel_abort == 1 { OnFailure::Stop } else { OnFailure::Mark },
@@ -87,28 +90,20 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
     })
 }
 
-fn passes(arguments: &Compile) -> Result<Passes, Error> {
+fn passes(arguments: &Compile) -> Passes {
     if !arguments.run_pass.is_empty() {
-        let mut stages = Vec::new();
-        for name in
-            arguments.run_pass.iter().filter(|name| !["none", UNIFORMITY, VERIFIER].contains(&name.as_str()))
-        {
-            stages.extend(&Stage::ALL[Passes::positions_of(name)?]);
-        }
-        // llc has two passes for our one that chooses banks.
-        stages.dedup();
-        let mut passes = Passes::only(&stages);
+        let is_pass = |name: &&String| !["none", UNIFORMITY, VERIFIER].contains(&name.as_str());
+        let mut passes = Passes::only(arguments.run_pass.iter().filter(is_pass));
         passes.reports_uniformity = arguments.run_pass.iter().any(|name| name == UNIFORMITY);
-        return Ok(passes);
+        return passes;
     }
-    let edge = |before: &Option<String>, after: &Option<String>| match (before, after) {
-        (Some(name), _) => Passes::positions_of(name).map(|positions| Some(positions.start)),
-        (_, Some(name)) => Passes::positions_of(name).map(|positions| Some(positions.end)),
-        _ => Ok(None),
+    let edge = |before: &Option<String>, after: &Option<String>| {
+        before.clone().map(Edge::Before).or(after.clone().map(Edge::After))
     };
-    let start = edge(&arguments.start_before, &arguments.start_after)?.unwrap_or(0);
-    let end = edge(&arguments.stop_before, &arguments.stop_after)?.unwrap_or(Stage::ALL.len());
-    if end < start { Err(Error::StopBeforeStart) } else { Ok(Passes::between(start..end)) }
+    Passes::between(
+        edge(&arguments.start_before, &arguments.start_after),
+        edge(&arguments.stop_before, &arguments.stop_after),
+    )
 }
 
 /// The input's name for messages, and its text.

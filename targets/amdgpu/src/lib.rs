@@ -9,6 +9,7 @@ mod inputs;
 mod lds;
 mod occupancy;
 mod padding;
+mod pipeline;
 mod prepare;
 mod trap;
 mod waterfall;
@@ -22,7 +23,7 @@ pub use hooks::hooks;
 
 use tinsel_engine::mir::{FunctionInfo, Yaml};
 use tinsel_engine::tables::{FeatureId, Subtarget, Tables};
-use tinsel_engine::{BindError, Context, Engine, Hook, PassResult, Setting, Stage, Target, ir};
+use tinsel_engine::{BindError, Context, Engine, Hook, Pass, PassResult, Setting, Stage, Target, ir};
 
 /// The AMDGPU description, or one that extends it, with its Rust code bound.
 pub struct Amdgpu<'t> {
@@ -83,6 +84,14 @@ impl Target for Amdgpu<'_> {
 
     fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {
         occupancy::declare(info, ir, self.engine.tables(), chip, &self.exports);
+    }
+
+    fn passes(&self) -> Vec<Pass> {
+        pipeline::PIPELINE.iter().map(|entry| entry.0).collect()
+    }
+
+    fn run_pass(&self, position: usize, cx: &mut Context<'_>) -> PassResult {
+        pipeline::PIPELINE[position].1(cx, &self.exports)
     }
 
     fn run(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {

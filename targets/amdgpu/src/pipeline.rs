@@ -1,0 +1,8 @@
+//! The passes that are AMDGPU's own, in their order.
+
+use crate::rules::Exports;
+use tinsel_engine::{Context, Pass, PassResult};
+
+type Run = fn(&mut Context<'_>, &Exports) -> PassResult;
+
+pub const PIPELINE: &[(Pass, Run)] = &[];
