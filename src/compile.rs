@@ -133,7 +133,7 @@ fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
 fn missing_before(step: Step, cx: &Context) -> Option<Stage> {
     let lacks = |stage: &Stage| !cx.function.info.properties.contains(stage.gives());
     // Handwritten MIR for a late pass does not say that it is selected.
-    let is_generic = |inst| cx.tables[cx.function[inst].opcode].is_generic();
+    let is_generic = |inst: mir::InstId| cx.tables[cx.function[inst].opcode].is_generic();
     match step {
         Step::Stage(stage) => stage.follows().filter(lacks),
         Step::Own(_, pass) => Some(Stage::Select)

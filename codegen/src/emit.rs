@@ -43,6 +43,9 @@ fn exports(tables: &Tables) -> TokenStream {
         Export::Class(_) => quote!(::tinsel_engine::tables::ClassId),
         Export::Register(_) => quote!(::tinsel_engine::tables::PhysReg),
         Export::SubReg(_) => quote!(::tinsel_engine::tables::SubReg),
+        Export::Value(_) => quote!(::tinsel_engine::tables::ConditionId),
+        Export::Set(_) => quote!(::tinsel_engine::tables::SetId),
+        Export::Data(_) => quote!(::tinsel_engine::tables::DataId),
         Export::Int(_) => quote!(::core::primitive::i64),
     });
     quote! {

@@ -12,6 +12,7 @@ mod emit;
 mod encodings;
 mod evaluate;
 mod expand;
+mod exports;
 mod expression;
 mod files;
 mod finish;
@@ -148,6 +149,7 @@ fn stages(root: File, files: &dyn Files, checks: Checks, d: &mut Description) ->
     expand::expand(&loaded, d)?;
     let mut resolved = resolve::resolve(d)?;
     let places = encodings::compile(d, &mut resolved);
+    exports::compile(d, &mut resolved);
     let (meanings, to_check) = semantics::compile(d, &resolved.tables);
     resolved.tables.semantics = meanings.into();
     let rules = rules::lower(d, &mut resolved);

@@ -41,9 +41,6 @@ pub fn resolve(d: &Description) -> Fallible<Resolved> {
     let _ = r.function_state(d);
     r.instructions(d);
     r.transfers(d);
-    for (name, term) in &d.exports {
-        let _ = r.export(d, name, term);
-    }
     Ok(r)
 }
 
@@ -315,28 +312,5 @@ impl Resolved {
             }))
         };
         self.tables.transfers = each(d, "Transfer", || None, read).into_iter().flatten().collect();
-    }
-
-    fn export(&mut self, d: &Description, name: &str, term: &Term) -> Fallible<()> {
-        let record = d.any_record(term);
-        if record.is_some_and(|record| d[record].namesake.is_some()) {
-            let error = Diagnostic::new(term.span(), format!("`{name}` is both a bank and a register"));
-            return d.report(error.help("give one of the records another name, and set its `name` field"));
-        }
-        let export = match (term.kind(), record.and_then(|record| self.id(record))) {
-            (Kind::Int(value), _) => Export::Int(*value),
-            (_, Some(id)) => id,
-            _ if let Some(register) = self.as_register(d, term) => Export::Register(register),
-            _ => {
-                return d.expected(
-                    "an instruction, feature, bank, class, register, subregister index or number",
-                    term,
-                );
-            }
-        };
-        if self.tables.export(name).is_none() {
-            self.tables.exports.push((name.into(), export));
-        }
-        Ok(())
     }
 }

@@ -5,10 +5,11 @@ use crate::matcher::Matches;
 use crate::rewrite::Scratch;
 use crate::{Engine, Failure, PassResult, Refusal, Stage};
 use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
 use std::any::Any;
 use std::sync::Arc;
-use tinsel_mir::{BlockId, Cfg, Cycles, Function, InstId, Operand, Point, Reg, Source};
-use tinsel_tables::{Subtarget, Tables, Traits, Ty, op};
+use tinsel_mir::{BlockId, Cfg, Cycles, Function, InstId, Operand, Point, Reg, Source, UnitMap};
+use tinsel_tables::{DataId, Subtarget, Tables, Traits, Ty, op};
 
 /// The control flow of a function. No pass of the engine changes it.
 pub(crate) struct Flow {
@@ -111,6 +112,19 @@ impl<'a> Context<'a> {
             self.states.len() - 1
         });
         self.states[index].downcast_mut().expect("found by its type")
+    }
+
+    /// Exported `data` as a `T`. It is read once for each chip, so each `T` must stand for one export.
+    pub fn read<T: DeserializeOwned + Any + Send + Sync>(&self, data: DataId) -> PassResult<Arc<T>> {
+        let read = self.subtarget.derived(|| self.tables.read(data, self.subtarget));
+        read.or_else(|error| self.give_up_on_function(error.to_string()))
+    }
+
+    /// The units of the physical registers.
+    pub fn units(&self) -> PassResult<Arc<UnitMap>> {
+        self.subtarget
+            .derived(|| UnitMap::new(self.tables))
+            .or_else(|error| self.give_up_on_function(error.to_string()))
     }
 
     /// The IR function that this one came from.
@@ -235,15 +249,31 @@ impl<'a> Context<'a> {
         self.fail_in(None, inst, Refusal::new(reason))
     }
 
+    /// The failure of a target's own pass that no one instruction is the cause of.
+    #[cold]
+    pub fn give_up_on_function<T>(&self, reason: impl Into<Box<str>>) -> PassResult<T> {
+        Err(Box::new(self.failure(Refusal::new(reason))))
+    }
+
     fn fail_in<T>(&self, stage: Option<Stage>, inst: InstId, reason: Refusal) -> PassResult<T> {
         Err(Box::new(Failure {
             stage,
             instruction: tinsel_mir::display_inst(self.function, self.tables, inst).to_string(),
             in_full: tinsel_mir::InstDisplay::new(self.function, self.tables).in_full(inst),
             line: self.function[inst].source.line,
+            ..self.failure(reason)
+        }))
+    }
+
+    fn failure(&self, reason: Refusal) -> Failure {
+        Failure {
+            stage: None,
+            instruction: String::new(),
+            in_full: String::new(),
+            line: self.function.info.position.line,
             function: self.function.info.name.clone(),
             chip: self.tables[self.subtarget.chip()].name.clone(),
             reason,
-        }))
+        }
     }
 }

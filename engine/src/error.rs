@@ -17,11 +17,15 @@ impl Refusal {
 
 /// An instruction that a pass cannot handle.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot {} `{instruction}` in function `{function}` for {chip}: {reason}", stage.map_or("compile", Stage::verb))]
+#[error(
+    "cannot {} {}function `{function}` for {chip}: {reason}",
+    stage.map_or("compile", Stage::verb),
+    if instruction.is_empty() { String::new() } else { format!("`{instruction}` in ") }
+)]
 pub struct Failure {
     /// The stage that stopped, or none for a target's own pass.
     pub stage: Option<Stage>,
-    /// The instruction, as MIR.
+    /// The instruction, as MIR, or nothing where the cause is the whole function.
     pub instruction: String,
     /// The same, with the bank or class of every register.
     pub in_full: String,

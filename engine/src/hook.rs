@@ -4,7 +4,10 @@
 
 use crate::{Context, Refusal};
 use tinsel_mir::{InstId, Reg};
-use tinsel_tables::{BankId, ClassId, Export, FeatureId, Opcode, PhysReg, SubReg, Tables, Ty, ValueKind};
+use tinsel_tables::{
+    BankId, ClassId, ConditionId, DataId, Export, FeatureId, Opcode, PhysReg, SetId, SubReg, Tables, Ty,
+    ValueKind,
+};
 
 /// A hook's code, with its values in the form of [`HookValue::into_raw`].
 pub type HookFn = fn(&mut Context<'_>, &[i64]) -> Result<i64, Refusal>;
@@ -91,7 +94,10 @@ exported!(
     Class(ClassId),
     Register(PhysReg),
     SubReg(SubReg),
-    Int(i64)
+    Int(i64),
+    Value(ConditionId),
+    Set(SetId),
+    Data(DataId)
 );
 
 /// The record that `tables` export as `name`.

@@ -9,6 +9,7 @@ mod memory;
 mod operand;
 mod read;
 mod syntax;
+mod units;
 mod verify;
 mod write;
 
@@ -19,5 +20,6 @@ pub use info::*;
 pub use memory::*;
 pub use operand::*;
 pub use read::{Document, MirFile, ReadError, ReadErrorKind};
+pub use units::{TooManyRegisters, UnitMap, Units};
 pub use verify::{Problem, Rigour, VerifyError, verify, verify_to};
 pub use write::{InstDisplay, WriteOptions, display_inst, write_function};

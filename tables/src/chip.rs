@@ -2,6 +2,8 @@
 
 use crate::{Expr, Tables, table_id};
 use serde::{Deserialize, Serialize};
+use std::any::Any;
+use std::sync::{Arc, PoisonError, RwLock};
 
 table_id!(
     /// A [`Feature`].
@@ -12,7 +14,7 @@ table_id!(
     ChipId(u16) => chips: Chip
 );
 table_id!(
-    /// A condition on the chip alone.
+    /// A condition or a number that depends on the chip alone.
     ConditionId(u16) => conditions: Expr
 );
 
@@ -51,7 +53,8 @@ pub struct Chip {
 pub struct Subtarget {
     chip: ChipId,
     features: Vec<bool>,
-    conditions: Vec<bool>,
+    conditions: Vec<i64>,
+    derived: Arc<RwLock<Vec<Arc<dyn Any + Send + Sync>>>>,
 }
 
 impl Tables {
@@ -90,9 +93,9 @@ impl Subtarget {
                 set(&tables[feature].excludes, false);
             }
         }
-        let mut subtarget = Subtarget { chip, features, conditions: Vec::new() };
-        let holds = |condition: &Expr| condition.on_chip(tables, &subtarget).is_some_and(|value| value != 0);
-        subtarget.conditions = tables.conditions.iter().map(holds).collect();
+        let mut subtarget = Subtarget { chip, features, conditions: Vec::new(), derived: Arc::default() };
+        let value = |condition: &Expr| condition.on_chip(tables, &subtarget).unwrap_or(0);
+        subtarget.conditions = tables.conditions.iter().map(value).collect();
         subtarget
     }
 
@@ -110,7 +113,30 @@ impl Subtarget {
     /// Whether `condition` holds.
     #[inline]
     pub fn holds(&self, condition: ConditionId) -> bool {
-        self.conditions[condition.index()]
+        self.value(condition) != 0
+    }
+
+    /// A number that depends on the chip.
+    #[inline]
+    pub fn value(&self, value: ConditionId) -> i64 {
+        self.conditions[value.index()]
+    }
+
+    /// What a pass works out once for this chip, and keeps by its type.
+    pub fn derived<T: Any + Send + Sync, E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
+        let kept = self
+            .derived
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .find(|it| it.is::<T>())
+            .cloned();
+        if let Some(kept) = kept.and_then(|kept| kept.downcast().ok()) {
+            return Ok(kept);
+        }
+        let made = Arc::new(make()?);
+        self.derived.write().unwrap_or_else(PoisonError::into_inner).push(made.clone());
+        Ok(made)
     }
 
     /// Whether something with this guard exists here.

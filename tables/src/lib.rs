@@ -6,6 +6,7 @@
 
 mod builtin;
 mod chip;
+mod data;
 pub mod encoding;
 mod expr;
 mod lazy;
@@ -19,6 +20,7 @@ mod wording;
 
 pub use builtin::*;
 pub use chip::*;
+pub use data::*;
 pub use expr::*;
 pub use lazy::Lazy;
 pub use opcode::*;
@@ -108,6 +110,10 @@ pub struct Tables {
     pub strings: Vec<String>,
     /// The records that Rust may name.
     pub exports: Vec<(String, Export)>,
+    /// The sets of instructions that Rust passes ask about.
+    pub sets: Vec<InstructionSet>,
+    /// The exports that are more than an id or a number.
+    pub data: Vec<Lazy<Data>>,
     /// The files that [`Origin`]s point into.
     pub files: Vec<String>,
     /// What the instructions compute.
@@ -159,6 +165,10 @@ pub enum Export {
     Register(PhysReg),
     SubReg(SubReg),
     Int(i64),
+    /// A number or a condition that depends on the chip.
+    Value(ConditionId),
+    Set(SetId),
+    Data(DataId),
 }
 
 /// Maps from names to ids.
