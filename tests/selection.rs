@@ -67,7 +67,7 @@ struct Case {
     why: &'static str,
     chips: &'static [&'static str],
     body: &'static [&'static str],
-    /// Each is some words that one line of the output has, in order. After `!`, no line has them.
+    /// Each is some words that one line of the output has, in order. `,_` is a comma and a space. After `!`, no line has them.
     expect: &'static [&'static str],
 }
 
@@ -271,6 +271,25 @@ const CASES: &[Case] = &[
         expect: &["V_SUB_CO_U32", "V_CNDMASK_B32"],
     },
     Case {
+        why: "a kill of a negated condition must not reach inactive lanes",
+        chips: &CHIPS,
+        body: &["%goes:_(s1) = G_ICMP intpred(eq), %lane(s32), %wave
+                 %again:_(s1) = G_FREEZE %goes
+                 %true:_(s1) = G_CONSTANT i1 true
+                 %stays:_(s1) = G_XOR %again, %true
+                 G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.kill), %stays(s1)
+                 %result:_(s32) = G_ZEXT %goes(s1)"],
+        expect: &["SI_KILL_I1_PSEUDO ,_0,", "!SI_KILL_I1_PSEUDO -1"],
+    },
+    Case {
+        why: "an image store with a mask of 0 writes no channel",
+        chips: &["gfx1100", "gfx1201"],
+        body: &["%image:_(<8 x s32>) = G_LOAD %table(p4) :: (invariant load (<8 x s32>), addrspace 4)
+                 G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.image.store.1d), %lane(s32), 0, %lane(s32), %image(<8 x s32>), 0, 0 :: (store (s32), addrspace 8)
+                 %result:_(s32) = COPY %lane"],
+        expect: &["IMAGE_STORE %image,_0,"],
+    },
+    Case {
         why: "a trap is one instruction",
         chips: &["gfx942", "gfx1201"],
         body: &["G_TRAP\n%result:_(s32) = COPY %lane"],
@@ -298,7 +317,10 @@ fn selected_cases() -> impl Iterator<Item = (&'static Case, &'static str, String
 }
 
 fn has_in_order(line: &str, words: &str) -> bool {
-    words.split(' ').try_fold(line, |rest, word| Some(rest.split_once(word)?.1)).is_some()
+    words
+        .split(' ')
+        .try_fold(line, |rest, word| Some(rest.split_once(&word.replace(",_", ", "))?.1))
+        .is_some()
 }
 
 #[test]
@@ -369,6 +391,12 @@ fn what_has_no_right_code_is_refused() {
              bb.1:
              %result:_(s32) = COPY %lane",
             "must be structurized",
+        ),
+        (
+            "%pair:_(<2 x bf16>) = G_BITCAST %lane(s32)
+             %old:_(<2 x bf16>) = G_ATOMICRMW_FADD %out(p1), %pair :: (load store monotonic (<2 x bf16>), addrspace 1)
+             %result:_(s32) = G_BITCAST %old(<2 x bf16>)",
+            "not supported on bf16",
         ),
         ("%result:_(s32) = G_FREM %lane, %wave", "G_FREM %lane, %wave"),
     ];

@@ -183,3 +183,30 @@ fn the_one_chip_with_a_gap_is_found_among_many() {
         );
     }
 }
+
+#[test]
+fn exports_reach_rust_as_they_are_on_each_chip() {
+    use tinsel_tables::{Export, SetId, Subtarget};
+    #[derive(serde::Deserialize)]
+    struct Delay {
+        after: SetId,
+        cycles: u32,
+    }
+    let text = r#"
+        def Sums : InstructionSet<["*ADD*", Having<"may_load">], except = ["G_*", FADD]>;
+        class Delay<InstructionSet after, int cycles>;
+        def : Delay<Sums, if Fast { 2 } else { 5 }>;
+        def : Delay<Sums, chip.reach> if Wide;
+        export Delay;"#;
+    let tables = &compile(text).unwrap().tables;
+    let Some(Export::Data(delays)) = tables.export("Delay") else { panic!("no data is exported") };
+    for (chip, cycles) in [("toy1", &[5][..]), ("toy2", &[2, 4095])] {
+        let chip = Subtarget::new(tables, tables.chip_named(chip).unwrap(), &[]);
+        let read: Vec<Delay> = tables.read(delays, &chip).unwrap();
+        assert!(read.iter().map(|delay| &delay.cycles).eq(cycles));
+        let is_in = |name| tables.is_in(read[0].after, tables.opcode_named(name).unwrap());
+        assert_eq!(["ADDC", "LOAD", "FADD", "G_ADD", "MOV"].map(is_in), [true, true, false, false, false]);
+        let error = tables.read::<Vec<u32>>(delays, &chip).unwrap_err().to_string();
+        assert!(error.contains("`Delay` in another shape"), "{error}");
+    }
+}

@@ -22,7 +22,7 @@ impl Context<'_> {
                 }
             }
         }
-        let lane_masks = self.tables.banks.iter().position(|bank| bank.lane_mask).map(|it| BankId(it as u8));
+        let lane_masks = self.tables.lane_mask_bank();
         if let Some(inst) = lane_masks.and(self.function.all_insts().find(|&it| self.needs_merged_mask(it))) {
             let reason = "a boolean in a per-lane register goes through a phi or out of a loop";
             return self.fail(Stage::Select, inst, Refusal::new(reason));

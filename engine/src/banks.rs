@@ -180,13 +180,14 @@ impl Context<'_> {
     /// Lane masks and uniform values share registers, and only the type tells them apart.
     pub(crate) fn bank_for(&self, bank: BankId, ty: Ty) -> BankId {
         let info = &self.tables[bank];
-        let find = |is_it: fn(&tinsel_tables::Bank) -> bool| self.tables.banks.iter().position(is_it);
         let other = match ty.shape() == Ty::S1 {
-            true if info.uniform => find(|bank| bank.lane_mask),
-            false if info.lane_mask => find(|bank| bank.uniform),
+            true if info.uniform => self.tables.lane_mask_bank(),
+            false if info.lane_mask => {
+                self.tables.banks.iter().position(|bank| bank.uniform).map(|index| BankId(index as u8))
+            }
             _ => None,
         };
-        other.map_or(bank, |index| BankId(index as u8))
+        other.unwrap_or(bank)
     }
 
     /// Gives each register that has a class the bank of that class.

@@ -1,12 +1,22 @@
 //! Arithmetic on `bf16`, which rules see as `s16` and would take for a half.
 //!
-//! It is done in 32 bits, between conversions that have opcodes of their own. With more than twice the
-//! precision, rounding twice changes no sum, product, quotient or root.
+//! It is done in 32 bits, between conversions that have opcodes of their own, as `rules/generic/bfloat.tin` says.
 
 use crate::builder::Operands;
 use crate::{Context, PassResult, Refusal};
+use serde::Deserialize;
 use tinsel_mir::{InstId, Point, Reg};
-use tinsel_tables::{Element, Opcode, Traits, Ty};
+use tinsel_tables::{Element, Export, Opcode, SetId, Traits, Ty};
+
+/// The record `BFloats`.
+#[derive(Deserialize)]
+struct Plan {
+    kept: SetId,
+    in_singles: SetId,
+    own: Vec<(Opcode, Opcode)>,
+    extend: Opcode,
+    round: Opcode,
+}
 
 impl Context<'_> {
     /// Leaves no instruction that reads or writes a `bf16` as a float.
@@ -14,12 +24,18 @@ impl Context<'_> {
         if !self.function.regs().iter().any(|info| info.ty.kind() == Element::BFloat) {
             return Ok(());
         }
+        let plan = match self.tables.export("BFloats") {
+            Some(Export::Data(plan)) => Some(self.read::<Plan>(plan)?),
+            _ => None,
+        };
         for inst in self.function.all_insts().collect::<Vec<_>>() {
             let mut regs = self.function.operands(inst).iter().filter_map(|operand| operand.reg());
             let is_atomic = self.traits(inst).contains(Traits::MAY_LOAD | Traits::MAY_STORE);
-            if (is_atomic || self.traits(inst).contains(Traits::FLOAT)) && regs.any(|reg| self.is_bfloat(reg))
+            if (is_atomic || self.traits(inst).contains(Traits::FLOAT))
+                && regs.any(|reg| self.is_bfloat(reg))
+                && plan.as_ref().and_then(|plan| self.separate(inst, plan)).is_none()
             {
-                self.separate(inst).or_else(|why| self.fail(self.stage, inst, why))?;
+                return self.fail(self.stage, inst, Refusal::new("it is not supported on bf16"));
             }
         }
         Ok(())
@@ -29,63 +45,18 @@ impl Context<'_> {
         self.function[reg].ty.kind() == Element::BFloat
     }
 
-    fn bfloat_opcode(&self, name: &str) -> Result<Opcode, Refusal> {
-        let opcode = self.tables.opcode_named(&format!("G_BFLOAT_{name}"));
-        opcode.ok_or_else(|| Refusal::new("it is not supported on bf16"))
-    }
-
-    fn separate(&mut self, inst: InstId) -> Result<(), Refusal> {
-        let name = &self.tables[self.function[inst].opcode].name;
-        match name.strip_prefix("G_").unwrap_or_default() {
-            "FNEG" | "FABS" | "FCOPYSIGN" => Ok(()),
-            "FADD"
-            | "FSUB"
-            | "FMUL"
-            | "FDIV"
-            | "FREM"
-            | "FSQRT"
-            | "FCMP"
-            | "FCANONICALIZE"
-            | "FMINNUM"
-            | "FMAXNUM"
-            | "FMINIMUM"
-            | "FMAXIMUM"
-            | "FMINIMUMNUM"
-            | "FMAXIMUMNUM"
-            | "FFLOOR"
-            | "FCEIL"
-            | "FRINT"
-            | "FNEARBYINT"
-            | "INTRINSIC_TRUNC"
-            | "INTRINSIC_ROUND"
-            | "INTRINSIC_ROUNDEVEN"
-            | "FPTOSI"
-            | "FPTOUI"
-            | "FPTOSI_SAT"
-            | "FPTOUI_SAT"
-            | "IS_FPCLASS"
-            | "FFREXP"
-            | "FEXP"
-            | "FEXP2"
-            | "FEXP10"
-            | "FLOG"
-            | "FLOG2"
-            | "FLOG10"
-            | "FSIN"
-            | "FCOS"
-            | "FPOW"
-            | "FLDEXP" => self.in_singles(inst),
-            // What would round twice has an instruction of its own.
-            rest => {
-                let own = self.bfloat_opcode(rest.strip_prefix("FP").unwrap_or(rest))?;
-                (self.function[inst].opcode, self.function[inst].flags) = (own, Default::default());
-                Ok(())
-            }
+    fn separate(&mut self, inst: InstId, plan: &Plan) -> Option<()> {
+        let opcode = self.function[inst].opcode;
+        if self.tables.is_in(plan.in_singles, opcode) {
+            self.in_singles(inst, plan);
+        } else if !self.tables.is_in(plan.kept, opcode) {
+            let &(_, own) = plan.own.iter().find(|(usual, _)| *usual == opcode)?;
+            (self.function[inst].opcode, self.function[inst].flags) = (own, Default::default());
         }
+        Some(())
     }
 
-    fn in_singles(&mut self, inst: InstId) -> Result<(), Refusal> {
-        let (extend, round) = (self.bfloat_opcode("EXT")?, self.bfloat_opcode("TRUNC")?);
+    fn in_singles(&mut self, inst: InstId, &Plan { extend, round, .. }: &Plan) {
         self.source = self.function[inst].source;
         for (index, operand) in Operands::from_slice(self.function.operands(inst)).into_iter().enumerate() {
             let Some(reg) = operand.reg().filter(|&reg| self.is_bfloat(reg)) else { continue };
@@ -97,6 +68,5 @@ impl Context<'_> {
                 self.building_at(Point::Before(inst), |cx| cx.build_into(extend, single, &[reg]));
             }
         }
-        Ok(())
     }
 }

@@ -67,7 +67,7 @@ pub struct Context<'a> {
     /// Whether the function had its banks when it was read.
     pub came_with_banks: bool,
     /// Whether a stage has run.
-    pub(crate) has_started: bool,
+    pub has_started: bool,
     states: Vec<Box<dyn Any>>,
 }
 

@@ -81,7 +81,7 @@ pub trait Target: Sync {
     }
 
     /// Runs whatever must follow `stage`. After the selector, that includes [`Context::waterfalls`].
-    fn after(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
+    fn after(&self, stage: Stage, _combining: bool, cx: &mut Context<'_>) -> PassResult {
         let no_loops =
             || Refusal::new("an operand that must be uniform is not, and the target builds no loop for that");
         cx.waterfalls.first().map_or(Ok(()), |&(inst, _)| cx.fail(stage, inst, no_loops()))
@@ -91,7 +91,7 @@ pub trait Target: Sync {
     fn run(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {
         self.before(stage, cx)?;
         cx.run(stage, combining)?;
-        self.after(stage, cx)
+        self.after(stage, combining, cx)
     }
 }
 

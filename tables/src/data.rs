@@ -77,6 +77,11 @@ impl Tables {
         self[set].contains(opcode)
     }
 
+    /// An exported string that is the same on every chip.
+    pub fn text(&self, data: DataId) -> Option<&str> {
+        if let Data::Text(text) = self[data].get() { Some(text) } else { None }
+    }
+
     /// Exported data as it is on one chip.
     ///
     /// A list is a `Vec` or a tuple, and leaves out the records that the chip lacks. A record is a struct, or the variant

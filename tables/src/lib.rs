@@ -232,6 +232,11 @@ impl Tables {
         self.banks.iter().position(|bank| bank.name == name).map(|i| BankId(i as u8))
     }
 
+    /// The bank that holds a boolean as one bit for each lane.
+    pub fn lane_mask_bank(&self) -> Option<BankId> {
+        self.banks.iter().position(|bank| bank.lane_mask).map(|i| BankId(i as u8))
+    }
+
     /// The exported record called `name`.
     pub fn export(&self, name: &str) -> Option<Export> {
         self.exports.iter().find(|(exported, _)| exported == name).map(|(_, export)| *export)

@@ -5,8 +5,8 @@ use rustc_hash::FxHashSet;
 use tinsel_engine::Engine;
 use tinsel_engine::tables::semantics::{Term, TermId};
 use tinsel_engine::tables::{
-    Action, Arg, BankId, ConditionId, Expr, FeatureId, Opcode, PatternId, Question, Rule, RuleSetId,
-    Subtarget, Tables, Test,
+    Action, Arg, ConditionId, Expr, FeatureId, Opcode, PatternId, Question, Rule, RuleSetId, Subtarget,
+    Tables, Test,
 };
 
 /// Something that chips differ in.
@@ -42,7 +42,7 @@ pub fn distinct(engine: &Engine, subtargets: &[Subtarget], rule: &Rule, host: Su
         .flatten()
         .for_each(|term| reader.term(term));
 
-    let masks = tables.banks.iter().position(|bank| bank.lane_mask).map(|bank| BankId(bank as u8));
+    let masks = tables.lane_mask_bank();
     let mut seen = FxHashSet::default();
     let is_new = |&chip: &usize| {
         let subtarget = &subtargets[chip];

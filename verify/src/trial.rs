@@ -12,7 +12,7 @@ use rustc_hash::FxHasher;
 use std::hash::{Hash, Hasher};
 use tinsel_engine::mir::{self, Function, InstId, Reg};
 use tinsel_engine::tables::{
-    Action, BankId, InstFlags, Matcher, Opcode, Rule, RuleSetId, Subtarget, Tables, Test, Traits, Ty,
+    Action, InstFlags, Matcher, Opcode, Rule, RuleSetId, Subtarget, Tables, Test, Traits, Ty,
 };
 use tinsel_engine::{Context, Engine, Match, Refusal, Stage};
 use tinsel_sim::Interpreter;
@@ -318,8 +318,8 @@ impl<'t> Trial<'_, 't> {
     /// How many lanes a whole wave has: one for each bit of a mask.
     fn wave_size(&self) -> u32 {
         let tables = self.tables();
-        let masks = tables.banks.iter().position(|bank| bank.lane_mask);
-        let mask_class = masks.and_then(|bank| tables.default_class(self.subtarget, BankId(bank as u8), 1));
+        let mask_class =
+            tables.lane_mask_bank().and_then(|bank| tables.default_class(self.subtarget, bank, 1));
         mask_class.map_or(1, |class| tables[class].bits)
     }
 

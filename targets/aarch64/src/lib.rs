@@ -50,7 +50,7 @@ impl Target for AArch64<'_> {
     }
 
     /// llc lays out the frame by whether there are calls, and expects its selector to have said so.
-    fn after(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
+    fn after(&self, stage: Stage, _combining: bool, cx: &mut Context<'_>) -> PassResult {
         let calls = [self.exports.BL, self.exports.BLR];
         if stage == Stage::Select
             && cx.function.all_insts().any(|inst| calls.contains(&cx.function[inst].opcode))

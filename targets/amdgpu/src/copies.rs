@@ -8,12 +8,9 @@ use tinsel_engine::mir::{InstId, MemFlags, MemOperand};
 /// The address space of a load through a descriptor that is no pointer.
 const BUFFER: u32 = 8;
 
-/// Splits the memory operand of the intrinsic `inst`, if it is such a copy.
+/// Splits the memory operand of `inst`, which is such a copy.
 pub fn describe(cx: &mut Context<'_>, inst: InstId) {
     let [access] = *cx.function.memory(inst) else { return };
-    if !cx.tables[cx.function[inst].opcode].name.ends_with(".lds") {
-        return;
-    }
     let source = cx.function.inputs(inst).first().and_then(|input| cx.ty(input.reg()?).address_space());
     let load = MemOperand {
         flags: access.flags - MemFlags::STORE,

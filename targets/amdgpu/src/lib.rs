@@ -64,13 +64,15 @@ impl Target for Amdgpu<'_> {
         &self.engine
     }
 
-    /// `amdgpu9.0a` is gfx90a. With fewer digits, as in `amdgpu10.3`, it is a family's generic chip.
     fn chip_of(&self, triple: &str) -> Option<String> {
-        let version = triple.split('-').next()?.strip_prefix("amdgpu").filter(|it| !it.is_empty())?;
-        Some(match version.split_once('.') {
-            Some((major, rest)) if rest.len() == 2 => format!("gfx{major}{rest}"),
-            _ => format!("gfx{}-generic", version.replace('.', "-")),
-        })
+        let (tables, architecture) = (self.engine.tables(), triple.split('-').next()?);
+        let version = architecture.strip_prefix(tables.text(self.exports.VERSIONED_ARCHITECTURE)?)?;
+        let (template, digits) = match version.split_once('.') {
+            Some((major, rest)) if rest.len() == 2 => (self.exports.CHIP_NAME, format!("{major}{rest}")),
+            _ if version.is_empty() => return None,
+            _ => (self.exports.FAMILY_NAME, version.replace('.', "-")),
+        };
+        Some(tables.text(template)?.replace('*', &digits))
     }
 
     fn features_of(&self, triple: &str) -> Vec<FeatureId> {
@@ -94,22 +96,16 @@ impl Target for Amdgpu<'_> {
         pipeline::PIPELINE[position].1(cx, &self.exports)
     }
 
-    fn run(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {
-        self.before(stage, cx)?;
-        cx.run(stage, combining)?;
-        // A class would keep later rules from replacing the register, so only the plain legalizer gives one.
-        if stage == Stage::Legalize && !combining {
-            control_flow::give_mask_class(cx, &self.exports);
-        }
-        self.after(stage, cx)
-    }
-
     fn before(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
         prepare::once(cx, stage, &self.exports)?;
         if stage == Stage::Legalize { control_flow::lower(cx, &self.exports) } else { Ok(()) }
     }
 
-    fn after(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {
+    fn after(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {
+        // A class would keep later rules from replacing the register, so only the plain legalizer gives one.
+        if stage == Stage::Legalize && !combining {
+            control_flow::give_mask_class(cx, &self.exports);
+        }
         if stage == Stage::Select {
             images::align_addresses(cx, &self.exports);
             trap::hand_over_queue(cx, &self.exports);

@@ -3,16 +3,11 @@
 use crate::rules::Exports;
 use crate::{calls, copies, images};
 use tinsel_engine::mir::Operand;
-use tinsel_engine::tables::OpcodeKind;
 use tinsel_engine::{Context, PassResult, Stage};
-
-/// Whether a stage has done it already.
-#[derive(Default)]
-struct Prepared(bool);
 
 /// Does so, unless a stage before `stage` has.
 pub fn once(cx: &mut Context<'_>, stage: Stage, exports: &Exports) -> PassResult {
-    if std::mem::replace(&mut cx.state::<Prepared>().0, true) {
+    if cx.has_started {
         return Ok(());
     }
     for position in 0..cx.function.layout.len() {
@@ -23,7 +18,7 @@ pub fn once(cx: &mut Context<'_>, stage: Stage, exports: &Exports) -> PassResult
                 calls::select(cx.function, inst, exports);
             } else if let [Operand::Intrinsic(_), ..] = cx.function.inputs(inst) {
                 images::select(cx, exports, inst).or_else(|why| cx.fail(stage, inst, why))?;
-            } else if cx.tables[cx.function[inst].opcode].kind == OpcodeKind::Intrinsic {
+            } else if cx.tables.is_in(exports.CopiesIntoLds, cx.function[inst].opcode) {
                 copies::describe(cx, inst);
             }
         }
