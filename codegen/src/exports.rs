@@ -181,7 +181,8 @@ impl Exporter<'_> {
             }
             Kind::Name(class) if d.classes.contains_key(class) => by_record(&|it| it.is_a(class)),
             _ if let Some(id) = d.as_record(term, "Having") => {
-                let (field, item) = (d.string(&d[id], "field")?, d.as_text(d.field(&d[id], "item")?));
+                let (field, item) =
+                    (d.string(&d[id], "field")?, d[id].field("item").and_then(|it| d.as_text(it)));
                 by_record(&|it| match it.field(&field).map(Term::kind) {
                     Some(Kind::List(all)) => all.iter().any(|it| item.is_none() || d.as_text(it) == item),
                     Some(kind) => !matches!(kind, Kind::Bool(false) | Kind::Unset),
