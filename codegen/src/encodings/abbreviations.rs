@@ -46,7 +46,9 @@ pub fn add(d: &Description, r: &mut Resolved) -> Fallible<Vec<Abbreviation>> {
             r.tables.opcodes.push(OpcodeInfo { name, ..r.tables[long] });
             all.push(Abbreviation { long, operands, masks: Vec::new() });
         }
-        r.tables.renamings.push(renaming);
+        if d.flag(record, "selected")? {
+            r.tables.renamings.push(renaming);
+        }
     }
     Ok(all)
 }

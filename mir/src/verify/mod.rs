@@ -42,10 +42,10 @@ impl fmt::Display for VerifyError {
 pub enum Rigour {
     /// Operands fit their instructions. That is enough to write or analyze a function, and not to change it.
     Operands,
-    /// The chip has each instruction, definitions dominate their uses, and atomics describe their memory. One pass can run on such a function,
+    /// The chip has each generic instruction, definitions dominate their uses, and atomics describe their memory. One pass can run on such a function,
     /// as on a handwritten test, but it need not mean anything: never make a program of it.
     Values,
-    /// Successors match branches.
+    /// The chip has each instruction, and successors match branches.
     Full,
 }
 
@@ -157,7 +157,8 @@ impl Verifier<'_> {
     fn inst(&mut self, inst: InstId, part: &mut Part) -> Checked {
         let opcode = self.function[inst].opcode;
         let info = &self.tables[opcode];
-        require(self.subtarget.allows(info.guard) || self.rigour < Rigour::Values, Problem::NotOnChip)?;
+        let checked_from = if info.is_generic() { Rigour::Values } else { Rigour::Full };
+        require(self.subtarget.allows(info.guard) || self.rigour < checked_from, Problem::NotOnChip)?;
         if info.is_generic() {
             require(!self.properties.contains(Properties::SELECTED), Problem::GenericAfterSelection)?;
             require(!self.properties.contains(Properties::NOT_SSA), Problem::GenericOutsideSsa)?;

@@ -189,7 +189,9 @@ impl Verifier<'_> {
         if bits == place.ty.bits() {
             return Ok(());
         }
-        let class = place.class.or_else(|| tables.default_class(self.subtarget, place.bank, place.ty.bits()));
+        // Another bank may have no registers as small as the operand's own class.
+        let own = place.class.filter(|_| bank.is_none_or(|bank| bank == place.bank));
+        let class = own.or_else(|| tables.default_class(self.subtarget, place.bank, place.ty.bits()));
         let wanted = class.map_or(place.ty.bits(), |class| tables[class].bits);
         require(bits == wanted, Problem::OperandSize(index, wanted))
     }

@@ -29,7 +29,9 @@ pub fn instance(
     let (mut inputs, mut results, mut before, mut after) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (index, operand) in signature.operands.iter().enumerate() {
         let is_result = index < signature.results.into();
-        let text = match operand.kind {
+        // The marks of whole-quad mode take any register.
+        let word = || TABLES.signature(TABLES.opcode_named("V_MOV_B32_e32").unwrap()).operands[0].kind;
+        let text = match if let OperandKind::Variable(_) = operand.kind { word() } else { operand.kind } {
             OperandKind::Register { immediate: true, .. }
                 if let Some(value) = number(&operand.name, None) =>
             {

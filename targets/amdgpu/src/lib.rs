@@ -13,6 +13,7 @@ mod pipeline;
 mod prepare;
 mod trap;
 mod waterfall;
+mod whole_quad;
 
 /// What the rule compiler makes of the description.
 pub mod rules {

@@ -5,4 +5,7 @@ use tinsel_engine::{Context, Pass, PassResult};
 
 type Run = fn(&mut Context<'_>, &Exports) -> PassResult;
 
-pub const PIPELINE: &[(Pass, Run)] = &[];
+pub const PIPELINE: &[(Pass, Run)] = &[
+    (Pass::late(&["si-wqm"]), crate::whole_quad::run),
+    (Pass::late(&["si-late-branch-lowering"]), crate::whole_quad::lower_early_exits),
+];
