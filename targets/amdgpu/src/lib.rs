@@ -3,6 +3,7 @@
 mod calls;
 mod control_flow;
 mod copies;
+mod frame;
 mod hooks;
 mod images;
 mod inputs;
@@ -11,6 +12,7 @@ mod occupancy;
 mod padding;
 mod pipeline;
 mod prepare;
+pub mod registers;
 mod trap;
 mod waterfall;
 mod whole_quad;
@@ -79,7 +81,8 @@ impl Target for Amdgpu<'_> {
     fn features_of(&self, triple: &str) -> Vec<FeatureId> {
         let feature = |part| match part {
             "amdhsa" => Some(self.exports.HSA),
-            "amdpal" | "mesa3d" => Some(self.exports.GraphicsDriver),
+            "amdpal" => Some(self.exports.PAL),
+            "mesa3d" => Some(self.exports.Mesa),
             _ => None,
         };
         triple.split('-').filter_map(feature).collect()

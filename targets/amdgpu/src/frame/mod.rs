@@ -1,0 +1,5 @@
+//! Frame lowering.
+
+mod pointers;
+
+pub use pointers::choose as choose_registers;
