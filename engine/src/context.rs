@@ -66,6 +66,8 @@ pub struct Context<'a> {
     pub(crate) input_count: usize,
     /// Whether the function had its banks when it was read.
     pub came_with_banks: bool,
+    /// Whether the result is written as MIR, the only output that keeps annotations such as CFI.
+    pub writes_mir: bool,
     /// Whether a stage has run.
     pub has_started: bool,
     states: Vec<Box<dyn Any>>,
@@ -94,6 +96,7 @@ impl<'a> Context<'a> {
             users_are_ahead: false,
             input_count: function.inst_count(),
             came_with_banks: false,
+            writes_mir: true,
             has_started: false,
             states: Vec::new(),
             function,

@@ -41,7 +41,7 @@ impl<'a> Allocated<'a> {
 
     fn operation(&self, inst: InstId, next: u64) -> Result<Option<Operation>, Fault> {
         let opcode = self.function[inst].opcode;
-        if opcode == op::IMPLICIT_DEF || self.tables[opcode].name == "KILL" {
+        if opcode == op::IMPLICIT_DEF || matches!(&*self.tables[opcode].name, "KILL" | "CFI_INSTRUCTION") {
             return Ok(None);
         }
         let operand = |operand: &mir::Operand| match *operand {

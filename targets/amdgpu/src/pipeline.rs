@@ -8,5 +8,6 @@ type Run = fn(&mut Context<'_>, &Exports) -> PassResult;
 pub const PIPELINE: &[(Pass, Run)] = &[
     (Pass::late(&["finalize-isel"]), crate::frame::choose_registers),
     (Pass::late(&["si-wqm"]), crate::whole_quad::run),
+    (Pass::late(&["prologepilog", "prolog-epilog"]), crate::frame::lower),
     (Pass::late(&["si-late-branch-lowering"]), crate::whole_quad::lower_early_exits),
 ];

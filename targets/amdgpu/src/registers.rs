@@ -352,6 +352,15 @@ pub fn whole_wave_registers<'c>(cx: &'c Context<'_>) -> impl Iterator<Item = Phy
     list("wwmReservedRegs").iter().chain(list("spillPhysVGPRs")).filter_map(|it| register_in(cx.tables, it))
 }
 
+/// Adds `register` to [`whole_wave_registers`].
+pub fn add_whole_wave_register(cx: &mut Context<'_>, register: PhysReg) {
+    let state = &mut cx.function.info.target;
+    let mut all =
+        if let Some(Yaml::List(all)) = state.get("wwmReservedRegs") { all.clone() } else { Vec::new() };
+    all.push(Yaml::Scalar(format!("${}", cx.tables.register_name(register)), Default::default()));
+    state.insert("wwmReservedRegs", Yaml::List(all));
+}
+
 /// The registers that the function is handed, explicitly or not.
 pub fn inputs_of(cx: &Context<'_>, chip: &ChipRegisters) -> Units {
     let implicit = cx.function.info.target.get(inputs::ARGUMENTS).map_or(&[][..], Yaml::entries);

@@ -30,7 +30,7 @@ pub fn choose(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let is_entry = registers::is_entry(cx);
     let needed = [
         !is_entry || is_named[0] || registers::has_calls(cx.function),
-        !is_entry || is_named[1],
+        !is_entry || is_named[1] || cx.subtarget.holds(names.SCRATCH_NEEDS_BASE),
         // Any function may come to spill.
         is_named[2] || !cx.subtarget.holds(names.SCRATCH_IS_FLAT),
     ];
