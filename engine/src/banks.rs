@@ -40,11 +40,19 @@ impl Context<'_> {
         Ok(is_source)
     }
 
+    /// Sets `uniform` on each register as bank selection would, if what `is_assumed` to differ between lanes did too.
+    pub fn find_uniform_values(
+        &mut self,
+        is_assumed: impl Fn(&tinsel_mir::Function, InstId) -> bool,
+    ) -> PassResult<uniformity::Uniformity> {
+        let (flow, is_source) = (self.flow.clone(), self.divergence_sources()?);
+        let is_source = |function: &_, inst: InstId| is_source[inst.index()] || is_assumed(function, inst);
+        Ok(uniformity::analyze(self.function, self.tables, &flow.cfg, &flow.cycles, is_source))
+    }
+
     /// Finds the uniform values, and makes booleans and loop exits right for a wave.
     pub(crate) fn analyze_uniformity(&mut self) -> PassResult {
-        let (flow, is_source) = (self.flow.clone(), self.divergence_sources()?);
-        let is_source = |_: &_, inst: InstId| is_source[inst.index()];
-        let found = uniformity::analyze(self.function, self.tables, &flow.cfg, &flow.cycles, is_source);
+        let (flow, found) = (self.flow.clone(), self.find_uniform_values(|_, _| false)?);
         let splits_wave = |&block: &BlockId| {
             let mut last = self.function.insts_reversed(block).take(2);
             last.find(|&inst| self.function[inst].opcode == op::G_BRCOND)

@@ -12,8 +12,10 @@ use tinsel_mir::{BlockId, Cfg, Cycles, Function, InstId, Operand, Point, Reg, So
 use tinsel_tables::{DataId, Subtarget, Tables, Traits, Ty, op};
 
 /// The control flow of a function. No pass of the engine changes it.
-pub(crate) struct Flow {
+pub struct Flow {
+    /// Its graph.
     pub cfg: Cfg,
+    /// Its loops.
     pub cycles: Cycles,
     /// Every block: reachable ones in reverse post-order, then the rest.
     pub order: Vec<BlockId>,
@@ -101,6 +103,11 @@ impl<'a> Context<'a> {
             states: Vec::new(),
             function,
         }
+    }
+
+    /// The control flow, as it was at the start or at the last [`Context::flow_has_changed`].
+    pub fn flow(&self) -> Arc<Flow> {
+        self.flow.clone()
     }
 
     /// Takes note that blocks or edges have changed. A pass that changes them before the stages must call it.

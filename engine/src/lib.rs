@@ -26,7 +26,7 @@ mod sweep;
 mod target;
 pub mod uniformity;
 
-pub use context::Context;
+pub use context::{Context, Flow};
 pub use engine::Engine;
 pub use error::{Failure, PassResult, Refusal};
 pub use hook::{BindError, Exported, Hook, HookFn, HookValue, export};

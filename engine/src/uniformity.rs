@@ -12,8 +12,8 @@ mod lists;
 mod report;
 mod sources;
 
-pub(crate) use lists::Lists;
-pub(crate) use sources::{incoming, is_constant, is_phi, is_undefined, phis};
+pub use lists::Lists;
+pub use sources::{incoming, is_constant, is_phi, is_undefined, phis};
 
 use joins::{Effect, Joins};
 use tinsel_mir::{BlockId, Cfg, CycleId, Cycles, Function, InstId, Operand, Reg};

@@ -1,10 +1,9 @@
 //! Random pixel shaders, after `si-wqm` and under a partial EXEC, against a model in which every helper always runs.
 
-use crate::{after, chip, common, function_of};
+use crate::{after, chip, common, function_of, lower_lane_phis};
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use tinsel::engine::mir::{Function, InstId, Operand, Point, Properties, display_inst};
-use tinsel::engine::tables::{Traits, op};
+use tinsel::engine::mir::{Properties, display_inst};
 use tinsel_sim::{Interpreter, Value, Wave};
 
 const LANES: usize = 16;
@@ -288,48 +287,6 @@ impl Writer {
 
 fn copy(to: usize, from: usize) -> Step {
     Step::Set(to, Box::new(move |model, lane| model.at(from, lane)))
-}
-
-/// Makes each per-lane phi copies at the ends of its predecessors, where only the lanes that take the edge are on.
-pub fn lower_lane_phis(function: &mut Function) {
-    let tables = common::tables();
-    let is_per_lane = |operand: Operand| {
-        let bank = operand.reg().and_then(|reg| tables[function[reg].class?].bank);
-        bank.is_some_and(|bank| tables[bank].is_per_lane())
-    };
-    let is_lane_phi = |&it: &InstId| function[it].opcode == op::PHI && is_per_lane(function.operands(it)[0]);
-    for phi in function.all_insts().filter(is_lane_phi).collect::<Vec<_>>() {
-        let (operands, block) = (function.operands(phi).to_vec(), function[phi].block());
-        let shared = function.add_reg(tinsel::engine::tables::Ty::NONE);
-        function[shared].class = function[operands[0].reg().unwrap()].class;
-        function.erase(phi);
-        for pair in operands[1..].chunks(2) {
-            let pred = pair[1].block().unwrap();
-            let end = function
-                .insts(pred)
-                .find(|&it| tables[function[it].opcode].traits.contains(Traits::TERMINATOR));
-            function.insert(
-                end.map_or(Point::End(pred), Point::Before),
-                op::COPY,
-                &[Operand::write(shared), pair[0]],
-            );
-        }
-        // It is read once the lanes of both sides are back.
-        let restores = |&it: &InstId| {
-            let name = &tables[function[it].opcode].name;
-            name.starts_with("S_OR_")
-                && function.operands(it).iter().any(|it| {
-                    it.is_def() && matches!(it, Operand::Phys { reg, .. } if tables.is_reserved(*reg))
-                })
-                || name == "SI_END_CF"
-        };
-        let first = function.insts(block).find(|&it| function[it].opcode != op::PHI);
-        let at = match first {
-            Some(first) if restores(&first) => function.after(first),
-            _ => first.map_or(Point::End(block), Point::Before),
-        };
-        function.insert(at, op::COPY, &[operands[0], Operand::read(shared)]);
-    }
 }
 
 /// Whether the shader for `seed` stores what its model does, with `passes` run on it.

@@ -3,16 +3,18 @@
 const END: u32 = u32::MAX;
 
 /// A list for each key below a fixed count. Each gives its newest item first.
-pub(crate) struct Lists<T> {
+pub struct Lists<T> {
     heads: Vec<u32>,
     items: Vec<(T, u32)>,
 }
 
 impl<T: Copy + PartialEq> Lists<T> {
+    /// Empty lists.
     pub fn new(keys: usize) -> Lists<T> {
         Lists { heads: vec![END; keys], items: Vec::new() }
     }
 
+    /// Adds `item`.
     #[inline]
     pub fn push(&mut self, key: usize, item: T) {
         let next = std::mem::replace(&mut self.heads[key], self.items.len() as u32);
@@ -29,6 +31,7 @@ impl<T: Copy + PartialEq> Lists<T> {
         is_new
     }
 
+    /// The items of one list.
     #[inline]
     pub fn get(&self, key: usize) -> impl Iterator<Item = T> {
         let first = self.items.get(self.heads[key] as usize);

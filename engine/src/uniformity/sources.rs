@@ -4,7 +4,8 @@ use super::Lists;
 use tinsel_mir::{Function, InstId, Operand, Reg, RegFlags};
 use tinsel_tables::{BankId, Opcode, PhysReg, Tables, Traits, Ty, op};
 
-pub(crate) fn is_phi(opcode: Opcode) -> bool {
+/// Whether `opcode` is a phi, generic or not.
+pub fn is_phi(opcode: Opcode) -> bool {
     matches!(opcode, op::G_PHI | op::PHI)
 }
 
@@ -12,24 +13,23 @@ fn opcode_of(function: &Function, reg: Reg) -> Option<Opcode> {
     function[reg].def().map(|def| function[def].opcode)
 }
 
-pub(crate) fn is_undefined(function: &Function, reg: Reg) -> bool {
+/// Whether any value will do for `reg`.
+pub fn is_undefined(function: &Function, reg: Reg) -> bool {
     matches!(opcode_of(function, reg), None | Some(op::G_IMPLICIT_DEF | op::IMPLICIT_DEF))
 }
 
-pub(crate) fn is_constant(function: &Function, reg: Reg) -> bool {
+/// Whether `reg` is the result of a constant.
+pub fn is_constant(function: &Function, reg: Reg) -> bool {
     matches!(opcode_of(function, reg), Some(op::G_CONSTANT | op::G_FCONSTANT))
 }
 
 /// The phis at the start of `block`.
-pub(crate) fn phis(function: &Function, block: tinsel_mir::BlockId) -> impl Iterator<Item = InstId> {
+pub fn phis(function: &Function, block: tinsel_mir::BlockId) -> impl Iterator<Item = InstId> {
     function.insts(block).take_while(|&inst| is_phi(function[inst].opcode))
 }
 
 /// Each value of a phi: its index among the operands, its register and its predecessor.
-pub(crate) fn incoming(
-    function: &Function,
-    phi: InstId,
-) -> impl Iterator<Item = (usize, Reg, tinsel_mir::BlockId)> {
+pub fn incoming(function: &Function, phi: InstId) -> impl Iterator<Item = (usize, Reg, tinsel_mir::BlockId)> {
     let pairs = function.inputs(phi).as_chunks().0.iter().enumerate();
     pairs.filter_map(|(index, [value, from])| Some((1 + 2 * index, value.reg()?, from.block()?)))
 }

@@ -9,6 +9,7 @@ mod images;
 mod inputs;
 mod lds;
 mod occupancy;
+mod optimizing;
 mod padding;
 mod pipeline;
 mod prepare;

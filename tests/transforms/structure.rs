@@ -1,0 +1,86 @@
+//! `structurizecfg`: the shapes that it gives, and that a wave then does what its lanes would do alone.
+
+use crate::random_graphs::check_programs;
+use crate::{after, common};
+use tinsel::{Edge, Options, Passes};
+
+#[test]
+fn a_wave_does_what_each_lane_would_in_any_graph() {
+    check_programs(250, |text, lanes, seed| {
+        let options = Options {
+            passes: Passes::between(
+                Some(Edge::Before("structurizecfg".into())),
+                Some(Edge::After("instruction-select".into())),
+            ),
+            features: format!("+wavefrontsize{lanes}"),
+            optimize: seed % 3 > 0,
+            simplify: true,
+            ..common::options("gfx1100")
+        };
+        Ok(tinsel::compile(text, &options)?.mir())
+    });
+}
+
+/// A function from `edges`, which has for each block its successors, after `d` or `u` for a divergent or uniform branch.
+fn with_graph(edges: &str) -> String {
+    let mut body = String::new();
+    for (block, words) in edges.split(',').enumerate() {
+        body += &format!("bb.{block}:\n");
+        if block == 0 {
+            body += "%d:_(s32) = COPY $vgpr0\n%u:_(s32) = COPY $sgpr0\n";
+        }
+        body += &match words.split_whitespace().collect::<Vec<_>>()[..] {
+            [kind, taken, other] => {
+                format!(
+                    "%c{block}:_(s1) = G_TRUNC %{kind}(s32)\nG_BRCOND %c{block}(s1), %bb.{taken}\nG_BR %bb.{other}\n"
+                )
+            }
+            ["return"] => "SI_RETURN\n".into(),
+            ["unreachable"] => "successors:\n".into(),
+            ref to => format!("G_BR %bb.{}\n", to[0]),
+        };
+    }
+    common::mir(&body)
+}
+
+/// The intrinsics, phis, plain branches and returns, with `|` between blocks.
+fn outline(edges: &str) -> String {
+    let text = after(&["structurizecfg"], &with_graph(edges), 32);
+    let lines: Vec<_> = text.split_once("\nbody:").unwrap().1.lines().collect();
+    let word = |pair: &[&str]| match pair[1].split_once("@llvm.amdgcn.") {
+        Some((_, rest)) => Some(rest.split(')').next().unwrap().to_owned()),
+        None => [("  bb.", "|"), ("(s1) = G_PHI", "flag"), ("G_BRCOND", "branch"), ("SI_RETURN", "return")]
+            .into_iter()
+            .find(|(part, word)| pair[1].contains(part) && !(*word == "branch" && pair[0].contains("@llvm")))
+            .map(|(_, word)| word.into()),
+    };
+    lines.windows(2).filter_map(word).skip(1).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn usual_shapes_get_no_needless_blocks_or_flags() {
+    for (edges, expected) in [
+        ("u 1 2, 2, return", "branch | | return"),
+        ("d 1 2, 2, return", "if | | end.cf return"),
+        ("d 1 2, 3, 3, return", "if | | else | | end.cf return"),
+        ("d 1 2, return, return", "if | | else | | end.cf return"),
+        ("d 1 3, d 2 3, 3, return", "if | if | | end.cf | end.cf return"),
+        ("d 2 1, d 2 3, 3, return", "if | | flag end.cf if | | end.cf return"),
+        ("d 1 4, u 2 3, 4, 4, return", "if | branch | | | end.cf return"),
+        ("1, u 1 2, return", "| branch | return"),
+        ("1, d 1 2, return", "| if.break loop | end.cf return"),
+        ("1, d 2 3, 1, return", "| if | | end.cf if.break loop | end.cf return"),
+        ("d 1 2, unreachable, return", "if | | end.cf return"),
+        ("2, 2, return", "| return"),
+    ] {
+        assert_eq!(outline(edges), expected, "{edges}");
+    }
+}
+
+#[test]
+fn deep_nests_need_no_deep_stack() {
+    let depth = 20_000;
+    let edges: String = (1..=depth).map(|next| format!("d {next} {},", depth + 1)).collect();
+    let found = outline(&format!("{edges} {}, return", depth + 1));
+    assert_eq!(found.matches("end.cf").count(), depth);
+}
