@@ -1,5 +1,6 @@
-//! Takes a MIR file through the stages, function by function.
+//! Takes a file of LLVM IR or MIR through the stages, function by function.
 
+use crate::input::{Input, Piece};
 use crate::inspect::Observed;
 use crate::machine::{Machines, has_architecture, triple_of};
 use crate::passes::{Plan, Step};
@@ -10,9 +11,9 @@ use std::time::{Duration, Instant};
 use tinsel_aarch64::AArch64;
 use tinsel_amdgpu::Amdgpu;
 use tinsel_engine::ir::Module;
-use tinsel_engine::mir::{self, Document, Function, MirFile, Properties, Rigour, WriteOptions};
+use tinsel_engine::mir::{self, Function, Properties, Rigour, WriteOptions};
 use tinsel_engine::tables::Subtarget;
-use tinsel_engine::{Context, Target};
+use tinsel_engine::{Context, Target, Translator};
 
 /// Below this much code, in bytes, starting threads takes longer than they save.
 const PARALLEL_FROM: usize = 1 << 16;
@@ -52,36 +53,36 @@ impl Output {
     }
 }
 
-/// Compiles the text of a MIR file for the built-in target that the triple names: AArch64, or else AMDGPU.
+/// Compiles LLVM IR or MIR for the built-in target that the triple names: AArch64, or else AMDGPU.
 pub fn compile(input: &str, options: &Options) -> Result<Output, Error> {
-    let split = Split::new(input)?;
-    if has_architecture(tinsel_aarch64::rules::tables(), triple_of(split.file.module.as_ref(), options)) {
+    let split = Split::new(input, options)?;
+    if has_architecture(tinsel_aarch64::rules::tables(), triple_of(split.file.module(), options)) {
         compile_observed(&AArch64::builtin(), split, options)
     } else {
         compile_observed(&Amdgpu::builtin(), split, options)
     }
 }
 
-/// Compiles the text of a MIR file for any target. If several functions fail, the error is the first's.
+/// Compiles LLVM IR or MIR for any target. If several functions fail, the error is the first's.
 pub fn compile_with(target: &dyn Target, input: &str, options: &Options) -> Result<Output, Error> {
-    compile_observed(target, Split::new(input)?, options)
+    compile_observed(target, Split::new(input, options)?, options)
 }
 
 /// [`compile_with`], for a target that already passes over the disabled rules.
 pub(crate) fn compile_file(target: &dyn Target, input: &str, options: &Options) -> Result<Output, Error> {
-    compile_functions(target, Split::new(input)?, options)
+    compile_functions(target, Split::new(input, options)?, options)
 }
 
 /// A file whose functions are found, and the time that this took.
 struct Split<'a> {
-    file: MirFile<'a>,
+    file: Input<'a>,
     time: Duration,
 }
 
-impl Split<'_> {
-    fn new(input: &str) -> Result<Split<'_>, Error> {
+impl<'a> Split<'a> {
+    fn new(input: &'a str, options: &Options) -> Result<Self, Error> {
         let mut time = Duration::ZERO;
-        Ok(Split { file: timed(&mut time, || MirFile::split(input))?, time })
+        Ok(Split { file: timed(&mut time, || Input::split(input, options))?, time })
     }
 }
 
@@ -95,18 +96,20 @@ fn compile_observed(target: &dyn Target, split: Split, options: &Options) -> Res
 fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Result<Output, Error> {
     let (mut output, mut file) = (Output::default(), split.file);
     output.statistics.reading = split.time;
-    file.assume_data_layout(target.engine().tables())?;
-    let module = file.module.as_ref();
-    let plan = &options.passes.plan(&target.passes())?;
+    file.prepare(target.engine().tables())?;
+    let (module, pieces) = (file.module(), file.pieces());
+    let plan = &options.passes.plan(&target.passes(), file.is_ir())?;
     let mut machines = Machines::new(target, module, options)?;
-    let choices = file.documents.iter().map(|document| machines.choose(document.name()));
+    let choices = pieces.iter().map(|piece| machines.choose(piece.name()));
     let choices = choices.collect::<Result<Vec<_>, _>>()?;
+    let translator = module.filter(|_| file.is_ir()).and_then(|module| target.translator(module));
 
     let compile_one = |function: &mut Function, index: usize| {
-        let job = Job { target, module, options, plan, subtarget: &machines.subtargets[choices[index]] };
-        job.run(&file.documents[index], function)
+        let (translator, subtarget) = (translator.as_deref(), &machines.subtargets[choices[index]]);
+        let job = Job { target, module, translator, options, plan, subtarget };
+        job.run(pieces[index], function)
     };
-    let (all, size) = (0..choices.len(), file.documents.iter().map(Document::size).sum::<usize>());
+    let (all, size) = (0..choices.len(), pieces.iter().map(|piece| piece.size()).sum::<usize>());
     let results: Vec<_> = if options.jobs == 1 || all.len() == 1 || size < PARALLEL_FROM {
         let mut function = Function::default();
         all.map(|index| compile_one(&mut function, index)).collect()
@@ -116,7 +119,7 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
     };
 
     let mut head = String::new();
-    timed(&mut output.statistics.writing, || file.write_module(&mut head));
+    timed(&mut output.statistics.writing, || file.write_module(options, &mut head));
     output.documents.push(head);
     results.into_iter().try_for_each(|result| result.map(|more| output.append(more)))?;
     Ok(output)
@@ -145,23 +148,23 @@ fn missing_before(step: Step, cx: &Context) -> Option<Stage> {
 struct Job<'a> {
     target: &'a dyn Target,
     module: Option<&'a Module<'a>>,
+    translator: Option<&'a dyn Translator>,
     subtarget: &'a Subtarget,
     options: &'a Options,
     plan: &'a Plan,
 }
 
 impl Job<'_> {
-    fn run(&self, document: &Document, function: &mut Function) -> Result<Output, Error> {
-        let (mut output, mut text) = (Output::default(), String::with_capacity(2 * document.size()));
+    fn run(&self, piece: Piece, function: &mut Function) -> Result<Output, Error> {
+        let (mut output, mut text) = (Output::default(), String::with_capacity(2 * piece.size()));
         let marks_failures = self.options.on_failure == OnFailure::Mark && !self.plan.steps.is_empty();
-        match self.read(document, function, &mut output).and_then(|()| self.run_steps(function, &mut output))
-        {
+        match self.read(piece, function, &mut output).and_then(|()| self.run_steps(function, &mut output)) {
             Ok(()) => {
                 self.report_uniformity(function, &mut output)?;
                 timed(&mut output.statistics.writing, || self.write(function, &mut text));
             }
             Err(failure) if marks_failures && failure.is_of_one_function() => {
-                document.write_as_failed(&mut text);
+                piece.write_as_failed(&mut text);
                 output.failures.push(failure);
             }
             Err(error) => return Err(error),
@@ -170,10 +173,16 @@ impl Job<'_> {
         Ok(output)
     }
 
-    fn read(&self, document: &Document, function: &mut Function, output: &mut Output) -> Result<(), Error> {
+    fn read(&self, piece: Piece, function: &mut Function, output: &mut Output) -> Result<(), Error> {
         let tables = self.target.engine().tables();
-        timed(&mut output.statistics.reading, || document.read(tables, self.module, function))?;
-        let ir = self.module.and_then(|module| module.function(document.name()));
+        timed(&mut output.statistics.reading, || match (piece, self.translator) {
+            (Piece::Mir(document), _) => document.read(tables, self.module, function).map_err(Error::from),
+            (Piece::Ir(_, index), Some(translator)) => {
+                Ok(translator.translate(index, self.subtarget, function)?)
+            }
+            (Piece::Ir(..), None) => Err(Error::NoTranslator(tables.target.name.clone())),
+        })?;
+        let ir = self.module.and_then(|module| module.function(piece.name()));
         self.target.complete_state(&mut function.info, ir, self.subtarget);
         timed(&mut output.statistics.verifying, || self.verify(function, None))
     }

@@ -11,6 +11,23 @@ pub enum Error {
     /// The input is not well-formed MIR.
     #[error("{}", .0.kind())]
     Malformed(#[from] mir::ReadError),
+    /// The input is not well-formed LLVM IR, or has something that cannot be translated.
+    #[error("{}", .0.kind)]
+    Ir(#[from] tinsel_engine::ir::Error),
+    /// The input is LLVM's bitcode.
+    #[error(
+        "this is LLVM bitcode, and Tinsel reads text: convert it with `llvm-dis`, or pass `-S -emit-llvm` to clang"
+    )]
+    Bitcode,
+    /// The input is no text.
+    #[error("this is not UTF-8 text: {0}")]
+    NoText(#[from] std::string::FromUtf8Error),
+    /// The module has `module asm`.
+    #[error("`module asm` is not supported: assemble it apart, and link the two objects")]
+    ModuleAssembly,
+    /// The target takes only MIR.
+    #[error("the target {0} takes no LLVM IR: make MIR with `llc -global-isel -stop-after=irtranslator`")]
+    NoTranslator(String),
     /// The code breaks a rule of machine IR: in the input, or else after a stage.
     #[error("{}{error}", after.map_or(String::new(), |pass| format!("after {pass}: ")))]
     #[allow(missing_docs)]
@@ -93,6 +110,7 @@ impl Error {
     pub fn place(&self, input: &str) -> Option<(u32, u32)> {
         let line = match self {
             Error::Malformed(error) => return Some((error.position().line, error.position().column)),
+            Error::Ir(error) => return Some((error.line, error.column)),
             Error::Invalid { error, .. } => error.line,
             Error::Unsupported(failure) => failure.line,
             _ => return None,

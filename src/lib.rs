@@ -28,6 +28,7 @@
 
 mod compile;
 mod error;
+mod input;
 pub mod inspect;
 mod machine;
 mod options;
@@ -38,7 +39,8 @@ mod statistics;
 
 pub use compile::{Output, compile, compile_with};
 pub use error::Error;
-pub use options::{OnFailure, Options};
+pub use input::text_of;
+pub use options::{Language, OnFailure, Options};
 pub use passes::{Edge, Passes};
 pub use rules::{Description, check, files_of, verify, verify_edit};
 pub use statistics::Statistics;

@@ -5,6 +5,8 @@ use crate::Passes;
 /// The settings of one compilation. The default runs every stage for the module's own chip.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// The language of the input. Without one, its first line decides.
+    pub language: Option<Language>,
     /// The target triple. It overrides the module's.
     pub triple: Option<String>,
     /// The chip, for functions without a `target-cpu` attribute.
@@ -32,6 +34,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Options {
+            language: None,
             triple: None,
             cpu: None,
             features: String::new(),
@@ -45,6 +48,15 @@ impl Default for Options {
             jobs: 0,
         }
     }
+}
+
+/// What an input is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Language {
+    /// LLVM's machine IR.
+    Mir,
+    /// LLVM IR, as text.
+    Ir,
 }
 
 /// What to do about a function that cannot be compiled.

@@ -86,8 +86,8 @@ impl Passes {
         Passes { choice: Choice::Between(start, stop), reports_uniformity: false }
     }
 
-    /// The steps for a target that has the passes `own`.
-    pub(crate) fn plan(&self, own: &[Pass]) -> Result<Plan, Error> {
+    /// The steps for a target that has the passes `own`. MIR has been through the early ones, and IR has not.
+    pub(crate) fn plan(&self, own: &[Pass], from_ir: bool) -> Result<Plan, Error> {
         let own_steps =
             |early| (0..).zip(own).filter(move |it| it.1.early == early).map(|it| Step::Own(it.0, *it.1));
         let translated = own_steps(true).count();
@@ -117,7 +117,8 @@ impl Passes {
                 })
             }
             Choice::Between(start, stop) => {
-                let steps = all.get(position(start, translated)?..position(stop, all.len())?);
+                let steps = all
+                    .get(position(start, if from_ir { 0 } else { translated })?..position(stop, all.len())?);
                 Ok(Plan { steps: steps.ok_or(Error::StopBeforeStart)?.to_vec(), in_isolation: false })
             }
         }

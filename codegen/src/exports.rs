@@ -118,7 +118,8 @@ impl Exporter<'_> {
         names.sort_by_key(|&(_, slot)| slot);
         let mut fields = Vec::new();
         for (name, _) in names {
-            fields.push((name.to_string(), self.data(d.field(record, name)?)?));
+            let value = record.field(name).map_or(Ok(Data::Unset), |value| self.data(value))?;
+            fields.push((name.to_string(), value));
         }
         let data =
             Data::Record(record.classes.last().map_or(String::new(), |class| class.to_string()), fields);

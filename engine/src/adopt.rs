@@ -6,7 +6,7 @@
 use crate::sweep::Sweep;
 use crate::{Context, PassResult, Refusal, Stage};
 use tinsel_mir::{InstId, Reg};
-use tinsel_tables::{BankId, Ty, op};
+use tinsel_tables::{Ty, op};
 
 impl Context<'_> {
     /// Leaves the function as this engine's own bank selection would.

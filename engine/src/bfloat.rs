@@ -41,6 +41,15 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// Does the same, and then makes them plain bits, so that passes may take one register for another of its size.
+    pub fn forget_bfloats(&mut self) -> PassResult {
+        self.separate_bfloats()?;
+        for reg in (0..self.function.reg_count() as u32).map(Reg) {
+            self.function[reg].ty = self.ty(reg);
+        }
+        Ok(())
+    }
+
     fn is_bfloat(&self, reg: Reg) -> bool {
         self.function[reg].ty.kind() == Element::BFloat
     }

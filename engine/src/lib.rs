@@ -35,5 +35,5 @@ pub use matcher::Match;
 pub use misses::Miss;
 pub use observe::{Decision, Detail, Focus, Observer, SwitchedOff};
 pub use stage::{Authorship, Stage};
-pub use target::{Pass, Setting, Target};
+pub use target::{Pass, Setting, Target, Translator};
 pub use {tinsel_ir as ir, tinsel_mir as mir, tinsel_tables as tables};

@@ -1,7 +1,7 @@
 //! What a driver needs from a target: its rules, and the Rust passes around them.
 
 use crate::{Context, Engine, PassResult, Refusal, Stage};
-use tinsel_mir::{FunctionInfo, Yaml};
+use tinsel_mir::{Function, FunctionInfo, Yaml};
 use tinsel_tables::{FeatureId, PhysReg, Subtarget};
 
 /// One way in which a function may be set up: what its state says, and what registers then hold.
@@ -41,6 +41,12 @@ impl Pass {
     }
 }
 
+/// What turns the functions of one module of LLVM IR into generic MIR.
+pub trait Translator: Sync {
+    /// Translates the one at `index` of the module's functions, which has a body. The verifier must follow.
+    fn translate(&self, index: usize, chip: &Subtarget, function: &mut Function) -> tinsel_ir::Parsed<()>;
+}
+
 /// A description with its hooks bound, and whatever Rust passes it has.
 pub trait Target: Sync {
     /// The rules.
@@ -59,6 +65,11 @@ pub trait Target: Sync {
     /// The features that a triple switches on, before `-mattr` has its say.
     fn features_of(&self, _triple: &str) -> Vec<FeatureId> {
         Vec::new()
+    }
+
+    /// The translator for `module`, if the target takes LLVM IR.
+    fn translator<'m>(&'m self, _module: &'m tinsel_ir::Module<'m>) -> Option<Box<dyn Translator + 'm>> {
+        None
     }
 
     /// Works out the parts of a function's state that its text may leave out. It runs once the function is read.

@@ -1,9 +1,10 @@
-//! The names that a function's body defines, found without reading its instructions.
+//! The names that a function's body defines and mentions, found without reading its instructions.
 
 use crate::lexer::{Token, find_marks, is_name_byte, unquote};
 use crate::parser::{Parsed, Parser};
 use crate::{Function, Module, Text, Type};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug)]
 enum Definition {
@@ -53,6 +54,55 @@ impl<'m> Module<'m> {
             names.define(entry_number.to_string().into(), Definition::Block);
         }
         names
+    }
+}
+
+impl<'a> Module<'a> {
+    /// Each name after `sigil` in a part of [`Module::text`], and whether it is called there.
+    pub fn mentions(&self, part: Range<usize>, sigil: u8) -> impl Iterator<Item = (Text<'a>, bool)> {
+        let text = &self.text()[..part.end];
+        find_marks(text.as_bytes(), part.start, sigil, sigil).map(move |mark| {
+            let rest = &text[mark + 1..];
+            let length = match rest.strip_prefix('"') {
+                Some(inside) => inside.find('"').map_or(0, |end| end + 2),
+                None => rest.bytes().take_while(|&byte| is_name_byte(byte)).count(),
+            };
+            (unquote(&rest[..length]), rest[length..].trim_ascii_start().starts_with('('))
+        })
+    }
+
+    /// The name of the synchronization scope that a fence in MIR gives by `number`. The system's is empty.
+    pub fn scope_name(&self, number: usize) -> Option<&str> {
+        self.scopes().get(number).map(String::as_str)
+    }
+
+    /// The inverse of [`Module::scope_name`].
+    pub fn scope_number(&self, name: &str) -> Option<usize> {
+        self.scopes().iter().position(|known| known == name)
+    }
+
+    /// LLVM numbers scopes in the order in which it meets them, up to a byte's range.
+    fn scopes(&self) -> &[String] {
+        self.scopes.get_or_init(|| {
+            const KEYWORD: &str = "syncscope";
+            let (text, mut scopes) = (self.text(), vec!["singlethread".to_owned(), String::new()]);
+            for start in memchr::memmem::find_iter(text.as_bytes(), KEYWORD) {
+                let mut parser = self.parser_at(start + KEYWORD.len());
+                let is_comment = || {
+                    let line = text[..start].rsplit('\n').next().unwrap_or_default();
+                    line.split('"').step_by(2).any(|outside| outside.contains(';'))
+                };
+                if parser.eat(b'(')
+                    && let Ok(name) = parser.string()
+                    && scopes.len() < 256
+                    && !scopes.iter().any(|known| *known == name)
+                    && !is_comment()
+                {
+                    scopes.push(name.into_owned());
+                }
+            }
+            scopes
+        })
     }
 }
 

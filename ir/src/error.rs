@@ -34,4 +34,9 @@ pub enum ErrorKind {
     Unsized(String),
     #[error("'{0}' is not a valid part of a data layout")]
     BadLayout(String),
+    #[error("this float is not exact in its type")]
+    InexactFloat,
+    /// The text is well formed, and cannot be compiled.
+    #[error("{0}")]
+    Refused(String),
 }

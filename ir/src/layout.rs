@@ -1,6 +1,6 @@
 //! The data layout, and the sizes and alignments that follow from it.
 
-use crate::{Module, Type};
+use crate::{Function, Module, Parameter, Type};
 
 /// How much room a value takes in memory, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,6 +8,15 @@ pub struct Layout {
     /// The distance between neighbours in an array, padding included.
     pub size: u64,
     /// The alignment that the ABI demands.
+    pub align: u64,
+}
+
+/// Where a parameter lies among those that are passed in memory, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Placed {
+    pub offset: u64,
+    pub size: u64,
     pub align: u64,
 }
 
@@ -118,7 +127,22 @@ impl DataLayout {
     }
 }
 
-impl Module<'_> {
+impl<'a> Module<'a> {
+    /// The type of part `index` of an array, vector or structure, and where it starts, in bytes.
+    pub fn element<'t>(&'t self, whole: &'t Type<'a>, index: i64) -> Option<(&'t Type<'a>, i64)> {
+        match self.resolve(whole)? {
+            Type::Array(_, part) | Type::Vector(_, part) => {
+                Some((part, index.wrapping_mul(self.layout_of(part)?.size as i64)))
+            }
+            Type::Struct { fields, packed } => {
+                let (so_far, mut last) = (fields.get(..=usize::try_from(index).ok()?)?, 0);
+                self.place_fields(so_far, *packed, |offset| last = offset)?;
+                Some((so_far.last()?, last as i64))
+            }
+            _ => None,
+        }
+    }
+
     /// The size and alignment of `ty`, unless it has no size, or one too large for 64 bits.
     pub fn layout_of(&self, ty: &Type) -> Option<Layout> {
         match ty {
@@ -138,6 +162,27 @@ impl Module<'_> {
         let mut offsets = Vec::with_capacity(fields.len());
         self.place_fields(fields, *packed, |offset| offsets.push(offset))?;
         Some(offsets)
+    }
+
+    /// The parameters of `function` one after another, as a kernel gets them. `byref` ones stand for what they point to.
+    pub fn packed_parameters(&self, function: &Function) -> Option<Vec<Placed>> {
+        let mut end = 0u64;
+        let place = |Parameter { ty, attributes, .. }: &Parameter| {
+            let Layout { size, align } = match attributes.get("byref") {
+                Some(pointee) => self.pointee_layout(pointee, attributes.number("align"))?,
+                None => self.layout_of(ty)?,
+            };
+            let offset = end.checked_next_multiple_of(align)?;
+            end = offset.checked_add(size)?;
+            Some(Placed { offset, size, align })
+        };
+        function.parameters.iter().map(place).collect()
+    }
+
+    /// The layout of the type that an attribute such as `byval` names, with the alignment that may be stated beside it.
+    pub fn pointee_layout(&self, ty: &str, align: Option<u64>) -> Option<Layout> {
+        let layout = self.layout_of(&Type::at_start_of(ty)?)?;
+        Some(Layout { align: align.unwrap_or(layout.align), ..layout })
     }
 
     fn place_fields(&self, fields: &[Type], packed: bool, mut placed: impl FnMut(u64)) -> Option<Layout> {

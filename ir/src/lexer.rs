@@ -4,9 +4,11 @@ use crate::Text;
 use logos::{Lexer, Logos};
 use memchr::{memchr, memchr2};
 
+/// The kinds of token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Logos)]
+#[allow(missing_docs)]
 #[logos(skip r"[ \t\r\n]+")]
-pub(crate) enum Token {
+pub enum Token {
     #[regex(r"@[-a-zA-Z$._0-9]+")]
     #[token("@\"", rest_of_string)]
     Global,
@@ -76,12 +78,14 @@ pub fn is_name_byte(byte: u8) -> bool {
 #[inline]
 pub fn unquote(text: &str) -> Text<'_> {
     match text.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
-        Some(inner) if inner.contains('\\') => decode_escapes(inner.as_bytes()).into(),
+        Some(inner) if inner.contains('\\') => {
+            String::from_utf8_lossy(&decode_escapes(inner.as_bytes())).into_owned().into()
+        }
         inner => inner.unwrap_or(text).into(),
     }
 }
 
-fn decode_escapes(mut rest: &[u8]) -> String {
+pub(crate) fn decode_escapes(mut rest: &[u8]) -> Vec<u8> {
     let digit = |byte: &u8| char::from(*byte).to_digit(16);
     let mut bytes = Vec::with_capacity(rest.len());
     while let Some(&first) = rest.first() {
@@ -95,7 +99,7 @@ fn decode_escapes(mut rest: &[u8]) -> String {
         bytes.push(byte);
         rest = &rest[length..];
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    bytes
 }
 
 /// The offsets of the bytes `a` and `b` in `text` from `start` on, outside strings and `;` comments.

@@ -5,9 +5,12 @@
 
 mod attributes;
 mod body;
+mod data;
 mod error;
+mod float;
 mod layout;
 mod lexer;
+mod literal;
 mod metadata;
 mod module;
 mod parser;
@@ -16,11 +19,15 @@ mod types;
 
 pub use attributes::{Attribute, Attributes};
 pub use body::BodyNames;
+pub use data::{Data, Relocation};
 pub use error::{Error, ErrorKind};
-pub use layout::{DataLayout, Layout};
-pub use lexer::{is_name_byte, unquote};
+pub use float::FloatFormat;
+pub use layout::{DataLayout, Layout, Placed};
+pub use lexer::{Token, is_name_byte, unquote};
+pub use literal::integer_words;
 pub use metadata::{Attachments, Metadata};
 pub use module::*;
+pub use parser::{Parsed, Parser};
 pub use types::Type;
 
 /// A name or string without its quotes. It borrows from the text unless it has escapes.

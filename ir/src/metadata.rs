@@ -2,7 +2,7 @@
 
 use crate::lexer::Token;
 use crate::parser::{Parsed, Parser, Source};
-use crate::{ErrorKind, MAX_NESTING, Module, Text, Type};
+use crate::{ErrorKind, FloatFormat, MAX_NESTING, Module, Text, Type};
 
 /// A metadata value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +71,13 @@ impl<'a> Module<'a> {
         self.tuple(metadata)?.iter().map(Metadata::integer).collect()
     }
 
+    /// The value in a tuple of one `float`, such as `!fpmath` takes.
+    pub fn float_in(&self, metadata: &Metadata<'a>) -> Option<f32> {
+        let [Metadata::Other(text)] = self.tuple(metadata)?[..] else { return None };
+        let mut parser = Parser::at(Source { text: text.strip_prefix("float")?, first_line: 1 }, 0);
+        parser.float(FloatFormat::Single).ok().map(|bits| f32::from_bits(bits as u32))
+    }
+
     /// The elements of `!name = !{...}`.
     pub fn named_metadata(&self, name: &str) -> &[Metadata<'a>] {
         self.named_metadata.get(name).map_or(&[], Vec::as_slice)
@@ -86,6 +93,7 @@ impl<'a> Module<'a> {
 }
 
 impl<'a> Parser<'a> {
+    /// Takes metadata that stands within `depth` tuples.
     pub fn metadata(&mut self, depth: u32) -> Parsed<Metadata<'a>> {
         if depth > MAX_NESTING {
             return self.fail(ErrorKind::TooDeep);

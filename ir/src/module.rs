@@ -1,9 +1,10 @@
 //! What a module holds. Names have no sigil and no quotes.
 
-use crate::parser::Source;
+use crate::parser::{Parser, Source};
 use crate::{Attachments, Attributes, DataLayout, Layout, Metadata, Text, Type};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 /// How a symbol links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -174,6 +175,8 @@ pub struct Module<'a> {
     /// Where the value of each numbered node starts.
     pub(crate) nodes: FxHashMap<u32, usize>,
     pub(crate) named_metadata: FxHashMap<&'a str, Vec<Metadata<'a>>>,
+    pub(crate) groups: FxHashMap<u32, Attributes<'a>>,
+    pub(crate) scopes: OnceLock<Vec<String>>,
 }
 
 impl<'a> Module<'a> {
@@ -185,6 +188,21 @@ impl<'a> Module<'a> {
     /// The line and column in the file of an offset into [`Module::text`].
     pub fn place_of(&self, offset: usize) -> (u32, u32) {
         self.source.place_of(offset)
+    }
+
+    /// A parser whose current token is the first from `offset` of [`Module::text`] on.
+    pub fn parser_at(&self, offset: usize) -> Parser<'a> {
+        Parser::at(self.source, offset)
+    }
+
+    /// Where `part`, which the module has borrowed from its text, starts in that.
+    pub fn offset_of(&self, part: &'a str) -> usize {
+        part.as_ptr().addr() - self.text().as_ptr().addr()
+    }
+
+    /// The attributes of the group `#id`.
+    pub fn group(&self, id: u32) -> Option<&Attributes<'a>> {
+        self.groups.get(&id)
     }
 
     /// Its data layout.
@@ -218,8 +236,7 @@ impl<'a> Module<'a> {
 
     /// The global called `name`.
     pub fn global(&self, name: &str) -> Option<&Global<'a>> {
-        let SymbolIndex::Global(index) = *self.symbols.get(name)? else { return None };
-        Some(&self.globals[index])
+        Some(&self.globals[self.global_index(name)?])
     }
 
     /// The alias called `name`.
@@ -228,10 +245,21 @@ impl<'a> Module<'a> {
         Some(&self.aliases[index])
     }
 
+    /// The position in [`Module::functions`] of the one called `name`.
+    pub fn function_index(&self, name: &str) -> Option<usize> {
+        let SymbolIndex::Function(index) = *self.symbols.get(name)? else { return None };
+        Some(index)
+    }
+
+    /// The position in [`Module::globals`] of the one called `name`.
+    pub fn global_index(&self, name: &str) -> Option<usize> {
+        let SymbolIndex::Global(index) = *self.symbols.get(name)? else { return None };
+        Some(index)
+    }
+
     /// The function called `name`.
     pub fn function(&self, name: &str) -> Option<&Function<'a>> {
-        let SymbolIndex::Function(index) = *self.symbols.get(name)? else { return None };
-        Some(&self.functions[index])
+        Some(&self.functions[self.function_index(name)?])
     }
 
     /// What `%name` is defined as.
@@ -240,7 +268,7 @@ impl<'a> Module<'a> {
     }
 
     /// `ty`, or what it names.
-    pub fn resolve<'t>(&'t self, mut ty: &'t Type<'t>) -> Option<&'t Type<'t>> {
+    pub fn resolve<'t>(&'t self, mut ty: &'t Type<'a>) -> Option<&'t Type<'a>> {
         while let Type::Named(name) = ty {
             ty = self.named_type(name)?;
         }

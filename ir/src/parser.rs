@@ -1,11 +1,12 @@
 //! A cursor over tokens, with what every part of the grammar needs.
 
-use crate::lexer::{Token, unquote};
+use crate::lexer::{Token, is_name_byte, unquote};
 use crate::{Error, ErrorKind, Text};
 use logos::{Lexer, Logos};
 use std::str::FromStr;
 
-pub(crate) type Parsed<T> = Result<T, Error>;
+/// What was read, or the mistake in it.
+pub type Parsed<T> = Result<T, Error>;
 
 /// IR text that starts at the beginning of line `first_line` of its file.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,9 +30,11 @@ impl Source<'_> {
     }
 }
 
+/// A cursor over the tokens of a module. See [`Module::parser_at`](crate::Module::parser_at).
 #[derive(Clone)]
-pub(crate) struct Parser<'a> {
-    pub source: Source<'a>,
+pub struct Parser<'a> {
+    pub(crate) source: Source<'a>,
+    /// The current token.
     pub token: Token,
     lexer: Lexer<'a, Token>,
     /// Where the token before the current one ends.
@@ -40,7 +43,7 @@ pub(crate) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     /// A parser whose current token is the first from `offset` on.
-    pub fn at(source: Source<'a>, offset: usize) -> Parser<'a> {
+    pub(crate) fn at(source: Source<'a>, offset: usize) -> Parser<'a> {
         let mut lexer = Token::lexer(source.text);
         lexer.bump(offset);
         let mut parser = Parser { source, token: Token::End, lexer, previous_end: offset };
@@ -48,11 +51,14 @@ impl<'a> Parser<'a> {
         parser
     }
 
+    /// Where the current token starts.
+    #[inline]
     pub fn offset(&self) -> usize {
         self.lexer.span().start
     }
 
     /// The text of the current token.
+    #[inline]
     pub fn text(&self) -> &'a str {
         self.lexer.slice()
     }
@@ -73,6 +79,29 @@ impl<'a> Parser<'a> {
         text
     }
 
+    /// Makes the first token from `offset` on the current one.
+    pub fn jump(&mut self, offset: usize) {
+        *self = Parser::at(self.source, offset);
+    }
+
+    /// A mistake at `offset`.
+    pub fn error_at(&self, offset: usize, kind: ErrorKind) -> Error {
+        self.source.error(offset, kind)
+    }
+
+    /// Takes a label with its colon, if one is there. Labels may be spelled as no other token is.
+    pub fn label(&mut self) -> Option<Text<'a>> {
+        let rest = &self.source.text[self.offset()..];
+        let length = match self.token {
+            Token::String => self.text().len(),
+            _ => rest.bytes().take_while(|&byte| is_name_byte(byte)).count(),
+        };
+        (length > 0 && rest[length..].starts_with(':')).then(|| {
+            self.jump(self.offset() + length + 1);
+            unquote(&rest[..length])
+        })
+    }
+
     /// The token after the current one.
     pub fn peek(&self) -> Token {
         let mut ahead = self.clone();
@@ -80,36 +109,47 @@ impl<'a> Parser<'a> {
         ahead.token
     }
 
+    /// A mistake at the current token.
     pub fn fail<T>(&self, kind: ErrorKind) -> Parsed<T> {
         Err(self.source.error(self.offset(), kind))
     }
 
+    /// The mistake that `what` is not here.
     pub fn expected<T>(&self, what: &'static str) -> Parsed<T> {
         self.fail(ErrorKind::Expected(what))
     }
 
     /// The current token if it is a word, or else nothing.
+    #[inline]
     pub fn word(&self) -> &'a str {
         if self.token == Token::Word { self.text() } else { "" }
     }
 
+    /// Whether the current token is `mark`.
+    #[inline]
     pub fn is(&self, mark: u8) -> bool {
         self.token == Token::Mark(mark)
     }
 
+    /// Takes `mark`, if it is there.
+    #[inline]
     pub fn eat(&mut self, mark: u8) -> bool {
         self.is(mark).then(|| self.advance()).is_some()
     }
 
+    /// Takes `word`, if it is there.
+    #[inline]
     pub fn eat_word(&mut self, word: &str) -> bool {
         (self.word() == word).then(|| self.advance()).is_some()
     }
 
     /// Takes the mark that `quoted` shows between quotes.
+    #[inline]
     pub fn expect(&mut self, quoted: &'static str) -> Parsed<()> {
         if self.eat(quoted.as_bytes()[1]) { Ok(()) } else { self.expected(quoted) }
     }
 
+    /// Takes a decimal number.
     pub fn number<T: FromStr>(&mut self) -> Parsed<T> {
         if self.token != Token::Number {
             return self.expected("a number");
@@ -124,6 +164,7 @@ impl<'a> Parser<'a> {
         Ok(number)
     }
 
+    /// Takes a power of two.
     pub fn alignment(&mut self) -> Parsed<u64> {
         let start = self.offset();
         let align: u64 = self.number()?;
@@ -134,6 +175,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Takes a string, and gives what it means.
     pub fn string(&mut self) -> Parsed<Text<'a>> {
         if self.token == Token::String { Ok(unquote(self.advance())) } else { self.expected("a string") }
     }
@@ -204,6 +246,9 @@ impl<'a> Parser<'a> {
             }
             (_, word) if word.get(1..3) == Some("0x") => {
                 self.advance();
+            }
+            (Token::Mark(b'+' | b'-'), _) => {
+                self.float(crate::FloatFormat::Double)?;
             }
             (Token::Word | Token::Mark(b'[' | b'{' | b'<'), _) => {
                 while self.token == Token::Word {

@@ -371,7 +371,7 @@ impl<'a> Reader<'a> {
                 global.absolute_symbol = Some(start..end);
             }
         }
-        Ok(Module { globals, ..module })
+        Ok(Module { globals, groups, ..module })
     }
 }
 
@@ -398,6 +398,7 @@ fn lay_out_named<'a>(module: &mut Module<'a>, ty: &Type<'a>, depth: u32) -> Resu
 }
 
 impl<'a> Parser<'a> {
+    /// Takes a calling convention, if one is there. The default is `ccc`.
     pub fn convention(&mut self) -> Parsed<&'a str> {
         const FAMILIES: [&str; 8] = ["amdgpu_", "spir_", "ptx_", "aarch64_", "riscv_", "cc", "x86_", "arm_"];
         let (start, word) = (self.offset(), self.word());

@@ -2,7 +2,7 @@
 
 use crate::lexer::Token;
 use crate::parser::{Parsed, Parser, Source};
-use crate::{ErrorKind, MAX_NESTING, Text};
+use crate::{ErrorKind, FloatFormat, MAX_NESTING, Text};
 
 /// A type. It is a plain tree, so threads can read types without sharing a table.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +55,17 @@ impl<'a> Type<'a> {
         }
     }
 
+    /// Its format, if it is a float that targets compute with.
+    pub fn float_format(&self) -> Option<FloatFormat> {
+        Some(match self {
+            Type::Half => FloatFormat::Half,
+            Type::BFloat => FloatFormat::BFloat,
+            Type::Float => FloatFormat::Single,
+            Type::Double => FloatFormat::Double,
+            _ => return None,
+        })
+    }
+
     /// The types that this one is directly made of.
     pub(crate) fn parts(&self) -> &[Type<'a>] {
         match self {
@@ -85,14 +96,31 @@ fn is_integer_type(word: &str) -> bool {
 }
 
 impl<'a> Parser<'a> {
+    /// Whether a type may start at the current token.
     pub fn is_at_type(&self) -> bool {
         matches!(self.token, Token::Local | Token::Mark(b'[' | b'{' | b'<'))
             || is_integer_type(self.word())
             || keyword_type(self.word()).is_some()
     }
 
+    /// Takes a type.
     pub fn ty(&mut self) -> Parsed<Type<'a>> {
         self.nested_type(0)
+    }
+
+    /// Takes a type, but no list of parameters after it.
+    pub fn result_type(&mut self) -> Parsed<Type<'a>> {
+        let mut ty = self.bare_type(0)?;
+        while self.is(b'*') || self.word() == "addrspace" {
+            ty = self.old_pointer()?;
+        }
+        Ok(ty)
+    }
+
+    /// Typed pointers are old syntax, which LLVM still reads as `ptr`.
+    fn old_pointer(&mut self) -> Parsed<Type<'a>> {
+        let space = self.address_space()?.unwrap_or(0);
+        self.expect("'*'").map(|()| Type::Pointer(space))
     }
 
     fn nested_type(&mut self, depth: u32) -> Parsed<Type<'a>> {
@@ -101,14 +129,12 @@ impl<'a> Parser<'a> {
         }
         let start = self.offset();
         let mut ty = self.bare_type(depth)?;
-        // Typed pointers are old syntax, which LLVM still reads as `ptr`.
         loop {
             if self.is(b'(') {
                 self.bracketed()?;
                 ty = Type::Other(self.text_since(start));
             } else if self.is(b'*') || self.word() == "addrspace" {
-                ty = Type::Pointer(self.address_space()?.unwrap_or(0));
-                self.expect("'*'")?;
+                ty = self.old_pointer()?;
             } else {
                 return Ok(ty);
             }

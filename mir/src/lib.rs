@@ -2,7 +2,6 @@
 
 mod cfg;
 mod cycles;
-mod float;
 mod function;
 mod info;
 mod memory;
@@ -20,6 +19,7 @@ pub use info::*;
 pub use memory::*;
 pub use operand::*;
 pub use read::{Document, MirFile, ReadError, ReadErrorKind};
+pub use tinsel_ir::FloatFormat;
 pub use units::{TooManyRegisters, UnitMap, Units};
 pub use verify::{Problem, Rigour, VerifyError, verify, verify_to};
 pub use write::{InstDisplay, WriteOptions, display_inst, write_function};

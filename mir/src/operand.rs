@@ -1,6 +1,6 @@
 //! Registers and operands.
 
-use crate::{BlockId, Name};
+use crate::{BlockId, FloatFormat, Name};
 use bitflags::bitflags;
 use tinsel_tables::{PhysReg, Predicate, SubReg};
 
@@ -48,16 +48,6 @@ pub enum StackSlot {
     Local(u32),
     /// `%fixed-stack.N`.
     Fixed(u32),
-}
-
-/// How a `G_FCONSTANT` is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum FloatFormat {
-    Half,
-    BFloat,
-    Single,
-    Double,
 }
 
 /// An operand of an instruction.

@@ -49,6 +49,13 @@ impl Target for Observed<'_> {
         self.target.features_of(triple)
     }
 
+    fn translator<'m>(
+        &'m self,
+        module: &'m ir::Module<'m>,
+    ) -> Option<Box<dyn tinsel_engine::Translator + 'm>> {
+        self.target.translator(module)
+    }
+
     fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {
         self.target.complete_state(info, ir, chip);
     }

@@ -32,17 +32,7 @@ impl Reader<'_> {
         } else if digits.len() > bits as usize / 3 + 1 {
             return self.cursor.fail_at(start, ReadErrorKind::OutOfRange);
         }
-        let mut words = vec![0i64; bits.div_ceil(64) as usize];
-        for digit in digits.bytes().map(|digit| i128::from(digit - b'0')) {
-            let mut carry = if is_negative { -digit } else { digit };
-            for word in &mut words {
-                carry += i128::from(*word as u64) * 10;
-                *word = carry as i64;
-                carry >>= 64;
-            }
-        }
-        let top = words.len() - 1;
-        words[top] = sign_extend(words[top], bits - 64 * top as u32);
+        let words = tinsel_ir::integer_words(digits, 10, is_negative, bits);
         Ok(if words[1..].iter().all(|&word| word == words[0] >> 63) {
             Operand::Int { value: words[0], bits }
         } else {

@@ -65,12 +65,6 @@ pub struct Verify {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Language {
-    Mir,
-    Ir,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum FileType {
     Asm,
     Obj,
@@ -89,7 +83,7 @@ pub struct Compile {
     pub output: PathBuf,
     /// The input's language, if its name does not end in `.mir` or `.ll`.
     #[arg(short = 'x')]
-    pub language: Option<Language>,
+    pub language: Option<tinsel::Language>,
     /// `asm` writes MIR when a stage is named to stop at. `null` writes nothing.
     #[arg(long, default_value = "asm")]
     pub filetype: FileType,

@@ -1,10 +1,10 @@
 //! `tinsel compile`.
 
-use crate::arguments::{Compile, FileType, Language};
+use crate::arguments::{Compile, FileType};
 use crate::{Stop, print, report, rules};
 use std::path::Path;
 use std::{fs, io};
-use tinsel::{Edge, Error, OnFailure, Options, Passes};
+use tinsel::{Edge, Error, Language, OnFailure, Options, Passes};
 
 const STANDARD_STREAM: &str = "-";
 const VERIFIER: &str = "machineverifier";
@@ -74,7 +74,13 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
     }
     let rest_of_triple = arguments.mtriple.as_deref().and_then(|triple| Some(&triple[triple.find('-')?..]));
     let with_march = |march: &String| format!("{march}{}", rest_of_triple.unwrap_or(""));
+    let by_name = match arguments.input.extension().and_then(|extension| extension.to_str()) {
+        Some("ll") => Some(Language::Ir),
+        Some("mir") => Some(Language::Mir),
+        _ => None,
+    };
     Ok(Options {
+        language: arguments.language.or(by_name),
         triple: arguments.march.as_ref().map(with_march).or(arguments.mtriple.clone()),
         cpu: arguments.mcpu.clone(),
         features: arguments.mattr.join(","),
@@ -111,15 +117,15 @@ fn read(arguments: &Compile) -> Result<(String, String), Stop> {
     let path = &arguments.input;
     let is_standard = path == Path::new(STANDARD_STREAM);
     let name = if is_standard { "<stdin>".into() } else { path.display().to_string() };
-    let is_named_as_ir = path.extension().is_some_and(|extension| extension == "ll" || extension == "bc");
-    if arguments.language.map_or(is_named_as_ir, |language| language == Language::Ir) {
-        let advice = "make it with `llc -global-isel -stop-after=irtranslator`";
-        return Err(Stop::Failed(format!("{name}: this is LLVM IR, and Tinsel compiles MIR: {advice}")));
-    }
-    match if is_standard { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) } {
-        Ok(text) => Ok((name, text)),
-        Err(error) => Err(Stop::Failed(format!("{name}: {error}"))),
-    }
+    let failed = |error: &dyn std::fmt::Display| Stop::Failed(format!("{name}: {error}"));
+    let mut bytes = Vec::new();
+    let read = if is_standard {
+        io::Read::read_to_end(&mut io::stdin(), &mut bytes).map(|_| bytes)
+    } else {
+        fs::read(path)
+    };
+    let text = tinsel::text_of(read.map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
+    Ok((name, text))
 }
 
 /// Writes the whole file or leaves it as it was.

@@ -1,5 +1,6 @@
 //! The AMDGPU target: the tables of `rules/amdgpu`, their hooks, and the passes for control flow and calls.
 
+mod abi;
 mod calls;
 mod control_flow;
 mod copies;
@@ -87,6 +88,13 @@ impl Target for Amdgpu<'_> {
             _ => None,
         };
         triple.split('-').filter_map(feature).collect()
+    }
+
+    fn translator<'m>(
+        &'m self,
+        module: &'m ir::Module<'m>,
+    ) -> Option<Box<dyn tinsel_engine::Translator + 'm>> {
+        Some(Box::new(abi::Translator::new(self.engine.tables(), &self.exports, module)))
     }
 
     fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {

@@ -6,6 +6,7 @@ use tinsel_engine::{Context, Pass, PassResult};
 type Run = fn(&mut Context<'_>, &Exports) -> PassResult;
 
 pub const PIPELINE: &[(Pass, Run)] = &[
+    (Pass::early(&["separate-bfloats"]), |cx, _| cx.forget_bfloats()),
     (Pass::early(&["structurizecfg"]), crate::optimizing::structurize),
     (Pass::late(&["finalize-isel"]), crate::frame::choose_registers),
     (Pass::late(&["si-wqm"]), crate::whole_quad::run),

@@ -55,6 +55,16 @@ impl<'n> Name<'n> {
         self.has("gather4") || self.has("msaa")
     }
 
+    fn has_sampler(&self) -> bool {
+        ["sample", "gather4", "getlod"].iter().any(|word| self.has(word))
+    }
+
+    /// The positions of the immediates among `count` inputs.
+    pub fn immediates(&self, count: usize) -> impl Iterator<Item = usize> {
+        let dmask = (!self.has("atomic")).then(|| self.has("store").into());
+        dmask.into_iter().chain(count.saturating_sub(2 + usize::from(self.has_sampler()))..count)
+    }
+
     /// What assembly may call the operation: newer chips have other names for two atomics.
     pub fn mnemonics(&self, suffix: &str) -> [String; 2] {
         let own = format!("image_{}{suffix}", self.operation.replace('.', "_")).replace("_get", "_get_");
@@ -121,9 +131,9 @@ impl Inputs {
             gradients: cursor.registers(2 * shape.axes * count(&["d", "cd"]), is_packed)?,
             coordinates: cursor.registers(coordinates + count(&["l", "cl", "mip"]), is_packed)?,
             resource: cursor.register()?,
-            sampler: match count(&["sample", "gather4", "getlod"]) {
-                0 => None,
-                _ => Some((cursor.register()?, cursor.number()? != 0)),
+            sampler: match name.has_sampler() {
+                false => None,
+                true => Some((cursor.register()?, cursor.number()? != 0)),
             },
             failures: cursor.number().filter(|failures| (0..4).contains(failures))?,
             policy: cursor.number()?,

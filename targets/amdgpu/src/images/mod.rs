@@ -20,6 +20,22 @@ use words::{Address, Channels};
 
 const PREFIX: &str = "llvm.amdgcn.image.";
 
+/// If IR's `name` is that of an image intrinsic: the name without its types, and whether it touches memory.
+/// The `inputs` that must be immediates become those that `number_in` gives.
+pub fn open<'n>(
+    name: &'n str,
+    inputs: &mut [Operand],
+    number_in: impl Fn(Reg) -> Option<i64>,
+) -> Option<(&'n str, bool)> {
+    let mut shorter = std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0));
+    let (name, parsed) = shorter.find_map(|name| Some((name, Name::parse(name.strip_prefix(PREFIX)?)?)))?;
+    for position in parsed.immediates(inputs.len()) {
+        let input = inputs.get_mut(position)?;
+        *input = input.reg().and_then(&number_in).map_or(*input, Operand::Imm);
+    }
+    Some((name, !parsed.has("getresinfo") && !parsed.has("getlod")))
+}
+
 /// Replaces `inst` if it is an image intrinsic.
 pub fn select(cx: &mut Context<'_>, names: &Exports, inst: InstId) -> Result<(), Refusal> {
     let [Operand::Intrinsic(text), operands @ ..] = cx.function.inputs(inst) else { return Ok(()) };

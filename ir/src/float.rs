@@ -1,9 +1,18 @@
 //! Moving floats to and from the doubles that LLVM's text writes them as. NaNs keep their bits.
 
-use crate::FloatFormat;
 use half::{bf16, f16};
 
 const DOUBLE_FRACTION: u32 = 52;
+
+/// The kinds of float that targets compute with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum FloatFormat {
+    Half,
+    BFloat,
+    Single,
+    Double,
+}
 
 impl FloatFormat {
     /// The size of a value.
@@ -15,7 +24,7 @@ impl FloatFormat {
         }
     }
 
-    fn fraction_bits(self) -> u32 {
+    pub(crate) fn fraction_bits(self) -> u32 {
         match self {
             FloatFormat::Half => 10,
             FloatFormat::BFloat => 7,
@@ -32,7 +41,7 @@ impl FloatFormat {
     }
 
     /// The bits of the nearest value in this format, given those of a double.
-    pub(crate) fn narrow(self, double: u64) -> u64 {
+    pub fn narrow(self, double: u64) -> u64 {
         let value = f64::from_bits(double);
         match self {
             _ if value.is_nan() => FloatFormat::Double.move_nan(double, self),
@@ -44,7 +53,7 @@ impl FloatFormat {
     }
 
     /// The bits of the equal double, given those of a value in this format.
-    pub(crate) fn widen(self, bits: u64) -> u64 {
+    pub fn widen(self, bits: u64) -> u64 {
         let value = match self {
             FloatFormat::Half => f16::from_bits(bits as u16).to_f64(),
             FloatFormat::BFloat => bf16::from_bits(bits as u16).to_f64(),

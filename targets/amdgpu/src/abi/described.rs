@@ -1,0 +1,167 @@
+//! What `rules/amdgpu/conventions.tin` and `translation.tin` say, for one chip. They explain the fields.
+
+use crate::inputs::ARGUMENTS;
+use crate::registers::StackRegisters;
+use crate::rules::Exports;
+use serde::Deserialize;
+use tinsel_engine::ir::Attributes;
+use tinsel_engine::tables::{Opcode, PhysKind, PhysReg, StateField, StateKind, Subtarget, Tables, Ty};
+use tinsel_translate::Built;
+
+#[derive(Deserialize)]
+pub struct Input {
+    pub name: String,
+    pub words: u16,
+    unless: Vec<String>,
+    pub source: Option<Opcode>,
+    pub ty: Ty,
+    pub from: String,
+    pub holds_arguments: bool,
+    pub at: Option<u16>,
+    /// Where a called function gets it.
+    #[serde(skip)]
+    pub passed_in: Option<PhysReg>,
+}
+
+impl Input {
+    /// Whether a function goes without it, where any of these lists may hold the function's attributes.
+    pub fn is_declined(&self, lists: &[&Attributes]) -> bool {
+        let all =
+            || lists.iter().flat_map(|list| list.list()).filter_map(|it| it.key.strip_prefix("amdgpu-no-"));
+        !self.unless.is_empty() && self.unless.iter().all(|word| all().any(|declined| declined == word))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Kernel,
+    Shader,
+    Function,
+}
+
+#[derive(Deserialize)]
+pub struct Convention {
+    names: Vec<String>,
+    pub kind: Kind,
+    pub scalars: (u16, u16),
+    pub vectors: (u16, u16),
+    pub scalars_overflow: bool,
+    pub scalar_results: (u16, u16),
+    pub vector_results: (u16, u16),
+    pub first: Vec<Input>,
+    pub last: Vec<Input>,
+    pub items: Vec<Input>,
+    pub interpolants: usize,
+}
+
+#[derive(Deserialize)]
+pub struct Facts {
+    pub has_pairs: bool,
+    pub arguments_offset: u64,
+    pub hidden_alignment: u64,
+    pub fewest_scalars: u16,
+    pub packs_items: bool,
+    pub item_bits: u32,
+    pub enables_interpolant: bool,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Needs {
+    Nothing,
+    Near,
+    Coarse,
+}
+
+#[derive(Deserialize)]
+pub struct NativeAtomic {
+    pub operations: Vec<Opcode>,
+    pub types: Vec<Ty>,
+    pub spaces: Vec<u32>,
+    pub needs: Needs,
+    pub flushes: bool,
+}
+
+#[derive(Deserialize)]
+struct Mask {
+    mask: String,
+    conventions: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct RegisterUse {
+    stack: StackRegisters<String>,
+    files: [String; 3],
+}
+
+pub struct Described {
+    pub facts: Facts,
+    pub atomics: Vec<NativeAtomic>,
+    pub stack: StackRegisters<String>,
+    pub return_address: PhysReg,
+    conventions: Vec<Convention>,
+    masks: Vec<Mask>,
+    /// The files of scalar and of vector registers.
+    files: [u8; 2],
+}
+
+impl Described {
+    pub fn read(tables: &Tables, chip: &Subtarget, names: &Exports) -> Built<Described> {
+        let message = |error: tinsel_engine::tables::DataError| error.to_string();
+        let RegisterUse { stack, files } = tables.read(names.RegisterUse, chip).map_err(message)?;
+        let file = |prefix: &String| {
+            tables.register_files.iter().position(|file| file.prefix == *prefix).unwrap_or(0) as u8
+        };
+        let mut conventions: Vec<Convention> = tables.read(names.Convention, chip).map_err(message)?;
+        for convention in conventions.iter_mut().filter(|it| it.kind == Kind::Function) {
+            for input in convention.first.iter_mut().chain(&mut convention.items) {
+                let missing = || format!("the rules do not say where a function gets `{}`", input.name);
+                input.passed_in = Some(implied_register(tables, &input.name).ok_or_else(missing)?);
+            }
+        }
+        Ok(Described {
+            facts: tables.read(names.Calls, chip).map_err(message)?,
+            atomics: tables.read(names.NativeAtomic, chip).map_err(message)?,
+            masks: tables.read(names.Preserved, chip).map_err(message)?,
+            return_address: tables
+                .register_named(&stack.return_address)
+                .ok_or("the rules name no return address")?,
+            files: [file(&files[0]), file(&files[1])],
+            stack,
+            conventions,
+        })
+    }
+
+    pub fn convention(&self, name: &str) -> Built<&Convention> {
+        let found = self.conventions.iter().find(|it| it.names.iter().any(|known| known == name));
+        found.ok_or_else(|| format!("the calling convention `{name}` is not supported"))
+    }
+
+    /// MIR's name for the registers that a call of this convention preserves.
+    pub fn mask(&self, convention: &str) -> Option<&str> {
+        self.masks
+            .iter()
+            .find(|it| it.conventions.iter().any(|known| known == convention))
+            .map(|it| &*it.mask)
+    }
+
+    pub fn scalars(&self, first: u16, count: u16) -> PhysReg {
+        PhysReg::new(PhysKind::Run { file: self.files[0], first, count: count as u8 })
+    }
+
+    pub fn vector(&self, number: u16) -> PhysReg {
+        PhysReg::new(PhysKind::Run { file: self.files[1], first: number, count: 1 })
+    }
+}
+
+fn implied_register(tables: &Tables, input: &str) -> Option<PhysReg> {
+    fn group<'t>(fields: &'t [StateField], key: &str) -> Option<&'t StateKind> {
+        fields.iter().find(|field| field.key == key).map(|field| &field.kind)
+    }
+    let StateKind::Group { fields, .. } = group(&tables.target.state.as_ref()?.fields, ARGUMENTS)? else {
+        return None;
+    };
+    let StateKind::Group { implied, .. } = group(fields, input)? else { return None };
+    tables.register_named(implied.iter().find(|(key, _)| key == "reg")?.1.strip_prefix('$')?)
+}

@@ -1,0 +1,266 @@
+//! The start of a function: its arguments, its implicit inputs, and what `machineFunctionInfo` says of them.
+
+use super::FunctionAbi;
+use super::described::{Input, Kind};
+use super::places::{Place, Places, WORD_BYTES};
+use crate::inputs::{self, ARGUMENTS};
+use rustc_hash::FxHashSet;
+use tinsel_engine::mir::{MemBase, MemFlags, MemOperand, Reg, Yaml};
+use tinsel_engine::tables::{PhysReg, Tables, Ty};
+use tinsel_translate::{Builder, Built, Leaf, Regs, Signature, Slot};
+
+/// The runtime aligns a kernel's arguments to this.
+const ARGUMENTS_ALIGNMENT: u64 = 16;
+
+/// A pixel shader must take a pair of weights: the hardware hangs otherwise. With a position's `w`, it must be a
+/// pair for perspective. These are the bits of those inputs.
+const WEIGHTS: u32 = 0x7f;
+const PERSPECTIVE_WEIGHTS: u32 = 0xf;
+const POSITION_W: u32 = 1 << 11;
+
+fn lacks_weights(inputs: u32) -> bool {
+    inputs & WEIGHTS == 0 || inputs & PERSPECTIVE_WEIGHTS == 0 && inputs & POSITION_W != 0
+}
+
+/// The entries of `argumentInfo`.
+struct Declared<'t>(&'t Tables, Vec<(String, Yaml)>);
+
+impl Declared<'_> {
+    fn add(&mut self, input: &Input, register: PhysReg, mask: Option<u32>) {
+        let mut entry = Yaml::default();
+        entry.set("reg", format_args!("${}", self.0.register_name(register)));
+        mask.into_iter().for_each(|mask| entry.set("mask", mask));
+        self.1.push((input.name.clone(), entry));
+    }
+}
+
+impl FunctionAbi<'_> {
+    /// Gives the leaves of all parameters.
+    pub(super) fn receive(&mut self, b: &mut Builder, signature: &Signature) -> Built<Regs> {
+        let kind = self.convention.kind;
+        if kind != Kind::Function && self.ir.is_variadic {
+            return Err("only a function that is called can take further arguments".into());
+        }
+        let mut declared = Declared(self.translator.tables, Vec::new());
+        let places = Places::of_arguments(self.described, self.convention);
+        let arguments = match kind {
+            Kind::Kernel => self.enter_kernel(b, signature, places, &mut declared)?,
+            Kind::Shader => self.enter_shader(b, signature, places, &mut declared)?,
+            Kind::Function => self.enter_function(b, signature, places, &mut declared)?,
+        };
+        let state = &mut b.function.info.target;
+        state.insert(ARGUMENTS, Yaml::Map(declared.1));
+        state.set("isEntryFunction", kind != Kind::Function);
+        state.set("returnsVoid", signature.result.leaves.is_empty());
+        Ok(arguments)
+    }
+
+    fn wants(&self, input: &Input) -> bool {
+        !input.is_declined(&[&self.ir.attributes]) || input.holds_arguments && !self.ir.parameters.is_empty()
+    }
+
+    /// Gives each of `inputs` that the function wants the next scalar registers.
+    fn take_inputs(&self, inputs: &[Input], places: &mut Places, declared: &mut Declared) {
+        for input in inputs.iter().filter(|input| self.wants(input)) {
+            declared.add(input, places.take(input.at.unwrap_or(places.next_scalar()), input.words), None);
+        }
+    }
+
+    /// Whether the work-items of a group may differ in their id on this axis.
+    pub(super) fn spans(&self, axis: usize) -> bool {
+        let required = self.ir.symbol.metadata.get("reqd_work_group_size");
+        let extent = required.and_then(|sizes| self.translator.module.integers(sizes)?.get(axis).copied());
+        extent.or_else(|| Some(inputs::work_group_sizes(self.ir)?.1)) != Some(1)
+    }
+
+    pub(super) fn item_mask(&self, axis: usize) -> u32 {
+        let bits = self.described.facts.item_bits;
+        ((1 << bits) - 1) << (bits * axis as u32)
+    }
+
+    fn enter_kernel(
+        &self,
+        b: &mut Builder,
+        signature: &Signature,
+        mut places: Places,
+        declared: &mut Declared,
+    ) -> Built<Regs> {
+        let (convention, facts) = (self.convention, &self.described.facts);
+        if !signature.result.leaves.is_empty() {
+            return Err("a kernel cannot return a value".into());
+        } else if signature.parameters.iter().any(|slot| slot.by_value.is_some()) {
+            return Err(
+                "a kernel cannot take `byval` arguments: write `byref`, with a pointer into address space 4"
+                    .into(),
+            );
+        }
+        self.take_inputs(&convention.first, &mut places, declared);
+        let last = convention.last.iter().filter(|input| self.wants(input)).count() as u16;
+        places.take(0, facts.fewest_scalars.saturating_sub(last));
+        self.take_inputs(&convention.last, &mut places, declared);
+        // The hardware gives the first id, the first two, or all three.
+        let last = (0..convention.items.len())
+            .rfind(|&axis| self.wants(&convention.items[axis]) && self.spans(axis));
+        for (axis, input) in convention.items.iter().enumerate().take(last.unwrap_or(0) + 1) {
+            let mask = (facts.packs_items && last > Some(0)).then(|| self.item_mask(axis));
+            declared.add(input, self.described.vector(if facts.packs_items { 0 } else { axis as u16 }), mask);
+        }
+
+        let placed = self.translator.module.packed_parameters(self.ir).ok_or("a parameter has no size")?;
+        let size = placed.last().map_or(0, |last| last.offset + last.size);
+        if size >= 1 << 31 {
+            return Err("the kernel's arguments take 2 GiB or more".into());
+        }
+        let has_hidden = !self.ir.attributes.has("amdgpu-no-implicitarg-ptr");
+        let aligns = placed.iter().map(|it| it.align).chain(has_hidden.then_some(facts.hidden_alignment));
+        b.function.info.target.set("explicitKernArgSize", size);
+        b.function.info.target.set("maxKernArgAlign", aligns.max().unwrap_or(1));
+        let mut arguments = Regs::new();
+        if placed.is_empty() {
+            return Ok(arguments);
+        }
+        let names = self.translator.names;
+        let base = b.build(names.int_amdgcn_kernarg_segment_ptr, b.pointer(names.CONSTANT as u32)?, &[]);
+        let access = MemOperand { flags: MemFlags::DEREFERENCEABLE, ..b.access(base, ARGUMENTS_ALIGNMENT) };
+        for ((slot, place), parameter) in signature.parameters.iter().zip(placed).zip(&self.ir.parameters) {
+            let start = facts.arguments_offset + place.offset;
+            for &Leaf { ty, offset } in &slot.leaves {
+                arguments.push(if !parameter.attributes.has("byref") {
+                    b.load_in_words(base, &access, Leaf { ty, offset: start + offset })
+                } else if ty == b.ty(base) {
+                    b.offset(base, start)
+                } else {
+                    let address = b.offset(base, start);
+                    b.build(names.G_ADDRSPACE_CAST, ty, &[address])
+                });
+            }
+        }
+        Ok(arguments)
+    }
+
+    fn enter_shader(
+        &self,
+        b: &mut Builder,
+        signature: &Signature,
+        mut places: Places,
+        declared: &mut Declared,
+    ) -> Built<Regs> {
+        self.take_inputs(&self.convention.first, &mut places, declared);
+        let given = self.choose_interpolants(signature, &mut places, &mut b.function.info.target);
+        let (mut arguments, mut number) = (Regs::new(), 0);
+        for slot in &signature.parameters {
+            if slot.by_value.is_some() {
+                return Err("a shader cannot take `byval` arguments".into());
+            }
+            for leaf in &slot.leaves {
+                let is_left_out =
+                    !slot.in_register && number < self.convention.interpolants && given >> number & 1 == 0;
+                number += usize::from(!slot.in_register);
+                arguments.push(if is_left_out {
+                    b.undefined(leaf.ty)
+                } else {
+                    self.argument(b, slot, leaf.ty, &mut places)?
+                });
+            }
+        }
+        b.function.info.target.set("numWaveDispatchSGPRs", places.next_scalar());
+        b.function.info.target.set("numWaveDispatchVGPRs", places.vectors.0);
+        self.take_inputs(&self.convention.last, &mut places, declared);
+        Ok(arguments)
+    }
+
+    /// Gives a bit for each of a pixel shader's inputs that gets its registers. Those are the ones that it reads
+    /// or that the driver asks for.
+    fn choose_interpolants(&self, signature: &Signature, places: &mut Places, state: &mut Yaml) -> u32 {
+        if self.convention.interpolants == 0 {
+            return 0;
+        }
+        let mentions = self.translator.module.mentions(self.ir.body.clone().unwrap_or_default(), b'%');
+        let read: FxHashSet<_> = mentions.map(|(name, _)| name).collect();
+        let vectors =
+            signature.parameters.iter().zip(&self.ir.parameters).filter(|(slot, _)| !slot.in_register);
+        let is_read =
+            vectors.flat_map(|(slot, parameter)| slot.leaves.iter().map(|_| read.contains(&parameter.name)));
+        let mut enabled: u32 = is_read
+            .take(self.convention.interpolants)
+            .zip(0..)
+            .map(|(is_read, bit)| u32::from(is_read) << bit)
+            .sum();
+        let asked =
+            self.ir.attributes.get("InitialPSInputAddr").and_then(super::mode::number).unwrap_or(0) as u32;
+        let (given, mut addressed) = (asked | enabled, asked | enabled);
+        if lacks_weights(addressed) {
+            places.vectors.0 += 2;
+            (addressed, enabled) = (addressed | 1, enabled | 1);
+        }
+        if self.described.facts.enables_interpolant && lacks_weights(addressed & enabled) {
+            enabled |= 1 << addressed.trailing_zeros();
+        }
+        state.set("psInputAddr", addressed);
+        state.set("psInputEnable", enabled);
+        given
+    }
+
+    fn enter_function(
+        &mut self,
+        b: &mut Builder,
+        signature: &Signature,
+        mut places: Places,
+        declared: &mut Declared,
+    ) -> Built<Regs> {
+        for (input, register) in places.take_passed(&[&self.ir.attributes]) {
+            declared.add(input, register, None);
+        }
+        for (axis, input) in self.convention.items.iter().enumerate() {
+            declared.add(input, input.passed_in.unwrap_or(PhysReg::NONE), Some(self.item_mask(axis)));
+        }
+        if places.is_too_large(&signature.result) {
+            let ty = b.pointer(self.translator.names.PRIVATE as u32)?;
+            self.result_address = Some(self.argument(b, &Slot::default(), ty, &mut places)?);
+        }
+        let mut arguments = Regs::new();
+        for slot in &signature.parameters {
+            for leaf in &slot.leaves {
+                arguments.push(match slot.by_value {
+                    Some(layout) => {
+                        let (address, _) = b.incoming(places.object(layout)?, layout.size.max(1), false)?;
+                        let cast = self.translator.names.G_ADDRSPACE_CAST;
+                        if b.ty(address) == leaf.ty { address } else { b.build(cast, leaf.ty, &[address]) }
+                    }
+                    None => self.argument(b, slot, leaf.ty, &mut places)?,
+                });
+            }
+        }
+        let (state, stack) = (&mut b.function.info.target, &self.described.stack);
+        state.set("bytesInStackArgArea", places.stack);
+        if !self.chip.holds(self.translator.names.SCRATCH_IS_FLAT) {
+            state.set("scratchRSrcReg", format_args!("${}", stack.descriptor));
+        }
+        state.set("frameOffsetReg", format_args!("${}", stack.frame_pointer));
+        state.set("stackPtrOffsetReg", format_args!("${}", stack.stack_pointer));
+        Ok(arguments)
+    }
+
+    /// The next leaf of `slot`.
+    fn argument(&self, b: &mut Builder, slot: &Slot, ty: Ty, places: &mut Places) -> Built<Reg> {
+        let (has_pairs, mut extension, mut words) =
+            (self.described.facts.has_pairs, slot.extension, Regs::new());
+        for _ in 0..Builder::word_count(ty, has_pairs) {
+            words.push(match places.word(slot.in_register)? {
+                Place::Scalar(register) | Place::Vector(register) => b.live_in(register, Ty::S32),
+                Place::Stack(offset) => {
+                    // A caller may store no more than the value's own bytes.
+                    extension = None;
+                    let (address, object) = b.incoming(offset, WORD_BYTES, true)?;
+                    let (flags, base) = (MemFlags::INVARIANT, MemBase::Stack(object));
+                    b.load(
+                        address,
+                        &MemOperand { flags, base, ..b.access(address, WORD_BYTES) },
+                        Leaf { ty: Ty::S32, offset: 0 },
+                    )
+                }
+            });
+        }
+        Ok(b.of_words(&words, ty, extension, has_pairs))
+    }
+}
