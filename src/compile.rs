@@ -213,7 +213,7 @@ impl Job<'_> {
         statistics.generic += function.inst_count();
         let time = &mut statistics.passes[first].1;
         let mut cx = timed(time, || Context::new(self.target.engine(), self.subtarget, function));
-        cx.module = self.module;
+        (cx.module, cx.checks_itself) = (self.module, self.options.verify_each);
         for (position, &step) in steps {
             if let Some(missing) = missing_before(step, &cx) {
                 return Err(Error::NotReady {

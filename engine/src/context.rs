@@ -70,6 +70,8 @@ pub struct Context<'a> {
     pub came_with_banks: bool,
     /// Whether the result is written as MIR, the only output that keeps annotations such as CFI.
     pub writes_mir: bool,
+    /// Whether passes that have a checker of their own run it.
+    pub checks_itself: bool,
     /// Whether a stage has run.
     pub has_started: bool,
     states: Vec<Box<dyn Any>>,
@@ -99,6 +101,7 @@ impl<'a> Context<'a> {
             input_count: function.inst_count(),
             came_with_banks: false,
             writes_mir: true,
+            checks_itself: false,
             has_started: false,
             states: Vec::new(),
             function,

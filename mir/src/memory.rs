@@ -24,7 +24,7 @@ bitflags! {
 }
 
 /// An atomic ordering.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Ordering {
     #[default]

@@ -25,9 +25,21 @@ impl InstructionSet {
         self.0.get(opcode.index() / 64).is_some_and(|word| word >> (opcode.index() % 64) & 1 != 0)
     }
 
+    /// Whether it has a member in common with `other`.
+    pub fn meets(&self, other: &InstructionSet) -> bool {
+        self.0.iter().zip(&other.0).any(|(own, other)| own & other != 0)
+    }
+
     /// The members, in rising order.
     pub fn iter(&self) -> impl Iterator<Item = Opcode> {
         (0..64 * self.0.len()).map(|index| Opcode(index as u16)).filter(|&opcode| self.contains(opcode))
+    }
+}
+
+impl std::ops::BitOrAssign<&InstructionSet> for InstructionSet {
+    fn bitor_assign(&mut self, other: &InstructionSet) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
     }
 }
 

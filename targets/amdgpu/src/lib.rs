@@ -1,22 +1,29 @@
 //! The AMDGPU target: the tables of `rules/amdgpu`, their hooks, and the passes for control flow and calls.
 
 mod abi;
+mod allocate;
 mod calls;
 mod control_flow;
 mod copies;
+mod finish;
+mod fold;
 mod frame;
 mod hooks;
 mod images;
 mod inputs;
 mod lds;
+mod masking;
 mod occupancy;
 mod optimizing;
 mod padding;
 mod pipeline;
 mod prepare;
+mod pseudos;
 pub mod registers;
+mod timing;
 mod trap;
 mod waterfall;
+mod wave;
 mod whole_quad;
 
 /// What the rule compiler makes of the description.

@@ -1,0 +1,79 @@
+//! What the allocator asks of a target.
+
+use crate::Mask;
+use bitflags::bitflags;
+use tinsel_mir::{Function, InstId, Point};
+
+bitflags! {
+    /// What the allocator must know about an instruction that its operands do not show.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Facts: u8 {
+        /// It overwrites the registers of [`Machine::clobbers`].
+        const CALL = 1 << 0;
+        /// It writes lanes that are off. Where some may be, its results get registers that nothing else ever has.
+        const ALL_LANES = 1 << 1;
+        /// Its results get such registers wherever it is.
+        const EXCLUSIVE = 1 << 2;
+        /// It is shorter if its lane mask goes to a named register.
+        const PREFERS_EXTRA = 1 << 3;
+        /// It ends a block, and switches lanes off.
+        const NARROWS = 1 << 4;
+        /// It only moves its first input to its result, which is one word. If that is a number, it can be made anew anywhere.
+        const MOVE = 1 << 5;
+    }
+}
+
+/// Where some words of a value are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// In the registers of the file, from this one.
+    Register(usize),
+    /// In the file's spill area, from this word.
+    Slot(usize),
+    /// Nowhere: it is this number.
+    Constant(i64),
+}
+
+/// A target, for one function. Files go by the description's numbers.
+pub trait Machine {
+    /// The files to allocate, in the order in which that is done.
+    fn files(&self) -> Vec<u8>;
+
+    /// The registers of `file` that values may have.
+    fn usable(&self, file: u8) -> Mask;
+
+    /// Those that are better left alone, because the function would have to save them.
+    fn costly(&self, file: u8) -> Mask;
+
+    /// It is asked once for each instruction but phis, block by block and in order.
+    fn facts(&mut self, function: &Function, inst: InstId) -> Facts;
+
+    /// The registers of `file` that a call overwrites.
+    fn clobbers(&self, function: &Function, call: InstId, file: u8) -> Mask;
+
+    /// Whether `inst`, which leads its block, switches on the lanes that come to that block.
+    fn rejoins(&self, function: &Function, inst: InstId) -> bool;
+
+    /// Turns `inst` into an instruction with the same operands and no ties, if there is one.
+    fn untie(&self, function: &mut Function, inst: InstId) -> bool;
+
+    /// How many registers of `file` the target wants for itself in all lanes, given what earlier files have spilled.
+    fn carriers_wanted(&self, file: u8) -> usize;
+
+    /// Tells it which it got, which others hold values in lanes that are off, and how many words of `file` are spilled.
+    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: Mask, slots: usize);
+
+    /// Moves `width` words of `file` between registers and a slot, or one constant to a register.
+    fn transfer(
+        &mut self,
+        function: &mut Function,
+        at: Point,
+        file: u8,
+        to: Place,
+        from: Place,
+        width: usize,
+    );
+
+    /// Lets a terminator stand before other instructions, since moves may now follow it.
+    fn loosen(&self, function: &mut Function, terminator: InstId);
+}

@@ -1,0 +1,205 @@
+//! Writes the places of bundles into the code, and builds the moves that are left.
+
+use crate::occupancy::Occupancy;
+use crate::program::{Access, Mention, Move, NONE, NodeId, Part, Program};
+use crate::{Machine, Place};
+use tinsel_mir::{Function, Operand, Point, RegFlags};
+use tinsel_tables::op;
+
+struct Rewriter<'r, 'a> {
+    program: &'r Program<'a>,
+    function: &'r mut Function,
+    machine: &'r mut dyn Machine,
+    is_needed: &'r [bool],
+}
+
+impl Program<'_> {
+    pub fn rewrite(&self, function: &mut Function, machine: &mut dyn Machine, taken: &[(u8, Occupancy)]) {
+        let mut rewriter = Rewriter { program: self, function, machine, is_needed: &self.needed_words() };
+        let mut moves = self.moves.iter().peekable();
+        let mut needless = Vec::new();
+        for operands in self.mentions.chunk_by(|a, b| a.position == b.position) {
+            while let Some(it) = moves.next_if(|it| it.position < operands[0].position) {
+                rewriter.make_move(it);
+            }
+            if !rewriter.operation(operands) {
+                needless.push(operands[0].inst);
+            }
+        }
+        moves.for_each(|it| rewriter.make_move(it));
+        self.replaced.iter().chain(&needless).for_each(|&inst| function.erase(inst));
+        self.terminators.iter().for_each(|&inst| machine.loosen(function, inst));
+
+        for span in self.blocks.iter().skip(1) {
+            let live_ins = &mut function[span.block].live_ins;
+            live_ins.clear();
+            for (file, taken) in taken {
+                let live = taken.taken(span.gaps.start..span.gaps.start + 1);
+                live_ins.reserve(live.count() as usize);
+                live_ins.extend(
+                    live.iter().map(|index| (self.registers.register(*file, index..index + 1), None)),
+                );
+            }
+        }
+        function.info.live_ins.iter_mut().for_each(|live_in| live_in.1 = None);
+    }
+}
+
+impl Program<'_> {
+    /// For each word, whether it is read from where it lies. A move makes a constant anew, and does not read it.
+    fn needed_words(&self) -> Vec<bool> {
+        let mut is_needed = vec![false; self.words.len()];
+        for mention in self.mentions.iter().filter(|it| matches!(it.access, Access::Read | Access::Tied(_))) {
+            is_needed[self.words_of(mention.part)].fill(true);
+        }
+        // A phi's own words are read by a move that may come earlier, and all others by later ones.
+        for it in self.moves.iter().filter(|it| self.words[self.words_of(it.from).start].is_of_phi) {
+            is_needed[self.words_of(it.from)].fill(true);
+        }
+        for it in self.moves.iter().rev() {
+            let stays = self.place(it.to) == self.place(it.from);
+            let is_made_anew = it.temporary != NONE || matches!(self.place(it.to), Place::Register(_));
+            for (to, from) in self.words_of(it.to).zip(self.words_of(it.from)) {
+                is_needed[from] |= is_needed[to] && (stays || !is_made_anew || self.constant(from).is_none());
+            }
+        }
+        is_needed
+    }
+
+    #[inline]
+    fn place(&self, part: Part) -> Place {
+        let root = self.in_root(part);
+        self.node(root.node).place.expect("each bundle has been placed").advanced(root.offset.into())
+    }
+}
+
+impl Place {
+    fn advanced(self, words: usize) -> Place {
+        match self {
+            Place::Register(first) => Place::Register(first + words),
+            Place::Slot(first) => Place::Slot(first + words),
+            constant => constant,
+        }
+    }
+}
+
+impl Rewriter<'_, '_> {
+    fn place_of_temporary(&self, node: NodeId) -> Place {
+        self.program.place(Part { node, offset: 0, width: 1 })
+    }
+
+    /// Where the instruction finds or leaves the operand.
+    #[inline]
+    fn place_for(&self, mention: &Mention) -> Place {
+        if mention.temporary == NONE {
+            self.program.place(mention.part)
+        } else {
+            self.place_of_temporary(mention.temporary)
+        }
+    }
+
+    /// Gives one instruction its registers. Tells whether it is still needed.
+    #[inline]
+    fn operation(&mut self, operands: &[Mention]) -> bool {
+        let (program, inst) = (self.program, operands[0].inst);
+        for (at, mention) in operands.iter().enumerate() {
+            let (part, is_spilled) = (mention.part, mention.temporary != NONE);
+            let words = &program.words[program.words_of(part)];
+            let place = match mention.access {
+                Access::Tied(distance) => self.place_for(&operands[at - usize::from(distance)]),
+                _ => self.place_for(mention),
+            };
+            // A constant that has no register is made wherever it is needed.
+            let Place::Register(first) = place else { return false };
+            let (file, width) = (program.node(part.node).file, usize::from(part.width));
+            let mut more = RegFlags::empty();
+            match mention.access {
+                Access::Write | Access::EarlyWrite
+                    if !self.is_needed[program.words_of(part)].contains(&true) =>
+                {
+                    if words[0].constant.is_some() {
+                        return false;
+                    }
+                    more = RegFlags::DEAD
+                }
+                Access::Write | Access::EarlyWrite if is_spilled => {
+                    let (after, home) = (self.function.after(inst), self.program.place(part));
+                    self.machine.transfer(self.function, after, file, home, place, width);
+                }
+                Access::Write | Access::EarlyWrite => {}
+                _ if words.iter().all(|word| word.value == NONE) => more = RegFlags::UNDEF,
+                Access::Read
+                    if !is_spilled || operands[..at].iter().any(|it| it.temporary == mention.temporary) => {}
+                Access::Read | Access::Tied(_) => self.fetch(Point::Before(inst), place, part, |_| true),
+            }
+            let index = usize::from(mention.index);
+            if let Operand::Reg { flags, tied, .. } = self.function.operands(inst)[index] {
+                let reg = program.registers.register(file, first..first + width);
+                let flags = flags - (RegFlags::KILLED | RegFlags::DEAD) | more;
+                self.function.set_operand(inst, index, Operand::Phys { reg, flags, tied });
+            }
+        }
+        true
+    }
+
+    fn make_move(&mut self, it: &Move) {
+        let (program, to) = (self.program, self.program.place(it.to));
+        let is_needed = &self.is_needed[program.words_of(it.to)];
+        if it.temporary == NONE {
+            return self.fetch(it.at, to, it.from, |offset| is_needed[offset]);
+        }
+        let (between, file) = (self.place_of_temporary(it.temporary), program.node(it.to.node).file);
+        for (offset, word) in program.words_of(it.from).enumerate() {
+            if is_needed[offset] && program.words[word].value != NONE {
+                self.fetch(
+                    it.at,
+                    between,
+                    Part { offset: it.from.offset + offset as u8, width: 1, ..it.from },
+                    |_| true,
+                );
+                self.machine.transfer(self.function, it.at, file, to.advanced(offset), between, 1);
+            }
+        }
+    }
+
+    /// Brings the words of `part` that are defined and `wanted` to `to`. If that is a slot, they must be in registers.
+    fn fetch(&mut self, at: Point, to: Place, part: Part, wanted: impl Fn(usize) -> bool) {
+        let (program, from) = (self.program, self.program.place(part));
+        if from == to || matches!(to, Place::Constant(_)) {
+            return;
+        }
+        let (words, file) = (program.words_of(part), program.node(part.node).file);
+        let is_moved = |offset: usize| {
+            offset < words.len() && program.words[words.start + offset].value != NONE && wanted(offset)
+        };
+        let constant = |offset: usize| {
+            program.constant(words.start + offset).filter(|_| matches!(to, Place::Register(_)))
+        };
+        let mut offset = 0;
+        while offset < words.len() {
+            let (to, from) = (to.advanced(offset), from.advanced(offset));
+            let mut width =
+                (offset..).take_while(|&offset| is_moved(offset) && constant(offset).is_none()).count();
+            match (to, from, constant(offset)) {
+                (.., Some(value)) if is_moved(offset) => {
+                    self.machine.transfer(self.function, at, file, to, Place::Constant(value), 1)
+                }
+                _ if width == 0 => {}
+                (Place::Register(to), Place::Register(from), _) => {
+                    // Only aligned pairs have names in every file.
+                    width = if width > 1 && (to | from) % 2 == 0 { 2 } else { 1 };
+                    let operand = |first, flags| {
+                        Operand::physical(program.registers.register(file, first..first + width), flags)
+                    };
+                    self.function.insert(
+                        at,
+                        op::COPY,
+                        &[operand(to, RegFlags::DEF), operand(from, RegFlags::empty())],
+                    );
+                }
+                _ => self.machine.transfer(self.function, at, file, to, from, width),
+            }
+            offset += width.max(1);
+        }
+    }
+}

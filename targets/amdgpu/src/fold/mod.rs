@@ -1,0 +1,256 @@
+//! Cleans selected code up, in one walk from definitions to uses and one back.
+//!
+//! Each input is traced through copies and `REG_SEQUENCE`s to where its words were made, and becomes a constant or a scalar
+//! register where the instruction has room for that. An instruction that repeats an earlier one becomes a copy of it.
+//! Then whatever nothing reads is erased.
+
+mod forms;
+mod numbering;
+mod operands;
+mod origin;
+
+pub use forms::MultiplyAdd;
+
+use crate::rules::Exports;
+use crate::wave::{self, Wave, physical};
+use crate::{allocate, masking};
+use forms::Forms;
+use numbering::Numbering;
+use origin::Words;
+use smallvec::SmallVec;
+use tinsel_engine::mir::{BlockId, Cfg, Cycles, InstId, MemFlags, Operand, Ordering, RegFlags};
+use tinsel_engine::tables::{OpcodeKind, Traits, op};
+use tinsel_engine::{Context, PassResult};
+use tinsel_regalloc::Registers;
+
+struct Folder<'f, 'a> {
+    cx: &'f mut Context<'a>,
+    names: &'f Exports,
+    wave: &'f Wave,
+    files: &'f Registers,
+    forms: &'f Forms,
+    cfg: &'f Cfg,
+    cycles: &'f Cycles,
+    numbering: Numbering,
+    block: BlockId,
+    /// What this block last moved to M0.
+    in_m0: Option<Operand>,
+}
+
+pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+    let (wave, files, forms) = (Wave::of(cx, names)?, allocate::files(cx, names)?, Forms::of(cx, names)?);
+    let cfg = Cfg::new(cx.function);
+    let cycles = Cycles::new(cx.function, &cfg);
+    let (block, numbering) = (cx.function.layout[0], Numbering::new(cx.function));
+    let mut folder = Folder {
+        cx,
+        names,
+        wave: &wave,
+        files: &files,
+        forms: &forms,
+        cfg: &cfg,
+        cycles: &cycles,
+        numbering,
+        block,
+        in_m0: None,
+    };
+    let mut phis = Vec::new();
+    for &block in cfg.order() {
+        (folder.block, folder.in_m0) = (block, None);
+        let mut next = folder.cx.function[block].first();
+        while let Some(inst) = next {
+            next = folder.cx.function[inst].next();
+            if folder.cx.function[inst].opcode == op::PHI { phis.push(inst) } else { folder.fold(inst) }
+        }
+    }
+    phis.into_iter().for_each(|phi| folder.skip_copies(phi, false));
+    cfg.order().iter().rev().for_each(|&block| erase_unread(cx, names, block));
+    Ok(())
+}
+
+impl Folder<'_, '_> {
+    fn fold(&mut self, inst: InstId) {
+        let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode);
+        self.skip_copies(inst, tables[opcode].kind == OpcodeKind::Target);
+        if opcode == op::COPY {
+            self.fold_copy(inst);
+        } else if opcode == op::REG_SEQUENCE {
+            self.undo_sequence(inst);
+        } else if tables.is_in(self.names.TakesFolds, opcode) {
+            self.fold_sources(inst);
+            if opcode == self.wave.and {
+                self.drop_masking(inst);
+            }
+        } else if tables.is_in(self.names.TakesFrameIndex, opcode) {
+            self.fold_frame_index(inst);
+        }
+        self.reuse(inst);
+    }
+
+    /// Makes the inputs of `inst` name the registers that made their words.
+    #[inline]
+    fn skip_copies(&mut self, inst: InstId, heeds_classes: bool) {
+        let (span, mut index) = (self.cx.function.operand_span(inst), self.cx.function[inst].result_count());
+        while let Some(&operand) = self.cx.function.operand(span, index as u32) {
+            if let Operand::Reg { reg, tied: None, flags, .. } = operand
+                && !flags.intersects(RegFlags::DEF | RegFlags::UNDEF)
+                && self.is_made_of_others(reg)
+                && let Some(words) = self.words(operand)
+                && let source = self.source(words)
+                && source.reg != reg
+                && (!heeds_classes || self.suits(source, words))
+                && let Some(mut new) = self.operand(source)
+            {
+                if let Operand::Reg { flags: own, .. } = &mut new {
+                    *own = flags - RegFlags::KILLED;
+                }
+                self.cx.function.set_operand(inst, index, new);
+            }
+            index += 1;
+        }
+    }
+
+    fn fold_copy(&mut self, copy: InstId) {
+        let function = &*self.cx.function;
+        let &[result, input, ..] = function.operands(copy) else { return };
+        let Some(from) = self.words(input) else { return };
+        let is_scalar = match (result, self.words(result)) {
+            (_, Some(to)) if self.file(to) == self.file(from) => return,
+            (_, Some(to)) if self.file(to) == self.forms.vgprs && from.count > 1 => {
+                return self.copy_by_words(copy, from);
+            }
+            (_, Some(to)) if self.file(to) == self.forms.vgprs => false,
+            (Operand::Phys { reg, .. }, _) if from.count == 1 => match self.files.position(reg) {
+                Some((file, _)) if file == self.forms.vgprs => false,
+                Some((file, _)) if file == self.file(from) && file != self.forms.agprs => true,
+                _ if reg == self.names.m0 => true,
+                _ => return,
+            },
+            _ => return,
+        };
+        if self.is_undefined(from) && result.reg().is_some() {
+            self.cx.function[copy].opcode = op::IMPLICIT_DEF;
+            self.cx.function.set_operands(copy, &[result]);
+        } else if let Some(value) = self.constant(from) {
+            let opcode = if is_scalar { self.names.S_MOV_B32 } else { self.names.V_MOV_B32_e32 };
+            let lanes = Operand::physical(self.names.exec, RegFlags::IMPLICIT);
+            self.cx.function[copy].opcode = opcode;
+            self.cx
+                .function
+                .set_operands(copy, &[result, Operand::Imm(value), lanes][..if is_scalar { 2 } else { 3 }]);
+        }
+    }
+
+    /// Copies each word apart, so that those which fold or are not needed cost nothing.
+    fn copy_by_words(&mut self, copy: InstId, from: Words) {
+        let operands: SmallVec<[Operand; 4]> = self.cx.function.operands(copy).into();
+        let mut sequence: SmallVec<[Operand; 9]> = operands[..1].into();
+        for offset in 0..from.count {
+            let word = self.operand(Words { first: from.first + offset, count: 1, ..from });
+            let (Some(word), Some(place)) = (word, self.forms.subreg(offset, 1)) else { return };
+            let [result, value] = wave::new_register(self.cx.function, self.forms.vgpr_word);
+            let mut own = operands.clone();
+            (own[0], own[1]) = (result, word);
+            self.cx.build_for(copy);
+            let part = self.cx.emit(op::COPY, &own);
+            self.fold(part);
+            sequence.extend([value, Operand::SubRegIndex(place)]);
+        }
+        self.cx.function[copy].opcode = op::REG_SEQUENCE;
+        self.cx.function.set_operands(copy, &sequence);
+        self.skip_copies(copy, false);
+    }
+
+    /// Turns a `REG_SEQUENCE` that puts words together as they were into a copy.
+    fn undo_sequence(&mut self, inst: InstId) {
+        let &[result, first, ..] = self.cx.function.operands(inst) else { return };
+        let (Some(whole), Some(first)) = (self.words(result), self.words(first)) else { return };
+        let mut next = 0;
+        let is_in_order = self.cx.function.inputs(inst).chunks_exact(2).all(|pair| {
+            let is_next = |part: &Words| (part.reg, part.first) == (first.reg, first.first + next);
+            let part = self.words(pair[0]).filter(is_next);
+            let is_placed = part.is_some_and(|part| {
+                self.forms.subreg(next, part.count).map(Operand::SubRegIndex) == Some(pair[1])
+            });
+            next += part.map_or(0, |part| part.count);
+            is_placed
+        });
+        if is_in_order
+            && next == whole.count
+            && self.file(whole) == self.file(first)
+            && let Some(source) = self.operand(Words { count: whole.count, ..first })
+        {
+            self.become_copy(inst, source);
+        }
+    }
+
+    fn become_copy(&mut self, inst: InstId, source: Operand) {
+        let result = self.cx.function.operands(inst)[0];
+        self.cx.function[inst].opcode = op::COPY;
+        self.cx.function[inst].flags = Default::default();
+        self.cx.function.set_operands(inst, &[result, source]);
+    }
+
+    /// A comparison has already cleared the lanes that are off.
+    fn drop_masking(&mut self, and: InstId) {
+        let &[_, a, b, flag] = self.cx.function.operands(and) else { return };
+        let mask = if physical(a) == Some(self.wave.exec) { b } else { a };
+        if [a, b].map(physical).contains(&Some(self.wave.exec))
+            && flag.flags().contains(RegFlags::DEAD)
+            && masking::is_of_active_lanes(self.cx, self.names, self.wave, mask, and)
+        {
+            self.become_copy(and, mask);
+        }
+    }
+
+    fn fold_frame_index(&mut self, access: InstId) {
+        let function = &mut *self.cx.function;
+        let slot_in = |(index, operand): (usize, &Operand)| {
+            let def =
+                function[operand.reg()?].def().filter(|&def| function[def].opcode == self.names.S_MOV_B32)?;
+            Some((index, function.operands(def)[1])).filter(|it| matches!(it.1, Operand::Stack(_)))
+        };
+        if let Some((index, slot)) = function.operands(access).iter().enumerate().skip(1).find_map(slot_in) {
+            function.set_operand(access, index, slot);
+        }
+    }
+}
+
+/// Erases the instructions of `block` that do nothing but give results which nothing reads.
+fn erase_unread(cx: &mut Context, names: &Exports, block: BlockId) {
+    let (function, mut is_flag_live) = (&mut *cx.function, false);
+    let mut next = function[block].last();
+    while let Some(inst) = next {
+        next = function[inst].prev();
+        let (mut writes, mut is_needed, mut writes_flag, mut reads_flag) = (false, false, false, false);
+        for &operand in function.operands(inst) {
+            match operand {
+                Operand::Reg { reg, .. } if operand.is_def() => {
+                    (writes, is_needed) = (true, is_needed || function[reg].uses() > 0)
+                }
+                Operand::Phys { reg, .. } if reg == names.scc => {
+                    (writes_flag, reads_flag) =
+                        (writes_flag || operand.is_def(), reads_flag || !operand.is_def())
+                }
+                Operand::Phys { .. } => is_needed |= operand.is_def(),
+                _ => {}
+            }
+        }
+        let traits = cx.tables[function[inst].opcode].traits;
+        let is_plain_load = || {
+            let is_plain = |it: &tinsel_engine::mir::MemOperand| {
+                !it.flags.contains(MemFlags::VOLATILE) && it.ordering == Ordering::NotAtomic
+            };
+            !function.memory(inst).is_empty() && function.memory(inst).iter().all(is_plain)
+        };
+        if (writes || writes_flag)
+            && !(is_needed || writes_flag && is_flag_live)
+            && !traits.intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS | Traits::TERMINATOR)
+            && (!traits.contains(Traits::MAY_LOAD) || is_plain_load())
+        {
+            function.erase(inst);
+        } else {
+            is_flag_live = reads_flag || is_flag_live && !writes_flag;
+        }
+    }
+}

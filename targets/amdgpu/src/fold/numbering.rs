@@ -1,0 +1,119 @@
+//! Finds instructions that compute what an earlier one has.
+
+use super::Folder;
+use crate::wave::physical;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
+use tinsel_engine::mir::{Function, InstId, Operand, RegFlags};
+use tinsel_engine::tables::{Traits, op};
+
+/// A move is made again if the same one lies more instructions back than this, since it would hold a register all the way.
+const MOVE_REACH: u32 = 64;
+
+pub struct Numbering {
+    /// By a hash of what it computes: the latest instruction, and its place in the walk.
+    seen: FxHashMap<u64, (InstId, u32)>,
+    place: u32,
+    /// The place of the latest write to MODE, or to anything else that instructions read without naming it.
+    changed_at: u32,
+    changes_mode: bool,
+}
+
+impl Numbering {
+    pub fn new(function: &Function) -> Numbering {
+        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 4, FxBuildHasher);
+        Numbering { seen, place: 0, changed_at: 0, changes_mode: false }
+    }
+}
+
+impl Folder<'_, '_> {
+    /// Turns `inst` into a copy of an earlier instruction that is the same, or else remembers it.
+    pub fn reuse(&mut self, inst: InstId) {
+        let (function, names) = (&*self.cx.function, self.names);
+        let (opcode, operands) = (function[inst].opcode, function.operands(inst));
+        self.numbering.place += 1;
+        let effects = Traits::MAY_LOAD
+            | Traits::MAY_STORE
+            | Traits::SIDE_EFFECTS
+            | Traits::CONVERGENT
+            | Traits::TERMINATOR;
+        let mut is_pure = !self.cx.traits(inst).intersects(effects) && function[inst].result_count() > 0;
+        let mut reads_mode = false;
+        for &operand in operands {
+            let Operand::Phys { reg, flags, .. } = operand else { continue };
+            if !operand.is_def() {
+                is_pure &= flags.contains(RegFlags::IMPLICIT) && (reg == names.exec || reg == names.mode);
+                reads_mode |= reg == names.mode;
+                continue;
+            }
+            is_pure &= reg == names.scc && flags.contains(RegFlags::DEAD);
+            if reg == names.mode {
+                (self.numbering.changed_at, self.numbering.changes_mode) = (self.numbering.place, true);
+            } else if reg == names.m0 {
+                let is_move =
+                    [op::COPY, names.S_MOV_B32].contains(&opcode) && physical(operands[1]).is_none();
+                let moved = is_move.then(|| operands[1]);
+                if moved.is_some() && std::mem::replace(&mut self.in_m0, moved) == moved {
+                    return self.cx.function.erase(inst);
+                }
+                self.in_m0 = moved;
+            }
+        }
+        self.in_m0.take_if(|_| opcode == names.SI_CALL);
+        let Some(result) = operands.first().and_then(|&result| self.words(result)).filter(|_| is_pure) else {
+            return;
+        };
+        let is_plain_copy = opcode == op::COPY
+            && self.words(operands[1]).is_none_or(|from| self.file(from) == self.file(result));
+        if opcode == op::IMPLICIT_DEF || is_plain_copy {
+            return;
+        }
+        let inputs = function.inputs(inst);
+        let place = self.numbering.place;
+        let Some((earlier, then)) =
+            self.numbering.seen.get(&FxBuildHasher.hash_one((opcode, inputs))).copied()
+        else {
+            self.numbering.seen.insert(FxBuildHasher.hash_one((opcode, inputs)), (inst, place));
+            return;
+        };
+        let home = function[earlier].block();
+        let is_move = [op::COPY, op::REG_SEQUENCE, names.V_MOV_B32_e32].contains(&opcode)
+            && self.file(result) != self.forms.sgprs;
+        // A mask is good only for the lanes that made it, and is cheap to make again.
+        let gives_mask = self.cx.tables.is_in(names.VectorAluOps, opcode)
+            && function
+                .results(inst)
+                .iter()
+                .any(|&it| self.words(it).is_some_and(|it| self.file(it) == self.forms.sgprs));
+        let is_within_reach = match home == self.block {
+            true => {
+                (!is_move || place - then <= MOVE_REACH) && (!reads_mode || then > self.numbering.changed_at)
+            }
+            false => {
+                // The walk has not yet seen the rest of a loop, which may change MODE too.
+                let is_deeper = || self.cycles.innermost(self.block) != self.cycles.innermost(home);
+                !(is_move || gives_mask || reads_mode && (self.numbering.changes_mode || is_deeper()))
+                    && self.cfg.dominates(home, self.block)
+                    && self.cycles.innermost(home).is_none_or(|cycle| self.cycles.contains(cycle, self.block))
+            }
+        };
+        let is_alike = |(&a, &b): (&Operand, &Operand)| {
+            self.words(a)
+                .zip(self.words(b))
+                .is_some_and(|(a, b)| (self.file(a), a.count) == (self.file(b), b.count))
+        };
+        let is_same = function[earlier].opcode == opcode
+            && function.inputs(earlier) == inputs
+            && function.results(earlier).iter().zip(function.results(inst)).all(is_alike);
+        if !(is_within_reach && is_same) {
+            self.numbering.seen.insert(FxBuildHasher.hash_one((opcode, inputs)), (inst, place));
+            return;
+        }
+        self.cx.build_for(inst);
+        for index in 0..self.cx.function[inst].result_count() {
+            let [result, value] = [inst, earlier].map(|it| self.cx.function.operands(it)[index]);
+            self.cx.emit(op::COPY, &[result, value.reg().map_or(value, Operand::read)]);
+        }
+        self.cx.function.erase(inst);
+    }
+}

@@ -1,0 +1,145 @@
+//! Where the words of a register came from.
+
+use super::Folder;
+use tinsel_engine::mir::{InstId, Operand, Reg, RegFlags};
+use tinsel_engine::tables::op;
+use tinsel_regalloc::Shape;
+
+/// Some words of a virtual register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Words {
+    pub reg: Reg,
+    pub first: u8,
+    pub count: u8,
+}
+
+impl Words {
+    pub fn word(self, offset: u8) -> Words {
+        Words { first: self.first + offset, count: 1, ..self }
+    }
+}
+
+impl Folder<'_, '_> {
+    #[inline]
+    pub fn words(&self, operand: Operand) -> Option<Words> {
+        let (_, words) = self.files.words_of(self.cx.tables, self.cx.function, operand)?;
+        Some(Words { reg: operand.reg()?, first: words.start as u8, count: words.len() as u8 })
+    }
+
+    #[inline]
+    fn shape(&self, words: Words) -> &Shape {
+        let shape = self.cx.function[words.reg].class.and_then(|class| self.files.shape(class));
+        shape.expect("`Words` are made only of registers with a shape")
+    }
+
+    #[inline]
+    pub fn file(&self, words: Words) -> u8 {
+        self.shape(words).file
+    }
+
+    /// A read of `words`, if a subregister index names them.
+    #[inline]
+    pub fn operand(&self, words: Words) -> Option<Operand> {
+        let is_whole = words.count == self.shape(words).width;
+        let subreg = if is_whole { None } else { Some(self.forms.subreg(words.first, words.count)?) };
+        Some(Operand::Reg { reg: words.reg, subreg, flags: RegFlags::empty(), tied: None })
+    }
+
+    /// Whether `new` can only lie where an operand that reads `old` may.
+    pub fn suits(&self, new: Words, old: Words) -> bool {
+        let [own, wanted] = [new, old].map(|words| self.shape(words).starts << words.first.into());
+        let is_any_word = old.count == 1 && self.shape(old).width > 1;
+        is_any_word || own & !wanted & !self.forms.extras == tinsel_regalloc::Mask::NONE
+    }
+
+    #[inline]
+    pub fn is_made_of_others(&self, reg: Reg) -> bool {
+        self.cx.function[reg]
+            .def()
+            .is_some_and(|def| matches!(self.cx.function[def].opcode, op::COPY | op::REG_SEQUENCE))
+    }
+
+    /// The words that the definition of `words` takes them from, in whichever file.
+    #[inline]
+    fn step_back(&self, words: Words) -> Option<Words> {
+        let (function, def) = (&*self.cx.function, self.cx.function[words.reg].def()?);
+        let within = |input: Operand, start: u8| {
+            let input = self.words(input).filter(|_| !input.flags().contains(RegFlags::UNDEF))?;
+            let offset =
+                words.first.checked_sub(start).filter(|offset| offset + words.count <= input.count)?;
+            Some(Words { first: input.first + offset, count: words.count, ..input })
+        };
+        match function[def].opcode {
+            op::REG_SEQUENCE => function.inputs(def).chunks_exact(2).find_map(|pair| {
+                let Operand::SubRegIndex(place) = pair[1] else { return None };
+                let place = self
+                    .files
+                    .words_at(self.cx.tables, place)
+                    .filter(|it| it.contains(&words.first.into()))?;
+                within(pair[0], place.start as u8)
+            }),
+            opcode if opcode == op::COPY || opcode == self.names.V_MOV_B32_e32 => {
+                within(*function.inputs(def).first()?, 0)
+            }
+            _ => None,
+        }
+    }
+
+    /// The earliest register of the same file that holds `words`.
+    #[inline]
+    pub fn source(&self, mut words: Words) -> Words {
+        let file = self.file(words);
+        while let Some(earlier) = self.step_back(words).filter(|&earlier| self.file(earlier) == file) {
+            words = earlier;
+        }
+        words
+    }
+
+    /// The instruction that made the word, in any file, and which word of its result that is.
+    #[inline]
+    fn maker(&self, mut word: Words) -> Option<(InstId, u8)> {
+        while let Some(earlier) = self.step_back(word) {
+            word = earlier;
+        }
+        Some((self.cx.function[word.reg].def()?, word.first))
+    }
+
+    pub fn is_undefined(&self, word: Words) -> bool {
+        word.count == 1
+            && self.maker(word).is_some_and(|(def, _)| self.cx.function[def].opcode == op::IMPLICIT_DEF)
+    }
+
+    /// The value of one word or two, sign-extended. A high word that is undefined follows the low one.
+    #[inline]
+    pub fn constant(&self, words: Words) -> Option<i64> {
+        let word = |offset: u8| {
+            let (def, index) = self.maker(words.word(offset))?;
+            let moves = [self.names.S_MOV_B32, self.names.V_MOV_B32_e32, self.names.S_MOV_B64];
+            let &Operand::Imm(value) = self.cx.function.inputs(def).first()? else { return None };
+            moves.contains(&self.cx.function[def].opcode).then_some(i64::from((value >> (32 * index)) as i32))
+        };
+        let low = word(0).filter(|_| words.count <= 2)?;
+        match words.count == 1 || self.is_undefined(words.word(1)) {
+            true => Some(low),
+            false => Some(word(1)? << 32 | low & 0xffff_ffff),
+        }
+    }
+
+    /// The scalar register that the vector register `words` is a copy of, where this block may read that.
+    pub fn scalar(&self, words: Words) -> Option<Words> {
+        let word = |offset: u8| {
+            let copy = self.source(words.word(offset));
+            let scalar = self.step_back(copy).filter(|&from| self.file(from) == self.forms.sgprs)?;
+            // Lanes leave a loop in different rounds, and the scalar register then holds only the last round's value.
+            let home = self.cx.function[self.cx.function[copy.reg].def()?].block();
+            self.cycles
+                .innermost(home)
+                .is_none_or(|cycle| self.cycles.contains(cycle, self.block))
+                .then(|| self.source(scalar))
+        };
+        let first = word(0)?;
+        let is_run = (1..words.count).all(|offset| word(offset) == Some(first.word(offset)));
+        let is_aligned = words.count == 1 || words.count == 2 && first.first % 2 == 0;
+        (is_run && is_aligned).then_some(Words { count: words.count, ..first })
+    }
+}

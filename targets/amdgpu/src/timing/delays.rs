@@ -1,0 +1,101 @@
+//! Tells the hardware which instruction needs a result that is still on its way, so that another wave runs in the meantime.
+//! These are hints: the code is right without them.
+
+use crate::rules::Exports;
+use crate::wave::build;
+use tinsel_engine::mir::{InstId, Operand, RegFlags, Units};
+use tinsel_engine::{Context, PassResult};
+
+/// How many instructions back `s_delay_alu` can name a vector one and a transcendental one, and the code before the first of each.
+const VECTOR: (u32, u32) = (4, 0);
+const TRANSCENDENTAL: (u32, u32) = (3, 4);
+/// The bits where the distance to its second instruction starts, and that one's code. The distance is at most `FURTHEST`.
+const SKIP_AT: u32 = 4;
+const SECOND_AT: u32 = 7;
+const FURTHEST: u32 = 5;
+
+/// The results of one pipeline, which come out in order.
+struct Pipe {
+    /// For each unit, the number of the instruction that last wrote it.
+    writers: Vec<u32>,
+    issued: u32,
+    /// Those up to this number are done.
+    done: u32,
+    reach: (u32, u32),
+}
+
+impl Pipe {
+    fn new(reach: (u32, u32)) -> Pipe {
+        Pipe { writers: vec![0; Units::CAPACITY], issued: 0, done: 0, reach }
+    }
+
+    /// The code that waits for instruction `number`, if that is needed.
+    fn wait_for(&mut self, number: u32) -> Option<u32> {
+        let back = self.issued + 1 - number;
+        (number > self.done && back <= self.reach.0).then(|| {
+            self.done = number;
+            self.reach.1 + back
+        })
+    }
+}
+
+pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+    if !cx.subtarget.allows(cx.tables[names.S_DELAY_ALU].guard) {
+        return Ok(());
+    }
+    let (units, tables) = (cx.units()?, cx.tables);
+    let mut pipes = [Pipe::new(VECTOR), Pipe::new(TRANSCENDENTAL)];
+    for position in 0..cx.function.layout.len() {
+        pipes.iter_mut().for_each(|pipe| pipe.done = pipe.issued);
+        // A hint that has room for a second instruction, and how many have followed it.
+        let mut open: Option<(InstId, u32)> = None;
+        let mut next = cx.function[cx.function.layout[position]].first();
+        while let Some(inst) = next {
+            next = cx.function[inst].next();
+            let opcode = cx.function[inst].opcode;
+            open = open.map(|(hint, since)| (hint, since + 1)).filter(|it| it.1 <= FURTHEST);
+            if !tables.is_in(names.VectorAluOps, opcode) {
+                // Memory instructions wait for all results themselves. What is not encoded as one instruction spoils the count.
+                if !tables.is_in(names.ScalarAluOps, opcode) {
+                    pipes.iter_mut().for_each(|pipe| pipe.done = pipe.issued);
+                    open = None;
+                }
+                continue;
+            }
+            let (own, mut latest) = (usize::from(tables.is_in(names.Transcendental, opcode)), [0; 2]);
+            for operand in cx.function.operands(inst).iter().rev() {
+                let &Operand::Phys { reg, flags, .. } = operand else { continue };
+                for unit in if flags.contains(RegFlags::IMPLICIT) { 0..0 } else { units.of(reg) } {
+                    if flags.contains(RegFlags::DEF) {
+                        (pipes[own].writers[unit], pipes[1 - own].writers[unit]) = (pipes[own].issued + 1, 0);
+                    } else {
+                        latest = [0, 1].map(|pipe| latest[pipe].max(pipes[pipe].writers[unit]));
+                    }
+                }
+            }
+            let codes = [0, 1].map(|pipe| pipes[pipe].wait_for(latest[pipe]));
+            pipes[own].issued += 1;
+            cx.build_for(inst);
+            open = match (codes, open) {
+                ([None, None], _) => open,
+                ([Some(first), Some(second)], _) => {
+                    build(cx, names.S_DELAY_ALU, &[Operand::Imm((first | second << SECOND_AT).into())]);
+                    None
+                }
+                ([Some(code), _] | [_, Some(code)], Some((hint, since))) => {
+                    let first = cx.function.operands(hint)[0].number().unwrap_or(0);
+                    cx.function.set_operand(
+                        hint,
+                        0,
+                        Operand::Imm(first | i64::from(since << SKIP_AT | code << SECOND_AT)),
+                    );
+                    None
+                }
+                ([Some(code), _] | [_, Some(code)], None) => {
+                    Some((build(cx, names.S_DELAY_ALU, &[Operand::Imm(code.into())]), 0))
+                }
+            };
+        }
+    }
+    Ok(())
+}

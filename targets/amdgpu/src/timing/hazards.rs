@@ -1,0 +1,459 @@
+//! Keeps apart the instructions that the hardware does not, as `rules/amdgpu/late/hazards.tin` lists them.
+//!
+//! An instruction *opens* a hazard for some registers. That runs out as others are issued, or stays open until its remedy.
+
+use super::{Pending, settle};
+use crate::finish::expand::Step;
+use crate::registers::{self, ChipRegisters};
+use crate::rules::Exports;
+use crate::wave::{build, physical};
+use serde::Deserialize;
+use smallvec::SmallVec;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point, RegFlags, UnitMap, Units};
+use tinsel_engine::tables::{Opcode, OpcodeKind, PhysKind, PhysReg, SetId, Tables, Traits};
+use tinsel_engine::{Context, PassResult};
+
+#[derive(Deserialize)]
+struct Touched {
+    written: bool,
+    files: Vec<String>,
+    others: Vec<PhysReg>,
+    names: Vec<String>,
+    least_words: usize,
+    by_pairs: bool,
+    #[serde(skip)]
+    units: Units,
+}
+
+#[derive(Deserialize)]
+struct Hazard {
+    first: SetId,
+    from: Option<Touched>,
+    second: Option<SetId>,
+    to: Option<Touched>,
+    states: u8,
+    states_after: Vec<(SetId, u8)>,
+    counts: Option<SetId>,
+    ended_by: Option<SetId>,
+    remedy: Option<Step>,
+    remedy_follows: bool,
+    name: String,
+    within: String,
+    inherits: bool,
+    is_assumed: bool,
+    also_before: Option<SetId>,
+    spares_chains: bool,
+    is_clause: bool,
+    only_with: Option<(String, i64)>,
+    /// The position of the hazard that `within` names.
+    #[serde(skip)]
+    outer: Option<usize>,
+}
+
+impl Hazard {
+    fn runs_out(&self) -> bool {
+        self.states > 0 || !self.states_after.is_empty()
+    }
+}
+
+/// What one opcode is to the hazards, with a bit for each.
+#[derive(Clone, Copy, Default)]
+struct Roles {
+    first: u64,
+    second: u64,
+    counts: u64,
+    ends: u64,
+}
+
+struct Model {
+    hazards: Vec<Hazard>,
+    roles: Vec<OnceLock<Box<Roles>>>,
+    units: Arc<UnitMap>,
+}
+
+/// It stands for a hazard that is about no register.
+const NO_REGISTER: Range<usize> = Units::CAPACITY - 1..Units::CAPACITY;
+const ALL_REGISTERS: Range<usize> = 0..Units::CAPACITY;
+type Ranges = SmallVec<[Range<usize>; 6]>;
+
+fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(lowest)
+    })
+}
+
+impl Model {
+    fn of(cx: &Context, names: &Exports) -> PassResult<Arc<Model>> {
+        cx.subtarget.derived(|| {
+            let (tables, units) = (cx.tables, cx.units()?);
+            let mut hazards: Vec<Hazard> = tables
+                .read(names.Hazard, cx.subtarget)
+                .or_else(|error| cx.give_up_on_function(error.to_string()))?;
+            for index in 0..hazards.len() {
+                let outer = hazards[..index]
+                    .iter()
+                    .position(|it| !it.name.is_empty() && it.name == hazards[index].within);
+                let hazard = &mut hazards[index];
+                if index >= 64 || outer.is_none() != hazard.within.is_empty() {
+                    return cx.give_up_on_function(
+                        "the rules give the chip more than 64 hazards, or one lies within none before it",
+                    );
+                }
+                hazard.outer = outer;
+                for touched in hazard.from.iter_mut().chain(&mut hazard.to) {
+                    touched.units = units.set_of(touched.others.iter().copied());
+                    for (info, file) in tables
+                        .register_files
+                        .iter()
+                        .zip(0..)
+                        .filter(|it| touched.files.contains(&it.0.prefix))
+                    {
+                        let first = units.of(PhysReg::new(PhysKind::Run { file, first: 0, count: 1 })).start;
+                        touched.units.insert(first..first + usize::from(info.count));
+                    }
+                }
+            }
+            Ok(Model { hazards, roles: tables.opcodes.iter().map(|_| OnceLock::new()).collect(), units })
+        })
+    }
+
+    fn those(&self, test: impl Fn(&Hazard) -> bool) -> u64 {
+        self.hazards.iter().enumerate().filter(|it| test(it.1)).map(|(index, _)| 1 << index).sum()
+    }
+
+    #[inline]
+    fn roles(&self, tables: &Tables, opcode: Opcode) -> &Roles {
+        self.roles[opcode.index()].get_or_init(|| {
+            let is_in = |set| tables.is_in(set, opcode);
+            let has = |name: &String| tables.signature(opcode).operands.iter().any(|it| it.name == *name);
+            // What is not encoded takes no time.
+            let is_issued = tables[opcode].kind == OpcodeKind::Target;
+            Box::new(Roles {
+                first: self
+                    .those(|it| is_in(it.first) && it.only_with.as_ref().is_none_or(|only| has(&only.0))),
+                second: self.those(|it| it.second.is_some_and(is_in) || it.also_before.is_some_and(is_in)),
+                counts: self.those(|it| is_issued && it.runs_out() && it.counts.is_none_or(is_in)),
+                ends: self.those(|it| it.ended_by.is_some_and(is_in)),
+            })
+        })
+    }
+}
+
+/// A hazard that runs out.
+#[derive(Clone, Copy, PartialEq)]
+struct Timer {
+    hazard: u8,
+    left: u8,
+    first: u16,
+    end: u16,
+    opcode: Opcode,
+}
+
+#[derive(Clone, Default)]
+struct Open {
+    timers: Vec<Timer>,
+    /// The others, each with its registers.
+    lasting: Vec<(usize, Units)>,
+    /// A bit for each hazard that has any of either.
+    any: u64,
+}
+
+impl Pending for Open {
+    fn join(&mut self, other: &Open) -> bool {
+        let mut is_new = false;
+        self.any |= other.any;
+        for &timer in &other.timers {
+            match self.timers.iter_mut().find(|own| Timer { left: timer.left, ..**own } == timer) {
+                Some(own) if own.left >= timer.left => continue,
+                Some(own) => own.left = timer.left,
+                None => self.timers.push(timer),
+            }
+            is_new = true;
+        }
+        for (hazard, units) in &other.lasting {
+            let own = self.lasting(*hazard);
+            let before = *own;
+            *own |= units;
+            is_new |= *own != before;
+        }
+        is_new
+    }
+}
+
+impl Open {
+    fn lasting(&mut self, hazard: usize) -> &mut Units {
+        let index = self.lasting.iter().position(|it| it.0 == hazard).unwrap_or_else(|| {
+            self.lasting.push((hazard, Units::default()));
+            self.lasting.len() - 1
+        });
+        self.any |= 1 << hazard;
+        &mut self.lasting[index].1
+    }
+
+    fn close(&mut self, hazards: u64) {
+        if self.any & hazards != 0 {
+            self.timers.retain(|timer| hazards >> timer.hazard & 1 == 0);
+            self.lasting.retain(|it| hazards >> it.0 & 1 == 0);
+            self.any &= !hazards;
+        }
+    }
+
+    fn pass(&mut self, hazards: u64, states: u8) {
+        if self.any & hazards != 0 {
+            self.any &= !hazards;
+            self.timers.retain_mut(|timer| {
+                timer.left =
+                    timer.left.saturating_sub(if hazards >> timer.hazard & 1 != 0 { states } else { 0 });
+                self.any |= u64::from(timer.left > 0) << timer.hazard;
+                timer.left > 0
+            });
+        }
+    }
+
+    /// How many states `hazard` still has to go for `units`, of the timers that `matter`. One that lasts has 1.
+    fn left(&self, hazard: usize, units: &Range<usize>, matters: impl Fn(&Timer) -> bool) -> u8 {
+        let overlaps = |it: &&Timer| {
+            usize::from(it.hazard) == hazard
+                && usize::from(it.first) < units.end
+                && units.start < it.end.into()
+        };
+        let lasts = || self.lasting.iter().any(|it| it.0 == hazard && it.1.has_any(units.clone()));
+        self.timers
+            .iter()
+            .filter(overlaps)
+            .filter(|it| matters(it))
+            .map(|it| it.left)
+            .max()
+            .unwrap_or_else(|| lasts().into())
+    }
+}
+
+enum Remedy {
+    Nops(u8),
+    Of(usize),
+}
+
+struct Walk<'w> {
+    model: &'w Model,
+    names: &'w Exports,
+    tables: &'w Tables,
+    function: &'w Function,
+    /// The hazards that this function can have.
+    possible: u64,
+}
+
+pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+    let (model, tables) = (Model::of(cx, names)?, cx.tables);
+    let (mut opened, mut met) = (model.those(|it| it.is_assumed), model.those(|it| it.second.is_none()));
+    for roles in cx.function.all_insts().map(|inst| model.roles(tables, cx.function[inst].opcode)) {
+        (opened, met) = (opened | roles.first, met | roles.second);
+    }
+    let walk = Walk { model: &model, names, tables, function: cx.function, possible: opened & met };
+    let mut entry = Open::default();
+    if !registers::is_entry(cx) {
+        walk.assume(&mut entry);
+    }
+    let remedies = if walk.possible == 0 {
+        Vec::new()
+    } else {
+        settle(cx.function, entry, |block, open, list| walk.block(block, open, list))
+    };
+    let longest = cx.subtarget.value(names.LONGEST_NOP);
+    for (inst, remedy) in remedies {
+        cx.build_for(inst);
+        match remedy {
+            Remedy::Nops(states) => {
+                for left in (1..=i64::from(states)).rev().step_by(longest as usize) {
+                    build(cx, names.S_NOP, &[Operand::Imm(left.min(longest) - 1)]);
+                }
+            }
+            Remedy::Of(hazard) => {
+                let hazard = &model.hazards[hazard];
+                cx.at = if hazard.remedy_follows { cx.function.after(inst) } else { Point::Before(inst) };
+                hazard.remedy.as_ref().map(|step| step.build(cx));
+            }
+        }
+    }
+    if cx.subtarget.has(names.SHIFT_NEEDS_NEXT_BLOCK) {
+        claim_next_blocks(cx, names)?;
+    }
+    Ok(())
+}
+
+/// Lets each 64-bit shift name the register after its amount, so that the wave gets that one too.
+fn claim_next_blocks(cx: &mut Context, names: &Exports) -> PassResult {
+    let chip = ChipRegisters::of(cx, names)?;
+    for shift in cx
+        .function
+        .all_insts()
+        .filter(|&inst| cx.tables.is_in(names.WideShifts, cx.function[inst].opcode))
+        .collect::<Vec<_>>()
+    {
+        if let Some(PhysKind::Run { file, first, .. }) =
+            physical(cx.function.operands(shift)[1]).map(PhysReg::kind)
+            && file == chip.vgprs.index
+            && usize::from(first + 1).is_multiple_of(chip.limits.vgpr_granule)
+        {
+            let next = Operand::physical(
+                chip.vgprs.run(usize::from(first) + 1, 1),
+                RegFlags::IMPLICIT | RegFlags::UNDEF,
+            );
+            let operands = [cx.function.operands(shift), &[next]].concat();
+            cx.function.set_operands(shift, &operands);
+        }
+    }
+    Ok(())
+}
+
+impl Walk<'_> {
+    fn assume(&self, open: &mut Open) {
+        bits(self.model.those(|it| it.is_assumed))
+            .for_each(|hazard| open.lasting(hazard).insert(ALL_REGISTERS));
+    }
+
+    /// The registers of `inst` that `touched` picks.
+    #[inline]
+    fn ranges(&self, inst: InstId, touched: &Touched) -> Ranges {
+        let mut ranges = Ranges::new();
+        for (index, operand) in self.function.operands(inst).iter().enumerate() {
+            let &Operand::Phys { reg, flags, .. } = operand else { continue };
+            if flags.contains(RegFlags::DEF) != touched.written {
+                continue;
+            }
+            let units = self.model.units.of(reg);
+            let declared = || self.tables.signature(self.function[inst].opcode).operands.get(index);
+            if units.len() >= touched.least_words
+                && touched.units.contains(units.start)
+                && (touched.names.is_empty() || declared().is_some_and(|it| touched.names.contains(&it.name)))
+            {
+                ranges.push(if touched.by_pairs {
+                    units.start & !1..units.end.next_multiple_of(2)
+                } else {
+                    units
+                });
+            }
+        }
+        ranges
+    }
+
+    fn overwrites_own_input(&self, inst: InstId, hazard: &Hazard) -> bool {
+        let [read, written] = [&hazard.from, &hazard.to]
+            .map(|it| it.as_ref().map(|it| self.ranges(inst, it)).unwrap_or_default());
+        read.iter()
+            .any(|read| written.iter().any(|written| read.start < written.end && written.start < read.end))
+    }
+
+    /// How many states are missing before `inst`.
+    fn missing(&self, open: &Open, index: usize, inst: InstId) -> u8 {
+        let (hazard, opcode) = (&self.model.hazards[index], self.function[inst].opcode);
+        let is_met_anyway = hazard.also_before.is_some_and(|set| self.tables.is_in(set, opcode))
+            || hazard.is_clause && self.overwrites_own_input(inst, hazard);
+        let Some(to) = hazard.to.as_ref().filter(|_| !is_met_anyway) else {
+            return open.left(index, &ALL_REGISTERS, |_| true);
+        };
+        let left = |units: &Range<usize>| {
+            let is_chained =
+                |it: &Timer| it.opcode == opcode && (usize::from(it.first)..it.end.into()) == *units;
+            open.left(index, units, |timer| !(hazard.spares_chains && is_chained(timer)))
+        };
+        self.ranges(inst, to).iter().map(left).max().unwrap_or(0)
+    }
+
+    /// The registers for which `inst` opens a hazard.
+    fn opened(&self, open: &Open, hazard: &Hazard, inst: InstId) -> Ranges {
+        let has_bits = |(name, mask): &(String, i64)| {
+            let index = self
+                .tables
+                .signature(self.function[inst].opcode)
+                .operands
+                .iter()
+                .position(|it| it.name == *name);
+            index
+                .and_then(|index| self.function.operands(inst)[index].number())
+                .is_some_and(|value| value & mask != 0)
+        };
+        if hazard.outer.is_some_and(|outer| open.any >> outer & 1 == 0)
+            || !hazard.only_with.as_ref().is_none_or(has_bits)
+        {
+            return Ranges::new();
+        } else if hazard.is_clause && self.overwrites_own_input(inst, hazard) {
+            return [ALL_REGISTERS].into_iter().collect();
+        }
+        let mut ranges = hazard
+            .from
+            .as_ref()
+            .map_or_else(|| [NO_REGISTER].into_iter().collect(), |from| self.ranges(inst, from));
+        match hazard.outer {
+            Some(outer) if !hazard.inherits => ranges.retain(|units| open.left(outer, units, |_| true) > 0),
+            Some(outer) if !ranges.is_empty() && self.model.hazards[outer].runs_out() => {
+                let timers = open.timers.iter().filter(|it| usize::from(it.hazard) == outer);
+                ranges = timers.map(|it| it.first.into()..it.end.into()).collect();
+            }
+            _ => {}
+        }
+        ranges
+    }
+
+    fn block(&self, block: BlockId, open: &mut Open, remedies: &mut Vec<(InstId, Remedy)>) {
+        let (hazards, mut has_branched) = (&self.model.hazards, false);
+        let mut new: SmallVec<[(usize, Range<usize>); 8]> = SmallVec::new();
+        for inst in self.function.insts(block) {
+            let opcode = self.function[inst].opcode;
+            let (roles, mut nops) = (self.model.roles(self.tables, opcode), 0);
+            for index in bits(roles.second & open.any) {
+                let (hazard, missing) = (&hazards[index], self.missing(open, index, inst));
+                if missing > 0 && hazard.remedy.is_some() {
+                    remedies.push((inst, Remedy::Of(index)));
+                    open.close(self.model.those(|other| {
+                        other.remedy == hazard.remedy && other.remedy_follows == hazard.remedy_follows
+                    }));
+                } else {
+                    nops = nops.max(missing);
+                }
+            }
+            if nops > 0 {
+                remedies.push((inst, Remedy::Nops(nops)));
+                open.pass(self.model.roles(self.tables, self.names.S_NOP).counts, nops);
+            }
+            for index in bits(roles.first & self.possible) {
+                new.extend(self.opened(open, &hazards[index], inst).into_iter().map(|units| (index, units)));
+            }
+            // What follows a branch does not run on the way that it takes.
+            let more = if opcode == self.names.S_NOP {
+                self.function.operands(inst)[0].number().unwrap_or(0) as u8 & 7
+            } else {
+                0
+            };
+            open.pass(if has_branched { 0 } else { roles.counts }, 1 + more);
+            has_branched |= self.tables[opcode].traits.contains(Traits::BRANCH);
+            open.close(roles.ends);
+            for (index, units) in new.drain(..) {
+                let hazard = &hazards[index];
+                if !hazard.runs_out() {
+                    open.lasting(index).insert(units);
+                    continue;
+                }
+                let left = hazard
+                    .states_after
+                    .iter()
+                    .find(|it| self.tables.is_in(it.0, opcode))
+                    .map_or(hazard.states, |it| it.1);
+                open.timers.push(Timer {
+                    hazard: index as u8,
+                    left,
+                    first: units.start as u16,
+                    end: units.end as u16,
+                    opcode,
+                });
+                open.any |= 1 << index;
+            }
+            if opcode == self.names.SI_CALL {
+                self.assume(open);
+            }
+        }
+    }
+}
