@@ -4,7 +4,7 @@ use crate::input::{Input, Piece};
 use crate::inspect::Observed;
 use crate::machine::{Machines, has_architecture, triple_of};
 use crate::passes::{Plan, Step};
-use crate::{Error, OnFailure, Options, Stage, Statistics};
+use crate::{Error, FileType, OnFailure, Options, Stage, Statistics};
 use rayon::prelude::*;
 use std::io;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use tinsel_amdgpu::Amdgpu;
 use tinsel_engine::ir::Module;
 use tinsel_engine::mir::{self, Function, Properties, Rigour, WriteOptions};
 use tinsel_engine::tables::Subtarget;
-use tinsel_engine::{Context, Target, Translator};
+use tinsel_engine::{Context, Emitter, Order, Target, Translator};
 
 /// Below this much code, in bytes, starting threads takes longer than they save.
 const PARALLEL_FROM: usize = 1 << 16;
@@ -26,18 +26,25 @@ pub struct Output {
     /// Counts and times.
     pub statistics: Statistics,
     documents: Vec<String>,
+    file: Vec<u8>,
     trace: String,
 }
 
 impl Output {
-    /// The MIR file.
+    /// The MIR file, if that is what [`Options::file_type`] asked for.
     pub fn mir(&self) -> String {
         self.documents.concat()
     }
 
-    /// Writes the MIR file.
+    /// The file, of any type.
+    pub fn into_bytes(self) -> Vec<u8> {
+        if self.documents.is_empty() { self.file } else { self.mir().into_bytes() }
+    }
+
+    /// Writes the file, of any type.
     pub fn write_to(&self, out: &mut (impl io::Write + ?Sized)) -> io::Result<()> {
-        self.documents.iter().try_for_each(|document| out.write_all(document.as_bytes()))
+        self.documents.iter().try_for_each(|document| out.write_all(document.as_bytes()))?;
+        out.write_all(&self.file)
     }
 
     /// Each function after each stage, if [`Options::trace`] asked for that, and any uniformity reports.
@@ -61,6 +68,13 @@ pub fn compile(input: &str, options: &Options) -> Result<Output, Error> {
     } else {
         compile_observed(&Amdgpu::builtin(), split, options)
     }
+}
+
+/// Compiles LLVM IR to a linked HSA code object for `chip`, such as `gfx1100`. [`compile`] has more options.
+pub fn code_object(ir: &str, chip: &str) -> Result<Vec<u8>, Error> {
+    let (triple, cpu) = (Some("amdgcn-amd-amdhsa".into()), Some(chip.into()));
+    compile(ir, &Options { triple, cpu, file_type: FileType::CodeObject, ..Options::default() })
+        .map(Output::into_bytes)
 }
 
 /// Compiles LLVM IR or MIR for any target. If several functions fail, the error is the first's.
@@ -98,15 +112,27 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
     output.statistics.reading = split.time;
     file.prepare(target.engine().tables())?;
     let (module, pieces) = (file.module(), file.pieces());
-    let plan = &options.passes.plan(&target.passes(), file.is_ir())?;
+    let writes_mir = options.file_type == FileType::Mir;
+    let passes = if writes_mir { options.passes.clone() } else { options.passes.without_stop() };
+    let plan = &passes.plan(&target.passes(), file.is_ir())?;
     let mut machines = Machines::new(target, module, options)?;
     let choices = pieces.iter().map(|piece| machines.choose(piece.name()));
     let choices = choices.collect::<Result<Vec<_>, _>>()?;
+    if choices.is_empty() && !writes_mir {
+        // Even a file of data is for some chip.
+        machines.choose("")?;
+    }
+    let (file_type, triple, features) = (options.file_type, triple_of(module, options), &*options.features);
+    let order =
+        Order { file_type, triple, features, module, subtargets: &machines.subtargets, choices: &choices };
+    let emitter =
+        timed(&mut output.statistics.writing, || (!writes_mir).then(|| target.emitter(order)).transpose())?;
     let translator = module.filter(|_| file.is_ir()).and_then(|module| target.translator(module));
 
     let compile_one = |function: &mut Function, index: usize| {
         let (translator, subtarget) = (translator.as_deref(), &machines.subtargets[choices[index]]);
-        let job = Job { target, module, translator, options, plan, subtarget };
+        let job =
+            Job { target, module, translator, options, plan, subtarget, emitter: emitter.as_deref(), index };
         job.run(pieces[index], function)
     };
     let (all, size) = (0..choices.len(), pieces.iter().map(|piece| piece.size()).sum::<usize>());
@@ -118,10 +144,15 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
         threads.install(|| all.into_par_iter().map_init(Function::default, compile_one).collect())
     };
 
-    let mut head = String::new();
-    timed(&mut output.statistics.writing, || file.write_module(options, &mut head));
-    output.documents.push(head);
+    if writes_mir {
+        let mut head = String::new();
+        timed(&mut output.statistics.writing, || file.write_module(options, &mut head));
+        output.documents.push(head);
+    }
     results.into_iter().try_for_each(|result| result.map(|more| output.append(more)))?;
+    if let Some(emitter) = emitter {
+        output.file = timed(&mut output.statistics.writing, || emitter.finish())?;
+    }
     Ok(output)
 }
 
@@ -152,11 +183,19 @@ struct Job<'a> {
     subtarget: &'a Subtarget,
     options: &'a Options,
     plan: &'a Plan,
+    /// What takes the function, unless MIR is written, and its place in the file.
+    emitter: Option<&'a dyn Emitter>,
+    index: usize,
 }
 
 impl Job<'_> {
     fn run(&self, piece: Piece, function: &mut Function) -> Result<Output, Error> {
-        let (mut output, mut text) = (Output::default(), String::with_capacity(2 * piece.size()));
+        let mut output = Output::default();
+        if self.emitter.is_some() {
+            self.read(piece, function, &mut output)?;
+            return self.run_steps(function, &mut output).map(|()| output);
+        }
+        let mut text = String::with_capacity(2 * piece.size());
         let marks_failures = self.options.on_failure == OnFailure::Mark && !self.plan.steps.is_empty();
         match self.read(piece, function, &mut output).and_then(|()| self.run_steps(function, &mut output)) {
             Ok(()) => {
@@ -202,18 +241,25 @@ impl Job<'_> {
     fn run_steps(&self, function: &mut Function, output: &mut Output) -> Result<(), Error> {
         let done = function.info.properties;
         if function.layout.is_empty() || done.contains(Properties::FAILED) {
-            return Ok(());
+            return self.emitter.map_or(Ok(()), |_| Err(Error::MarkedAsFailed(function.info.name.clone())));
         }
         let statistics = &mut output.statistics;
         statistics.passes = self.plan.steps.iter().map(|step| (step.name(), Duration::ZERO)).collect();
         let mut steps =
             self.plan.steps.iter().enumerate().filter(|it| self.is_wanted(*it.1, done)).peekable();
-        let Some(&(first, _)) = steps.peek() else { return Ok(()) };
+        let time = match steps.peek() {
+            Some(&(first, _)) => &mut statistics.passes[first].1,
+            None if self.emitter.is_some() => &mut statistics.encoding,
+            None => return Ok(()),
+        };
 
         statistics.generic += function.inst_count();
-        let time = &mut statistics.passes[first].1;
         let mut cx = timed(time, || Context::new(self.target.engine(), self.subtarget, function));
+<<<<<<< HEAD
         (cx.module, cx.checks_itself) = (self.module, self.options.verify_each);
+=======
+        (cx.module, cx.writes_mir) = (self.module, self.emitter.is_none());
+>>>>>>> 1bd24a8 (Write assembly, relocatable objects and linked code objects)
         for (position, &step) in steps {
             if let Some(missing) = missing_before(step, &cx) {
                 return Err(Error::NotReady {
@@ -237,6 +283,9 @@ impl Job<'_> {
             if self.options.verify_each {
                 timed(&mut statistics.verifying, || self.verify(cx.function, Some(step.name())))?;
             }
+        }
+        if let Some(emitter) = self.emitter {
+            timed(&mut statistics.encoding, || emitter.add(self.index, &mut cx))?;
         }
         Ok(())
     }

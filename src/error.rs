@@ -1,8 +1,8 @@
 //! Why a compilation stops.
 
 use crate::Stage;
-use tinsel_engine::Failure;
 use tinsel_engine::mir;
+use tinsel_engine::{EmitError, Failure};
 
 /// Why a compilation stopped. [`Error::place`] says where in the input.
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +35,12 @@ pub enum Error {
     /// An instruction cannot be compiled.
     #[error(transparent)]
     Unsupported(#[from] Box<Failure>),
+    /// The functions are compiled, and make no file.
+    #[error(transparent)]
+    Output(#[from] EmitError),
+    /// A function of the input has no code to emit.
+    #[error("function `{0}` is marked `failedISel`, so it has no code to emit")]
+    MarkedAsFailed(String),
     /// A stage needs an earlier one that has not run.
     #[error("function `{function}` must go through {} before {pass}", missing.name())]
     #[allow(missing_docs)]
@@ -111,6 +117,7 @@ impl Error {
         let line = match self {
             Error::Malformed(error) => return Some((error.position().line, error.position().column)),
             Error::Ir(error) => return Some((error.line, error.column)),
+            Error::Output(error) => return error.place,
             Error::Invalid { error, .. } => error.line,
             Error::Unsupported(failure) => failure.line,
             _ => return None,

@@ -37,7 +37,7 @@ mod rules;
 pub mod run;
 mod statistics;
 
-pub use compile::{Output, compile, compile_with};
+pub use compile::{Output, code_object, compile, compile_with};
 pub use error::Error;
 pub use input::text_of;
 pub use options::{Language, OnFailure, Options};
@@ -45,5 +45,5 @@ pub use passes::{Edge, Passes};
 pub use rules::{Description, check, files_of, verify, verify_edit};
 pub use statistics::Statistics;
 pub use tinsel_codegen::Diagnostics;
-pub use tinsel_engine::{self as engine, Stage};
+pub use tinsel_engine::{self as engine, FileType, Stage};
 pub use tinsel_verify::{Edit, Effort, Finding, Report, Verdict};

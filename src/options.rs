@@ -1,6 +1,6 @@
 //! What to compile for, and how far.
 
-use crate::Passes;
+use crate::{FileType, Passes};
 
 /// The settings of one compilation. The default runs every stage for the module's own chip.
 #[derive(Clone, Debug)]
@@ -13,13 +13,15 @@ pub struct Options {
     pub cpu: Option<String>,
     /// Features to switch, such as `+wavefrontsize64,-xnack`. They follow each function's own.
     pub features: String,
-    /// The passes to run.
+    /// What to write.
+    pub file_type: FileType,
+    /// The passes to run. For any file but MIR they go on to the end.
     pub passes: Passes,
     /// Whether `combine` rules run. `-O0` switches them off.
     pub optimize: bool,
     /// Rules to pass over, each as `NAME` or `FILE:LINE`. With any, matching is slower.
     pub disabled_rules: Vec<String>,
-    /// What to do about a function that cannot be compiled.
+    /// What to do about a function that cannot be compiled. Only MIR can mark one.
     pub on_failure: OnFailure,
     /// Whether the verifier runs after each stage. It always runs on the input.
     pub verify_each: bool,
@@ -38,6 +40,7 @@ impl Default for Options {
             triple: None,
             cpu: None,
             features: String::new(),
+            file_type: FileType::Mir,
             passes: Passes::selection(),
             optimize: true,
             disabled_rules: Vec::new(),

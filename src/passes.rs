@@ -5,6 +5,8 @@ use tinsel_engine::Pass;
 
 /// The name of the point at which LLVM IR has become generic MIR that is ready for the stages.
 const TRANSLATED: &str = "irtranslator";
+/// That of the point at which only encoding is left, which is what makes long branches here.
+const FINISHED: &str = "branch-relaxation";
 
 /// Which passes run. They are named as in llc's `-run-pass`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,6 +88,14 @@ impl Passes {
         Passes { choice: Choice::Between(start, stop), reports_uniformity: false }
     }
 
+    /// The same passes, going on to the end.
+    pub(crate) fn without_stop(&self) -> Passes {
+        match &self.choice {
+            Choice::Between(start, _) => Passes::between(start.clone(), None),
+            Choice::Only(_) => self.clone(),
+        }
+    }
+
     /// The steps for a target that has the passes `own`. MIR has been through the early ones, and IR has not.
     pub(crate) fn plan(&self, own: &[Pass], from_ir: bool) -> Result<Plan, Error> {
         let own_steps =
@@ -95,6 +105,7 @@ impl Passes {
             own_steps(true).chain(Stage::ALL.map(Step::Stage)).chain(own_steps(false)).collect();
         let span = |name: &str| match all.iter().position(|step| step.is_called(name)) {
             Some(position) => Ok(position..position + 1),
+            None if name == FINISHED => Ok(all.len()..all.len()),
             None if name == TRANSLATED => Ok(translated..translated),
             None => {
                 let known = all.iter().map(|step| step.name()).collect::<Vec<_>>().join(", ");

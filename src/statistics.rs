@@ -17,7 +17,9 @@ pub struct Statistics {
     pub reading: Duration,
     /// The time in the verifier.
     pub verifying: Duration,
-    /// The time spent writing MIR.
+    /// The time spent encoding functions.
+    pub encoding: Duration,
+    /// The time spent writing the file.
     pub writing: Duration,
 }
 
@@ -29,6 +31,7 @@ impl std::ops::AddAssign for Statistics {
         self.passes.extend(more.passes.iter().skip(self.passes.len()));
         self.reading += more.reading;
         self.verifying += more.verifying;
+        self.encoding += more.encoding;
         self.writing += more.writing;
     }
 }
@@ -58,6 +61,7 @@ impl Statistics {
         let rows = [("read", self.reading), ("verify", self.verifying)]
             .into_iter()
             .chain(self.passes.iter().copied())
+            .chain(Some(("encode", self.encoding)).filter(|row| !row.1.is_zero()))
             .chain([("write", self.writing)]);
         fmt::from_fn(move |f| {
             rows.clone()

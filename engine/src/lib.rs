@@ -9,6 +9,7 @@ mod bfloat;
 mod builder;
 mod constrain;
 mod context;
+mod emit;
 mod engine;
 mod error;
 mod evaluate;
@@ -27,6 +28,7 @@ mod target;
 pub mod uniformity;
 
 pub use context::{Context, Flow};
+pub use emit::{EmitError, Emitter, FileType, Order};
 pub use engine::Engine;
 pub use error::{Failure, PassResult, Refusal};
 pub use hook::{BindError, Exported, Hook, HookFn, HookValue, export};

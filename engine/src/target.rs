@@ -1,6 +1,6 @@
 //! What a driver needs from a target: its rules, and the Rust passes around them.
 
-use crate::{Context, Engine, PassResult, Refusal, Stage};
+use crate::{Context, EmitError, Emitter, Engine, Order, PassResult, Refusal, Stage};
 use tinsel_mir::{Function, FunctionInfo, Yaml};
 use tinsel_tables::{FeatureId, PhysReg, Subtarget};
 
@@ -84,6 +84,15 @@ pub trait Target: Sync {
     /// Runs the one at `position` of [`Target::passes`].
     fn run_pass(&self, _position: usize, _cx: &mut Context<'_>) -> PassResult {
         Ok(())
+    }
+
+    /// What makes the file that `order` asks for.
+    fn emitter<'a>(&'a self, _order: Order<'a>) -> Result<Box<dyn Emitter + 'a>, EmitError> {
+        let target = &self.engine().tables().target.name;
+        let message = format!(
+            "there is no assembly or object for {target}: name a pass to stop after, which writes MIR"
+        );
+        Err(EmitError { message, place: None })
     }
 
     /// Runs whatever must precede `stage`.

@@ -7,7 +7,10 @@ use tinsel_engine::ir;
 use tinsel_engine::mir::FunctionInfo;
 use tinsel_engine::tables::Subtarget;
 use tinsel_engine::tables::{FeatureId, Origin, Rule, Tables};
-use tinsel_engine::{Context, Decision, Engine, Focus, Observer, Pass, PassResult, SwitchedOff, Target};
+use tinsel_engine::{
+    Context, Decision, EmitError, Emitter, Engine, Focus, Observer, Order, Pass, PassResult, SwitchedOff,
+    Target,
+};
 
 /// What hears of each stage of each function, also of one that fails.
 type Listener<'l> = &'l (dyn Fn(Stage, &Context<'_>, &[Decision<'_>]) + Sync);
@@ -58,6 +61,10 @@ impl Target for Observed<'_> {
 
     fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {
         self.target.complete_state(info, ir, chip);
+    }
+
+    fn emitter<'a>(&'a self, order: Order<'a>) -> Result<Box<dyn Emitter + 'a>, EmitError> {
+        self.target.emitter(order)
     }
 
     fn passes(&self) -> Vec<Pass> {

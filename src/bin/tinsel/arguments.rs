@@ -84,7 +84,7 @@ pub struct Compile {
     /// The input's language, if its name does not end in `.mir` or `.ll`.
     #[arg(short = 'x')]
     pub language: Option<tinsel::Language>,
-    /// `asm` writes MIR when a stage is named to stop at. `null` writes nothing.
+    /// Assembly, or MIR when a pass is named to stop at; a relocatable object; a linked code object; or nothing.
     #[arg(long, default_value = "asm")]
     pub filetype: FileType,
 
@@ -144,7 +144,7 @@ pub struct Compile {
     /// Leave out fields that have their default value.
     #[arg(long)]
     pub simplify_mir: Option<bool>,
-    /// Show encodings in assembly. MIR has none.
+    /// Show each instruction's bytes in assembly.
     #[arg(long)]
     pub show_mc_encoding: Option<bool>,
     /// Print each function after each pass.

@@ -68,10 +68,19 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
     }
     let stops =
         !arguments.run_pass.is_empty() || arguments.stop_before.is_some() || arguments.stop_after.is_some();
-    if !stops || matches!(arguments.filetype, FileType::Obj | FileType::Hsaco) {
-        let advice = "pass -stop-after=instruction-select to write MIR, and let llc finish it";
-        return Err(Stop::Usage(format!("Tinsel writes no assembly or objects: {advice}")));
-    }
+    let file_type = match arguments.filetype {
+        FileType::Obj | FileType::Hsaco if stops => {
+            return Err(Stop::Usage(
+                "a run that stops at a pass writes MIR, and no object: leave out one or the other".into(),
+            ));
+        }
+        _ if stops => tinsel::FileType::Mir,
+        FileType::Null if arguments.global_isel_abort != 1 => tinsel::FileType::Mir,
+        FileType::Asm if arguments.show_mc_encoding == Some(true) => tinsel::FileType::AssemblyWithEncodings,
+        FileType::Asm => tinsel::FileType::Assembly,
+        FileType::Obj | FileType::Null => tinsel::FileType::Object,
+        FileType::Hsaco => tinsel::FileType::CodeObject,
+    };
     let rest_of_triple = arguments.mtriple.as_deref().and_then(|triple| Some(&triple[triple.find('-')?..]));
     let with_march = |march: &String| format!("{march}{}", rest_of_triple.unwrap_or(""));
     let by_name = match arguments.input.extension().and_then(|extension| extension.to_str()) {
@@ -84,6 +93,7 @@ fn options(arguments: &Compile) -> Result<Options, Stop> {
         triple: arguments.march.as_ref().map(with_march).or(arguments.mtriple.clone()),
         cpu: arguments.mcpu.clone(),
         features: arguments.mattr.join(","),
+        file_type,
         passes: passes(arguments),
         optimize: arguments.level > 0,
         disabled_rules: arguments.disable_rule.clone(),

@@ -5,6 +5,7 @@ mod allocate;
 mod calls;
 mod control_flow;
 mod copies;
+mod emit;
 mod finish;
 mod fold;
 mod frame;
@@ -35,7 +36,9 @@ pub use hooks::hooks;
 
 use tinsel_engine::mir::{FunctionInfo, Yaml};
 use tinsel_engine::tables::{FeatureId, Subtarget, Tables};
-use tinsel_engine::{BindError, Context, Engine, Hook, Pass, PassResult, Setting, Stage, Target, ir};
+use tinsel_engine::{
+    BindError, Context, EmitError, Emitter, Engine, Hook, Order, Pass, PassResult, Setting, Stage, Target, ir,
+};
 
 /// The AMDGPU description, or one that extends it, with its Rust code bound.
 pub struct Amdgpu<'t> {
@@ -114,6 +117,10 @@ impl Target for Amdgpu<'_> {
 
     fn run_pass(&self, position: usize, cx: &mut Context<'_>) -> PassResult {
         pipeline::PIPELINE[position].1(cx, &self.exports)
+    }
+
+    fn emitter<'a>(&'a self, order: Order<'a>) -> Result<Box<dyn Emitter + 'a>, EmitError> {
+        Ok(Box::new(emit::Unit::new(self.engine.tables(), &self.exports, order)?))
     }
 
     fn before(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {

@@ -1,0 +1,56 @@
+//! What a driver needs from a target to make a file of its finished functions.
+
+use crate::{Context, PassResult};
+use tinsel_tables::Subtarget;
+
+/// What a compilation writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FileType {
+    /// Machine IR.
+    #[default]
+    Mir,
+    /// Assembly.
+    Assembly,
+    /// Assembly with the bytes of each instruction in a comment.
+    AssemblyWithEncodings,
+    /// A relocatable object.
+    Object,
+    /// A linked object, which a runtime can load.
+    CodeObject,
+}
+
+/// The file that an [`Emitter`] is to make.
+#[derive(Clone, Copy)]
+pub struct Order<'a> {
+    /// Its kind, which is not MIR.
+    pub file_type: FileType,
+    /// The target triple.
+    pub triple: &'a str,
+    /// The features that are switched for all functions, such as `+xnack`.
+    pub features: &'a str,
+    /// The IR, for its symbols and data.
+    pub module: Option<&'a tinsel_ir::Module<'a>>,
+    /// The chips of the functions. There is at least one.
+    pub subtargets: &'a [Subtarget],
+    /// For each function, its place in `subtargets`.
+    pub choices: &'a [usize],
+}
+
+/// Why finished functions make no file.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct EmitError {
+    /// The cause.
+    pub message: String,
+    /// The line and column of the symbol that it is about, if there is one.
+    pub place: Option<(u32, u32)>,
+}
+
+/// Collects functions, from any threads and in any order, and makes one file of them.
+pub trait Emitter: Sync {
+    /// Encodes function number `index`, which has been through all passes.
+    fn add(&self, index: usize, cx: &mut Context<'_>) -> PassResult;
+
+    /// The file.
+    fn finish(self: Box<Self>) -> Result<Vec<u8>, EmitError>;
+}
