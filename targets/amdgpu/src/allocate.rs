@@ -323,16 +323,8 @@ impl Machine for Gpu<'_> {
     }
 
     fn untie(&self, function: &mut Function, inst: InstId) -> bool {
-        let Some(forms) = self.multiply_adds.iter().find(|it| it.tied == function[inst].opcode) else {
-            return false;
-        };
-        // Only the short format may have had room for a literal.
-        let has_room =
-            self.subtarget.has(self.names.VOP3Literal) || !forms.has_literal(self.tables, function, inst);
-        if has_room {
-            forms.untie(self.tables, function, inst);
-        }
-        has_room
+        let forms = self.multiply_adds.iter().find(|it| it.tied == function[inst].opcode);
+        forms.inspect(|forms| forms.untie(self.tables, function, inst)).is_some()
     }
 
     fn carriers_wanted(&self, file: u8) -> usize {

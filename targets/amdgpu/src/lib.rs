@@ -21,6 +21,7 @@ mod pipeline;
 mod prepare;
 mod pseudos;
 pub mod registers;
+mod schedule;
 mod timing;
 mod trap;
 mod waterfall;

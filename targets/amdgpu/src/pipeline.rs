@@ -11,6 +11,7 @@ pub const PIPELINE: &[(Pass, Run)] = &[
     (Pass::late(&["finalize-isel"]), crate::frame::choose_registers),
     (Pass::late(&["expand-isel-pseudos"]), crate::pseudos::expand),
     (Pass::late(&["si-fold-operands"]).optimizing(), crate::fold::run),
+    (Pass::late(&["machine-scheduler"]).optimizing(), crate::schedule::run),
     (Pass::late(&["si-lower-control-flow"]), crate::masking::lower),
     (Pass::late(&["si-wqm"]), crate::whole_quad::run),
     (Pass::late(&["regalloc"]), crate::allocate::run),

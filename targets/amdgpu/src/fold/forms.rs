@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use std::sync::{Arc, OnceLock};
 use tinsel_engine::mir::{Function, InstId, Operand, RegFlags};
 use tinsel_engine::tables::encoding::{Constants, ConstantsId};
-use tinsel_engine::tables::{ClassId, InstructionSet, Opcode, OperandKind, SubReg, Tables, sign_extend};
+use tinsel_engine::tables::{ClassId, Opcode, OperandKind, SubReg, Tables, sign_extend};
 use tinsel_engine::{Context, PassResult};
 use tinsel_regalloc::Mask;
 
@@ -37,14 +37,6 @@ impl MultiplyAdd {
             explicit.chain(std::iter::repeat(Operand::Imm(0))).take(count).collect();
         crate::wave::reshape(function, inst, self.free, &operands);
     }
-
-    /// Whether the first factor may be a literal.
-    pub fn has_literal(&self, tables: &Tables, function: &Function, inst: InstId) -> bool {
-        let (encodings, index) = (tables.encodings.get(), Self::SOURCES[0]);
-        let constants = encodings.operands(self.tied).and_then(|all| all[index].constants);
-        let is_free = |value| constants.is_some_and(|id| is_free(tables, &encodings[id], 8, 32, value));
-        function.operands(inst)[index].number().is_some_and(|value| !is_free(value))
-    }
 }
 
 /// Whether `value`, of `bits` bits, has a code of its own.
@@ -68,8 +60,8 @@ pub struct Source {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Literals {
     Nowhere,
-    /// In the first source, if the instruction fits a short format.
-    First,
+    /// In the first source of this short form, if the instruction fits that.
+    First(Opcode),
     Anywhere,
 }
 
@@ -91,7 +83,6 @@ struct Mirrors(Vec<(String, String)>);
 /// The forms of one chip's instructions, and a few facts about its registers.
 pub struct Forms {
     by_opcode: Vec<OnceLock<Box<Form>>>,
-    short: InstructionSet,
     mirrors: Arc<Mirrors>,
     subregs: Vec<Option<SubReg>>,
     pub multiply_adds: Arc<Vec<MultiplyAdd>>,
@@ -113,10 +104,9 @@ impl Forms {
                     subregs[WIDEST * words.len() + words.start] = Some(id);
                 }
             }
-            let shortened = tables.encodings.get().abbreviations.iter().map(|it| it.long);
             Ok(Forms {
                 by_opcode: tables.opcodes.iter().map(|_| OnceLock::new()).collect(),
-                short: shortened.filter(|&long| !tables.is_in(names.LongOnly, long)).collect(),
+
                 mirrors: cx.read(names.MIRRORS)?,
                 subregs,
                 multiply_adds: cx.read(names.MultiplyAdd)?,
@@ -165,8 +155,14 @@ impl Forms {
         let literals =
             match !is_vector || cx.subtarget.has(names.VOP3Literal) || opcode == names.V_MOV_B32_e32 {
                 true => Literals::Anywhere,
-                false if self.short.contains(opcode) && !has_mask && shared == 0 => Literals::First,
-                false => Literals::Nowhere,
+                false if has_mask || shared > 0 || tables.is_in(names.LongOnly, opcode) => Literals::Nowhere,
+                false => {
+                    let encodings = tables.encodings.get();
+                    let short = encodings.abbreviations.iter().position(|it| it.long == opcode);
+                    short.map_or(Literals::Nowhere, |index| {
+                        Literals::First(Opcode((encodings.operands_of.len() + index) as u16))
+                    })
+                }
             };
         let bus = if tables.is_in(names.WideShifts, opcode) {
             1

@@ -6,6 +6,7 @@ use super::origin::Words;
 use crate::wave::reshape;
 use smallvec::SmallVec;
 use tinsel_engine::mir::{InstId, Operand, RegFlags};
+use tinsel_engine::tables::encoding::Filled;
 use tinsel_engine::tables::sign_extend;
 
 /// What an input is, or could be.
@@ -92,6 +93,23 @@ impl Folder<'_, '_> {
                 function.set_operands(inst, &operands);
             }
         }
+        if inputs.iter().any(|input| matches!(input, Input::Literal(_))) {
+            self.shorten(inst);
+        }
+    }
+
+    /// Gives `inst` its short opcode, if only that has a literal.
+    fn shorten(&mut self, inst: InstId) {
+        let Literals::First(short) =
+            self.forms.form(self.cx, self.names, self.cx.function[inst].opcode).literals
+        else {
+            return;
+        };
+        let filled = self.cx.tables.encodings.get().abbreviation(short).map_or(&[][..], |it| &it.operands);
+        let kept =
+            self.cx.function.operands(inst).iter().zip(filled).filter(|it| matches!(it.1, Filled::Own(_)));
+        let operands: SmallVec<[Operand; 4]> = kept.map(|it| *it.0).collect();
+        reshape(self.cx.function, inst, short, &operands);
     }
 
     /// An addend that is not a vector register of its own would have to be copied to one.
@@ -188,10 +206,10 @@ impl Folder<'_, '_> {
             && match (form.literals, &changed[..]) {
                 _ if literals == 0 => true,
                 (Literals::Anywhere, _) => literals == 1,
-                (Literals::First, [Input::Literal(_)] | [Input::Literal(_), Input::Vector(_)]) => {
+                (Literals::First(_), [Input::Literal(_)] | [Input::Literal(_), Input::Vector(_)]) => {
                     self.has_no_modifiers(inst, form)
                 }
-                (Literals::First, [Input::Vector(_), Input::Literal(_)]) => {
+                (Literals::First(_), [Input::Vector(_), Input::Literal(_)]) => {
                     form.swapped.is_some() && self.has_no_modifiers(inst, form)
                 }
                 _ => false,
