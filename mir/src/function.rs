@@ -273,6 +273,19 @@ impl Function {
         id
     }
 
+    /// Moves `inst` to `at`, which is not just before itself. It keeps its id.
+    #[inline]
+    pub fn move_to(&mut self, inst: InstId, at: Point) {
+        self.link(self[inst].block, self[inst].prev, self[inst].next);
+        let (block, prev, next) = match at {
+            Point::Before(next) => (self[next].block, self[next].prev, Some(next)),
+            Point::End(block) => (block, self[block].last, None),
+        };
+        self[inst].block = block;
+        self.link(block, prev, Some(inst));
+        self.link(block, Some(inst), next);
+    }
+
     /// Takes `inst` out of its block.
     #[inline]
     pub fn erase(&mut self, inst: InstId) {

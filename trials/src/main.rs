@@ -18,8 +18,8 @@ struct Arguments {
     /// Only waves of this size
     #[arg(long, global = true)]
     wave: Option<u32>,
-    /// Who selects the instructions
-    #[arg(long, global = true, value_delimiter = ',', default_value = "llc,tinsel")]
+    /// Who compiles
+    #[arg(long, global = true, value_delimiter = ',', default_value = "tinsel,cramped")]
     route: Vec<Route>,
     /// The first kernel's seed, or that of the maths' inputs
     #[arg(long, global = true, default_value_t = 0)]

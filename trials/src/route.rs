@@ -1,4 +1,4 @@
-//! The two ways from LLVM IR to a code object.
+//! The ways from LLVM IR to a code object.
 
 use crate::tools::Folder;
 use crate::{Bench, Error};
@@ -37,13 +37,17 @@ pub const CHIPS: [Chip; 8] = [
     Chip { name: "gfx1201", lanes: 64 },
 ];
 
-/// Who selects the instructions.
+/// Who compiles a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Route {
     /// `llc -O2` does everything.
     Llc,
-    /// llc translates, Tinsel selects, and llc finishes.
+    /// Tinsel does everything.
     Tinsel,
+    /// The same, with so few registers that most kernels spill.
+    Cramped,
+    /// llc translates, Tinsel selects, and llc finishes.
+    Selector,
 }
 
 /// A chip and a route.
@@ -72,6 +76,20 @@ fn mended(mir: String) -> String {
         .fold(mir, |text, (pattern, replacement)| pattern.replace_all(&text, *replacement).into_owned())
 }
 
+/// `module`, with a limit on the registers of each kernel. One that calls needs those of the calling convention.
+fn cramped(module: &str) -> String {
+    let limited = |function: &str| {
+        let Some((before, rest)) = function.split_once("define amdgpu_kernel ") else {
+            return function.to_owned();
+        };
+        let calls = rest.lines().any(|line| line.contains("call ") && !line.contains("@llvm."));
+        let (vgprs, sgprs) = if calls { (48, 56) } else { (24, 40) };
+        let limits = format!(r#" "amdgpu-num-vgpr"="{vgprs}" "amdgpu-num-sgpr"="{sgprs}" {{"#);
+        format!("{before}define amdgpu_kernel {}", rest.replacen(" {\n", &(limits + "\n"), 1))
+    };
+    module.split_inclusive("\n}\n").map(limited).collect()
+}
+
 impl Setup {
     /// Each of `chips` by each of `routes`.
     pub fn all(chips: &[Chip], routes: &[Route]) -> Vec<Setup> {
@@ -90,7 +108,26 @@ impl Setup {
         let (stem, features) =
             (format!("{name}-{lanes}-{}", self.route), format!("-real-true16,+wavefrontsize{lanes}"));
         let llc = format!("llc-22 -O2 -mcpu={name} -mattr={features}");
-        let mut source = folder.read_text("gpu.ll")?;
+        let options = tinsel::Options {
+            cpu: Some(name.into()),
+            features,
+            optimize: bench.optimize,
+            verify_each: true,
+            jobs: 1,
+            ..Default::default()
+        };
+        if let Route::Tinsel | Route::Cramped = self.route {
+            let source = folder.read_text("gpu.ll")?;
+            let source = if self.route == Route::Cramped { cramped(&source) } else { source };
+            folder.write(&format!("{stem}.ll"), &source)?;
+            let options = tinsel::Options { file_type: tinsel::FileType::CodeObject, ..options };
+            let object = tinsel::compile_with(bench.target, &source, &options)?.into_bytes();
+            folder.write(&format!("{stem}.hsaco"), &object)?;
+            return Ok(object);
+        }
+        // The pass with which llc makes loops reducible loses values on critical edges, so it runs here, after those are split.
+        folder.run("opt-22 -passes=break-crit-edges,fix-irreducible -S gpu.ll -o reducible.ll")?;
+        let mut source = folder.read_text("reducible.ll")?;
         if !self.chip.has(bench, "architected-flat-scratch") {
             // llc's caller puts these in the registers of the scratch descriptor, and its callee looks further on.
             source = source.replace(" inreg ", " ");
@@ -105,14 +142,6 @@ impl Setup {
             folder.run(&format!("{llc} -global-isel -stop-after=irtranslator visible.ll -o {generic}"))?;
             let text = mended(folder.read_text(&generic)?);
             folder.write(&generic, &text)?;
-            let options = tinsel::Options {
-                cpu: Some(name.into()),
-                features,
-                optimize: bench.optimize,
-                verify_each: true,
-                jobs: 1,
-                ..Default::default()
-            };
             folder.write(&selected, mended(tinsel::compile_with(bench.target, &text, &options)?.mir()))?;
             // llc verifies the MIR that it reads.
             folder.run(&format!(
@@ -126,7 +155,7 @@ impl Setup {
 
 impl fmt::Display for Route {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(if *self == Route::Llc { "llc" } else { "tinsel" })
+        out.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

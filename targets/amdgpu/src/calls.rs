@@ -43,10 +43,8 @@ pub fn gather(function: &mut Function, call: InstId, exports: &Exports) -> (Inst
 }
 
 fn move_to(function: &mut Function, inst: InstId, at: Point) -> InstId {
-    if at == Point::Before(inst) {
-        return inst;
+    if at != Point::Before(inst) {
+        function.move_to(inst, at);
     }
-    let (old, operands) = (function[inst], function.operands(inst).to_vec());
-    function.erase(inst);
-    function.insert_with(at, old.opcode, &operands, old.flags, old.source)
+    inst
 }

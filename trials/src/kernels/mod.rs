@@ -41,13 +41,10 @@ pub struct Plan {
 }
 
 /// Every third kernel is optimized as a front end would. The others are only put in SSA form.
-/// The pass with which llc makes loops reducible loses values on critical edges, so it runs here, after those are split.
 fn passes(seed: u64) -> &'static str {
     match seed % 3 {
-        0 => "function(mem2reg),default<O2>,function(break-crit-edges,fix-irreducible)",
-        _ => {
-            "function(unreachableblockelim,mem2reg,instsimplify,adce,break-crit-edges,fix-irreducible),globaldce"
-        }
+        0 => "function(mem2reg),default<O2>",
+        _ => "function(unreachableblockelim,mem2reg,instsimplify,adce),globaldce",
     }
 }
 
