@@ -88,7 +88,7 @@ impl<'m> Body<'_, '_, 'm> {
             return Ok(self.b.constant(ty, words[0]));
         }
         let words = self.b.function.add_list(words);
-        Ok(self.b.build_from(op::G_CONSTANT, ty, Operand::WideInt { words, bits: ty.bits() }))
+        Ok(self.b.shared(op::G_CONSTANT, ty, Some(Operand::WideInt { words, bits: ty.bits() })))
     }
 
     /// Takes the name of a global or a function, and gives its address if that is a `ty`.
