@@ -16,7 +16,7 @@ pub struct Limits {
     pub volatile_policy: i64,
     pub widest_access: u64,
     pub longest_unrolled: u64,
-    pub widest_division: u32,
+    pub widest_integer: u32,
     pub widest_conversion: u32,
     pub scopes: Vec<String>,
     pub memory_flags: Vec<(String, String)>,

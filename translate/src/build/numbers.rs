@@ -33,11 +33,8 @@ impl Builder<'_> {
         let [zero, infinity, nan] = [0.0, f64::INFINITY, f64::NAN]
             .map(|value| self.constant(ty, format.narrow(value.to_bits()) as i64));
         let [dividend, divisor] = [x, y].map(|value| self.apply(g.G_FABS, &[value]));
-        let [(fraction, exponent), (unit, unit_exponent)] = [dividend, divisor].map(|size| {
-            let parts = (self.reg(ty), self.reg(Ty::S32));
-            self.emit(g.G_FFREXP, &[Operand::write(parts.0), Operand::write(parts.1), Operand::read(size)]);
-            parts
-        });
+        let [(fraction, exponent), (unit, unit_exponent)] =
+            [dividend, divisor].map(|size| self.split_float(size));
         let tests = [("oge", dividend, divisor), ("olt", dividend, infinity), ("ogt", divisor, zero)];
         let [is_larger, is_finite, is_positive] =
             tests.map(|(predicate, a, b)| self.compare(predicate, a, b));
@@ -115,8 +112,9 @@ impl Builder<'_> {
     pub(crate) fn long_to_float(&mut self, value: Reg, ty: Ty, is_signed: bool) -> Reg {
         let (g, kept) = (&self.rules.generic, self.rules.limits.widest_conversion);
         let size = if is_signed { self.apply(g.G_ABS, &[value]) } else { value };
+        let size = self.resize(size, self.ty(value).bits().max(kept), op::G_ZEXT);
         let zeros = self.build(op::G_CTLZ, Ty::S32, &[size]);
-        let spare = self.constant(Ty::S32, (self.ty(value).bits() - kept).into());
+        let spare = self.constant(Ty::S32, (self.ty(size).bits() - kept).into());
         let dropped = self.apply(g.G_USUBSAT, &[spare, zeros]);
         let top = self.apply(op::G_LSHR, &[size, dropped]);
         // A last bit that tells of all that was dropped keeps the rounding right.
@@ -136,6 +134,31 @@ impl Builder<'_> {
             float = self.select(is_negative, negated, float);
         }
         if ty.bits() == 16 { self.build(g.G_FPTRUNC, ty, &[float]) } else { float }
+    }
+
+    /// The whole part of `float`, as an integer `ty` that is too wide for the rules.
+    pub(crate) fn float_to_long(&mut self, mut float: Reg, ty: Ty) -> Reg {
+        let g = &self.rules.generic;
+        if self.ty(float).bits() == 16 {
+            float = self.build(g.G_FPEXT, Ty::S32, &[float]);
+        }
+        let (_, exponent) = self.split_float(float);
+        let beyond = self.apply_number(op::G_SUB, exponent, 62);
+        let shift = self.apply_number(op::G_SMAX, beyond, 0);
+        let none = self.constant(Ty::S32, 0);
+        let back = self.apply(op::G_SUB, &[none, shift]);
+        let scaled = self.apply(g.G_FLDEXP, &[float, back]);
+        let top = self.build(g.G_FPTOSI, Ty::S64, &[scaled]);
+        let top = self.resize(top, ty.bits(), op::G_SEXT);
+        self.apply(op::G_SHL, &[top, shift])
+    }
+
+    /// The fraction and the exponent.
+    fn split_float(&mut self, float: Reg) -> (Reg, Reg) {
+        let parts = (self.reg(self.ty(float)), self.reg(Ty::S32));
+        let operands = [Operand::write(parts.0), Operand::write(parts.1), Operand::read(float)];
+        self.emit(self.rules.generic.G_FFREXP, &operands);
+        parts
     }
 
     /// `value` with at most so many significant `bits`, of which the last is set if any below it was.

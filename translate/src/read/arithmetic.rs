@@ -158,7 +158,7 @@ impl<'m> Body<'_, '_, 'm> {
             return Ok(self.b.rough_float_remainder(flags, inputs[0], inputs[1]));
         } else if opcode == g.G_FREM && self.depth == 0 {
             return Ok(self.b.by_lane(inputs, |builder, [x, y]| builder.float_remainder(x, y)));
-        } else if ty.element_bits() > rules.limits.widest_division
+        } else if ty.element_bits() > rules.limits.widest_integer
             && [op::G_UDIV, op::G_UREM, g.G_SDIV, g.G_SREM].contains(&opcode)
             && self.depth == 0
         {
@@ -190,15 +190,25 @@ impl<'m> Body<'_, '_, 'm> {
         self.keyword("'to'")?;
         let (g, to) = (&rules.generic, self.plain_type()?);
         let is_to_float = opcode == g.G_SITOFP || opcode == g.G_UITOFP;
+        let is_to_integer = opcode == g.G_FPTOSI || opcode == g.G_FPTOUI;
+        let is_between_floats = opcode == g.G_FPEXT || opcode == g.G_FPTRUNC;
+        let floats = (is_to_integer || is_between_floats, is_to_float || is_between_floats);
+        if opcode != op::G_BITCAST && ((is_float(from), is_float(to)) != floats || from.lanes() != to.lanes())
+        {
+            return self.refuse("this cast does not go between these types");
+        }
+        // A double must hold the integer for the rules to round it to `bf16` only once.
+        let widest = if to.kind() == Element::BFloat { 32 } else { rules.limits.widest_conversion };
         Ok(match opcode {
             op::G_BITCAST if held_as(to) == held_as(from) => value,
             op::G_BITCAST if to.address_space() != from.address_space() => {
                 return self.refuse("a `bitcast` cannot make a pointer, nor change its address space");
             }
-            _ if is_to_float && from.element_bits() > rules.limits.widest_conversion && self.depth == 0 => {
-                self.b.by_lane([value], |builder, [lane]| {
-                    builder.long_to_float(lane, to.element(), opcode == g.G_SITOFP)
-                })
+            _ if is_to_float && from.element_bits() > widest => self.b.by_lane([value], |builder, [lane]| {
+                builder.long_to_float(lane, to.element(), opcode == g.G_SITOFP)
+            }),
+            _ if is_to_integer && to.element_bits() > rules.limits.widest_integer => {
+                self.b.by_lane([value], |builder, [lane]| builder.float_to_long(lane, to.element()))
             }
             _ => self.b.build_with(opcode, flags, to, &[value]),
         })

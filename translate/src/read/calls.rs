@@ -20,7 +20,7 @@ const MAX_BY_VALUE: u64 = 1 << 20;
 const LOOSE_ALIGNMENT: u64 = 4;
 
 /// The words that may start the instruction after a call, and so are no attributes of it.
-const NEXT_INSTRUCTIONS: [&str; 16] = [
+const NEXT_INSTRUCTIONS: [&str; 18] = [
     "br",
     "ret",
     "store",
@@ -35,6 +35,8 @@ const NEXT_INSTRUCTIONS: [&str; 16] = [
     "notail",
     "musttail",
     "invoke",
+    "to",
+    "resume",
     "indirectbr",
     "callbr",
 ];
@@ -191,7 +193,9 @@ impl<'m> Body<'_, '_, 'm> {
         }
         let index = name.and_then(|name| self.module.function_index(&name));
         let callee = index.map(|index| &self.module.functions()[index]);
-        let address_ty = self.placed(self.b.pointer(callee.map_or(0, |it| it.symbol.address_space)))?;
+        let stated =
+            result_attributes.iter().find(|it| it.key == "addrspace").and_then(|it| it.value.parse().ok());
+        let address_ty = self.placed(self.b.pointer(stated.unwrap_or(0)))?;
         let address = self.leaf(address_ty)?;
         let mut site = self.site(flags, result)?;
         if let Some(fixed) = fixed.filter(|&fixed| fixed <= site.arguments.len()) {
@@ -220,7 +224,7 @@ impl<'m> Body<'_, '_, 'm> {
     fn result_attributes(&mut self) -> Parsed<Vec<Attribute<'m>>> {
         let mut attributes = Vec::new();
         while let Some(attribute) = self.p.attribute()? {
-            if matches!(&*attribute.key, "inreg" | "zeroext" | "signext") {
+            if matches!(&*attribute.key, "inreg" | "zeroext" | "signext" | "addrspace") {
                 attributes.push(attribute);
             }
         }

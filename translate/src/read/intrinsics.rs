@@ -28,7 +28,13 @@ impl<'m> Body<'_, '_, 'm> {
         let results = site.result.leaves().len();
         for name in std::iter::successors(Some(full_name), |name| without_type(name)) {
             let short = name.strip_prefix("llvm.").unwrap_or_default();
-            if let Some(meaning) = rules.intrinsics.get(short) {
+            if short.starts_with("vector.reduce.")
+                && let [only] = &site.arguments[..]
+                && only.slot.leaves[..] == *site.result.leaves()
+            {
+                // A vector of one lane is that lane.
+                return Ok(only.value.clone());
+            } else if let Some(meaning) = rules.intrinsics.get(short) {
                 return self.as_meant(meaning, site, &trailer);
             }
             let with_more =

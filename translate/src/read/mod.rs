@@ -174,7 +174,7 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
             return self.p.bracketed().map(|_| true);
         }
         let word = self.p.word();
-        if name.is_none() && matches!(word, "br" | "ret" | "switch" | "unreachable") {
+        if name.is_none() && matches!(word, "br" | "ret" | "switch" | "unreachable" | "resume") {
             return Ok(false);
         } else if word.is_empty() {
             return self.p.expected("an instruction");
@@ -192,8 +192,10 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
             "fence" => self.fence().map(|()| None)?,
             "va_arg" => Some(self.next_argument()?),
             "musttail" => return self.refuse("`musttail` calls are not supported"),
-            "invoke" | "landingpad" | "resume" | "catchswitch" | "catchret" | "catchpad" | "cleanuppad"
-            | "cleanupret" => {
+            // Nothing unwinds, so this is a call, and its handler is dead code.
+            "invoke" => self.call()?,
+            "landingpad" => Some(self.landing_pad()?),
+            "catchswitch" | "catchret" | "catchpad" | "cleanuppad" | "cleanupret" => {
                 return self.refuse(format!("`{word}` is not supported: compile without exceptions"));
             }
             "indirectbr" | "callbr" => return self.refuse(format!("`{word}` is not supported")),
@@ -209,7 +211,20 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
             }
             None => {}
         }
-        Ok(true)
+        match word {
+            "invoke" if self.p.word() == "to" => Ok(false),
+            "invoke" => self.p.expected("'to'"),
+            _ => Ok(true),
+        }
+    }
+
+    fn landing_pad(&mut self) -> Parsed<Regs> {
+        let ty = self.ty()?;
+        self.p.eat_word("cleanup");
+        while self.p.eat_word("catch") || self.p.eat_word("filter") {
+            self.p.ty().and_then(|_| self.p.value())?;
+        }
+        Ok(ty.leaves().iter().map(|leaf| self.b.undefined(leaf.ty)).collect())
     }
 
     fn terminator(&mut self) -> Parsed<()> {
@@ -225,6 +240,15 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
                 }
                 let (then, otherwise) = (self.next_label()?, self.next_label()?);
                 self.b.branch(condition, then, otherwise);
+            }
+            "to" => {
+                let to = self.label()?;
+                self.keyword("'unwind'")?;
+                self.label()?;
+                self.b.jump(to);
+            }
+            "resume" => {
+                self.ty().and_then(|ty| self.value(&ty))?;
             }
             "switch" => {
                 let ((ty, value), default) = (self.typed()?, self.next_label()?);

@@ -183,7 +183,8 @@ impl FunctionAbi<'_> {
     ) -> Option<PhysReg> {
         let (names, mut kept) = (self.translator.names, None);
         let has = |b: &Builder, input: &Input| {
-            let declared = b.function.info.target.get(ARGUMENTS);
+            let is_passed = self.convention.kind != Kind::Function || self.wants(input);
+            let declared = b.function.info.target.get(ARGUMENTS).filter(|_| is_passed);
             declared.is_some_and(|all| all.get(&input.name).is_some() || all.get(&input.from).is_some())
         };
         for (input, register) in places.take_passed(attributes) {

@@ -5,6 +5,7 @@ use crate::registers::StackRegisters;
 use crate::rules::Exports;
 use serde::Deserialize;
 use tinsel_engine::ir::Attributes;
+use tinsel_engine::mir::Yaml;
 use tinsel_engine::tables::{Opcode, PhysKind, PhysReg, StateField, StateKind, Subtarget, Tables, Ty};
 use tinsel_translate::Built;
 
@@ -100,6 +101,8 @@ pub struct Described {
     pub atomics: Vec<NativeAtomic>,
     pub stack: StackRegisters<String>,
     pub return_address: PhysReg,
+    /// Where a called function finds each input, if it gets that.
+    pub implied: Vec<(String, Yaml)>,
     conventions: Vec<Convention>,
     masks: Vec<Mask>,
     /// The files of scalar and of vector registers.
@@ -114,10 +117,15 @@ impl Described {
             tables.register_files.iter().position(|file| file.prefix == *prefix).unwrap_or(0) as u8
         };
         let mut conventions: Vec<Convention> = tables.read(names.Convention, chip).map_err(message)?;
+        let implied = implied_inputs(tables).unwrap_or_default();
+        let register_of = |input: &String| {
+            let (_, entry) = implied.iter().find(|(name, _)| name == input)?;
+            tables.register_named(entry.get("reg")?.text()?.strip_prefix('$')?)
+        };
         for convention in conventions.iter_mut().filter(|it| it.kind == Kind::Function) {
             for input in convention.first.iter_mut().chain(&mut convention.items) {
                 let missing = || format!("the rules do not say where a function gets `{}`", input.name);
-                input.passed_in = Some(implied_register(tables, &input.name).ok_or_else(missing)?);
+                input.passed_in = Some(register_of(&input.name).ok_or_else(missing)?);
             }
         }
         Ok(Described {
@@ -128,6 +136,7 @@ impl Described {
                 .register_named(&stack.return_address)
                 .ok_or("the rules name no return address")?,
             files: [file(&files[0]), file(&files[1])],
+            implied,
             stack,
             conventions,
         })
@@ -155,13 +164,16 @@ impl Described {
     }
 }
 
-fn implied_register(tables: &Tables, input: &str) -> Option<PhysReg> {
-    fn group<'t>(fields: &'t [StateField], key: &str) -> Option<&'t StateKind> {
-        fields.iter().find(|field| field.key == key).map(|field| &field.kind)
-    }
-    let StateKind::Group { fields, .. } = group(&tables.target.state.as_ref()?.fields, ARGUMENTS)? else {
-        return None;
+/// The `argumentInfo` of a function that states none.
+fn implied_inputs(tables: &Tables) -> Option<Vec<(String, Yaml)>> {
+    let arguments = tables.target.state.as_ref()?.fields.iter().find(|field| field.key == ARGUMENTS)?;
+    let StateKind::Group { fields, .. } = &arguments.kind else { return None };
+    let entry = |field: &StateField| {
+        let (StateKind::Group { implied, .. }, mut entry) = (&field.kind, Yaml::default()) else {
+            return None;
+        };
+        implied.iter().for_each(|(key, text)| entry.set(key, text));
+        (!implied.is_empty()).then(|| (field.key.clone(), entry))
     };
-    let StateKind::Group { implied, .. } = group(fields, input)? else { return None };
-    tables.register_named(implied.iter().find(|(key, _)| key == "reg")?.1.strip_prefix('$')?)
+    Some(fields.iter().filter_map(entry).collect())
 }

@@ -55,7 +55,7 @@ impl FunctionAbi<'_> {
         Ok(arguments)
     }
 
-    fn wants(&self, input: &Input) -> bool {
+    pub(super) fn wants(&self, input: &Input) -> bool {
         !input.is_declined(&[&self.ir.attributes]) || input.holds_arguments && !self.ir.parameters.is_empty()
     }
 
@@ -64,6 +64,12 @@ impl FunctionAbi<'_> {
         for input in inputs.iter().filter(|input| self.wants(input)) {
             declared.add(input, places.take(input.at.unwrap_or(places.next_scalar()), input.words), None);
         }
+    }
+
+    /// The alignment of the hidden arguments, unless the function goes without them.
+    fn hidden_alignment(&self) -> Option<u64> {
+        (!self.ir.attributes.has("amdgpu-no-implicitarg-ptr"))
+            .then_some(self.described.facts.hidden_alignment)
     }
 
     /// Whether the work-items of a group may differ in their id on this axis.
@@ -111,8 +117,7 @@ impl FunctionAbi<'_> {
         if size >= 1 << 31 {
             return Err("the kernel's arguments take 2 GiB or more".into());
         }
-        let has_hidden = !self.ir.attributes.has("amdgpu-no-implicitarg-ptr");
-        let aligns = placed.iter().map(|it| it.align).chain(has_hidden.then_some(facts.hidden_alignment));
+        let aligns = placed.iter().map(|it| it.align).chain(self.hidden_alignment());
         b.function.info.target.set("explicitKernArgSize", size);
         b.function.info.target.set("maxKernArgAlign", aligns.max().unwrap_or(1));
         let mut arguments = Regs::new();
@@ -163,6 +168,7 @@ impl FunctionAbi<'_> {
                 });
             }
         }
+        b.function.info.target.set("maxKernArgAlign", self.hidden_alignment().unwrap_or(1));
         b.function.info.target.set("numWaveDispatchSGPRs", places.next_scalar());
         b.function.info.target.set("numWaveDispatchVGPRs", places.vectors.0);
         self.take_inputs(&self.convention.last, &mut places, declared);
@@ -208,11 +214,12 @@ impl FunctionAbi<'_> {
         mut places: Places,
         declared: &mut Declared,
     ) -> Built<Regs> {
-        for (input, register) in places.take_passed(&[&self.ir.attributes]) {
-            declared.add(input, register, None);
-        }
-        for (axis, input) in self.convention.items.iter().enumerate() {
-            declared.add(input, input.passed_in.unwrap_or(PhysReg::NONE), Some(self.item_mask(axis)));
+        let passed = places.take_passed(&[&self.ir.attributes]);
+        // LLVM lists all the inputs of such a convention, whether or not the function gets them.
+        if self.convention.items.is_empty() {
+            passed.into_iter().for_each(|(input, register)| declared.add(input, register, None));
+        } else {
+            declared.1.clone_from(&self.described.implied);
         }
         if places.is_too_large(&signature.result) {
             let ty = b.pointer(self.translator.names.PRIVATE as u32)?;
