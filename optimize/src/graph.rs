@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 use tinsel_engine::Context;
-use tinsel_engine::mir::{BlockId, Edge, Function, InstId, Operand, Point, Reg, Source};
+use tinsel_engine::mir::{BlockId, Cfg, Edge, Function, InstId, Operand, Point, Reg, Source};
 use tinsel_engine::tables::{Ty, op};
-use tinsel_engine::uniformity::{incoming, phis};
+use tinsel_engine::uniformity::{Lists, incoming, phis};
 
 /// How a block ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -183,4 +183,45 @@ pub fn top_of(function: &Function, block: BlockId) -> Point {
 /// The point before the branches of `block`.
 pub fn bottom_of(function: &Function, block: BlockId) -> Point {
     branches(function, block).into_iter().flatten().next().map_or(Point::End(block), Point::Before)
+}
+
+/// The reachable blocks, each before those that it dominates and with its depth among them.
+pub fn dominator_order(function: &Function, cfg: &Cfg) -> Vec<(BlockId, usize)> {
+    let mut children = Lists::new(function.block_count());
+    cfg.order().iter().filter_map(|&block| Some((cfg.idom(block)?, block))).for_each(|(idom, block)| children.push(idom.index(), block));
+    let (mut order, mut open) = (Vec::with_capacity(cfg.order().len()), vec![(function.layout[0], 0)]);
+    while let Some((block, depth)) = open.pop() {
+        order.push((block, depth));
+        open.extend(children.get(block.index()).map(|child| (child, depth + 1)));
+    }
+    order
+}
+
+/// A walk through a block that may erase the current instruction, and add others before it.
+pub struct Walk(Option<InstId>);
+
+impl Walk {
+    pub fn new(function: &Function, block: BlockId) -> Walk {
+        Walk(function[block].first())
+    }
+
+    #[inline]
+    pub fn next(&mut self, function: &Function) -> Option<InstId> {
+        let mut inst = self.0?;
+        while function[inst].is_erased() {
+            inst = function[inst].next()?;
+        }
+        self.0 = function[inst].next();
+        Some(inst)
+    }
+}
+
+/// Makes every instruction name the registers that have superseded its inputs.
+pub fn update_all_inputs(function: &mut Function) {
+    for position in 0..function.layout.len() {
+        let mut walk = Walk::new(function, function.layout[position]);
+        while let Some(inst) = walk.next(function) {
+            function.update_inputs(inst);
+        }
+    }
 }

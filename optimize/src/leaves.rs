@@ -18,7 +18,16 @@ impl Leaves {
         self.get(function, ty, None)
     }
 
-    fn get(&mut self, function: &mut Function, ty: Ty, value: Option<i64>) -> Reg {
+    /// Makes `reg` the one for its type and `value`. It must be defined in the entry block, above all that will read it.
+    pub fn adopt(&mut self, function: &Function, reg: Reg, value: Option<i64>) -> Reg {
+        let known = self.0.entry((function[reg].ty, value)).or_insert(reg);
+        if function[*known].def().is_none() {
+            *known = reg;
+        }
+        *known
+    }
+
+    pub fn get(&mut self, function: &mut Function, ty: Ty, value: Option<i64>) -> Reg {
         if let Some(&reg) = self.0.get(&(ty, value)).filter(|&&reg| function[reg].def().is_some()) {
             return reg;
         }

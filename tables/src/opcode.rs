@@ -119,6 +119,10 @@ bitflags! {
         const NSW = 1 << 10;
         /// `nofpexcept`.
         const NO_FP_EXCEPT = 1 << 12;
+        /// `nneg`.
+        const NNEG = 1 << 16;
+        /// `disjoint`.
+        const DISJOINT = 1 << 17;
         /// `nusw`.
         const NUSW = 1 << 18;
         /// `inbounds`.

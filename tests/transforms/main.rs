@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod optimizing;
 mod random_graphs;
 mod random_shaders;
 mod structure;

@@ -7,6 +7,12 @@ type Run = fn(&mut Context<'_>, &Exports) -> PassResult;
 
 pub const PIPELINE: &[(Pass, Run)] = &[
     (Pass::early(&["separate-bfloats"]), |cx, _| cx.forget_bfloats()),
+    (Pass::early(&["infer-address-spaces"]).optimizing(), crate::optimizing::resolve_pointers),
+    (Pass::early(&["amdgpu-promote-alloca"]).optimizing(), crate::optimizing::promote),
+    (Pass::early(&["simplifycfg"]).optimizing(), crate::optimizing::simplify_branches),
+    (Pass::early(&["gvn"]).optimizing(), crate::optimizing::number_values),
+    (Pass::early(&["load-store-vectorizer"]).optimizing(), crate::optimizing::improve_accesses),
+    (Pass::early(&["code-motion"]).optimizing(), crate::optimizing::move_code),
     (Pass::early(&["structurizecfg"]), crate::optimizing::structurize),
     (Pass::late(&["finalize-isel"]), crate::frame::choose_registers),
     (Pass::late(&["expand-isel-pseudos"]), crate::pseudos::expand),

@@ -1,0 +1,97 @@
+//! Moves computations out of loops, and into the branches that need them.
+
+use crate::graph::{self, Walk};
+use crate::machine::{Machine, is_pure, words_of};
+use tinsel_engine::mir::{BlockId, InstId, Operand, Point, Reg};
+use tinsel_engine::tables::{Divergence, Traits, op};
+use tinsel_engine::uniformity::{incoming, is_constant, is_undefined};
+use tinsel_engine::{Context, Flow};
+
+/// How many dominators up it looks for the block that two uses have in common.
+const REACH: usize = 16;
+
+/// It also removes what is dead.
+pub fn move_code(cx: &mut Context<'_>, machine: &Machine) {
+    let flow = cx.flow();
+    if flow.cfg.order().len() < flow.order.len() {
+        return;
+    }
+    if flow.cycles.count() > 0 {
+        crate::dead::remove(cx);
+        hoist(cx, machine, &flow);
+    }
+    sink(cx, &flow);
+}
+
+/// Moves what is the same in each round of a loop to before it.
+fn hoist(cx: &mut Context, machine: &Machine, flow: &Flow) {
+    let Flow { cfg, cycles, .. } = flow;
+    for &block in cycles.order().iter().filter(|&&block| cycles.innermost(block).is_some()) {
+        let mut walk = Walk::new(cx.function, block);
+        while let Some(inst) = walk.next(cx.function) {
+            let function = &*cx.function;
+            let homes = || function.inputs(inst).iter().filter_map(|it| Some(function[function[it.reg()?].def()?].block()));
+            let left = cycles.around(block).take_while(|&it| cycles.is_reducible(it) && !homes().any(|home| cycles.contains(it, home)));
+            // The block above a loop may lie in another that it follows.
+            let outside = left.filter_map(|it| cfg.idom(cycles.header(it))).filter(|&it| cycles.left_between(it, block).next().is_none());
+            if let Some(outside) = outside.last().filter(|_| machine.cost_of_speculating(cx, inst).is_some()) {
+                cx.function.move_to(inst, cx.end_of(outside));
+            }
+        }
+    }
+}
+
+/// Moves what only one branch reads into that, unless more registers would be live on the way.
+fn sink(cx: &mut Context, flow: &Flow) {
+    let Flow { cfg, cycles, .. } = flow;
+    // For each instruction, a block that dominates the uses of its results.
+    let mut needed_in: Vec<Option<BlockId>> = vec![None; cx.function.inst_count()];
+    let note = |needed_in: &mut [Option<BlockId>], cx: &Context, reg: Reg, block: BlockId| {
+        let Some(def) = cx.function[reg].def() else { return };
+        let home = cx.function[def].block();
+        let common = match needed_in[def.index()] {
+            None => Some(block),
+            Some(known) if known == home || block == home => None,
+            Some(known) => std::iter::successors(Some(known), |&it| cfg.idom(it)).take(REACH).find(|&it| cfg.dominates(it, block)),
+        };
+        needed_in[def.index()] = common.or(Some(home));
+    };
+    for &block in cfg.order() {
+        for phi in graph::phi_list(cx.function, block) {
+            incoming(cx.function, phi).for_each(|(_, value, from)| note(&mut needed_in, cx, value, from));
+        }
+    }
+    for &block in cfg.order().iter().rev() {
+        let mut next = cx.function[block].last();
+        while let Some(inst) = next.filter(|&it| cx.function[it].opcode != op::G_PHI) {
+            next = cx.function[inst].prev();
+            let mut place = block;
+            if is_pure(cx, inst) || cx.copied(inst).is_some() {
+                if cx.function.results(inst).iter().filter_map(|it| it.reg()).all(|reg| cx.function[reg].uses() == 0) {
+                    cx.function.erase(inst);
+                    continue;
+                }
+                let mut above = std::iter::successors(needed_in[inst.index()], |&it| cfg.idom(it)).take(REACH).take_while(|&it| it != block);
+                let target = above.find(|&it| cycles.innermost(it) == cycles.innermost(block));
+                if let Some(target) = target.filter(|_| pays_to_sink(cx, inst)) {
+                    let first = cx.function.insts(target).find(|&it| cx.function[it].opcode != op::G_PHI && !cx.traits(it).contains(Traits::PROLOGUE));
+                    cx.function.move_to(inst, first.map_or(Point::End(target), Point::Before));
+                    place = target;
+                }
+            }
+            cx.function.inputs(inst).iter().filter_map(|it| it.reg()).for_each(|reg| note(&mut needed_in, cx, reg, place));
+        }
+    }
+}
+
+fn pays_to_sink(cx: &Context, inst: InstId) -> bool {
+    let (function, info) = (&*cx.function, &cx.tables[cx.function[inst].opcode]);
+    let words = |operands: &[Operand], only_own: bool| -> u32 {
+        let regs = operands.iter().filter_map(|it| it.reg()).filter(|&it| !is_constant(function, it) && !is_undefined(function, it));
+        regs.filter(|&it| !only_own || function[it].uses() == 1).map(|it| words_of(cx, it)).sum()
+    };
+    // What reads a lane's own state may depend on where it stands.
+    info.divergence != Divergence::Always
+        && function.inputs(inst).iter().any(|it| it.number().is_none())
+        && words(function.inputs(inst), true) <= words(function.results(inst), false)
+}
