@@ -255,11 +255,8 @@ impl Job<'_> {
 
         statistics.generic += function.inst_count();
         let mut cx = timed(time, || Context::new(self.target.engine(), self.subtarget, function));
-<<<<<<< HEAD
         (cx.module, cx.checks_itself) = (self.module, self.options.verify_each);
-=======
-        (cx.module, cx.writes_mir) = (self.module, self.emitter.is_none());
->>>>>>> 1bd24a8 (Write assembly, relocatable objects and linked code objects)
+        cx.writes_mir = self.emitter.is_none();
         for (position, &step) in steps {
             if let Some(missing) = missing_before(step, &cx) {
                 return Err(Error::NotReady {

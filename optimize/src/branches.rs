@@ -34,7 +34,14 @@ pub fn simplify_branches(cx: &mut Context<'_>, machine: &Machine) {
     let Ok(ends) = graph::ends(cx.function) else { return };
     graph::set_ends(cx.function, &ends);
     graph::tidy_layout(cx);
-    let mut this = Simplifier { cx, machine, ends, pred_counts: Vec::new(), hosts: Vec::new(), leaves: Leaves::default() };
+    let mut this = Simplifier {
+        cx,
+        machine,
+        ends,
+        pred_counts: Vec::new(),
+        hosts: Vec::new(),
+        leaves: Leaves::default(),
+    };
     for _ in 0..ROUNDS {
         if !this.round() {
             break;
@@ -79,12 +86,17 @@ impl Simplifier<'_, '_> {
             End::Branch(condition, both) => match self.cx.constant_value(condition) {
                 Some(value) => {
                     let (taken, other) = (both[usize::from(value == 0)], both[usize::from(value != 0)]);
-                    graph::keep_phi_inputs(self.cx.function, other, |from| Some(from).filter(|&it| host_of(&self.hosts, it) != block));
+                    graph::keep_phi_inputs(self.cx.function, other, |from| {
+                        Some(from).filter(|&it| host_of(&self.hosts, it) != block)
+                    });
                     self.pred_counts[other.index()] -= 1;
                     self.ends[block.index()] = End::Jump(taken);
                     true
                 }
-                None => self.flatten_diamond(block, condition, both) || (0..2).any(|side| self.flatten_side(block, condition, both, side)),
+                None => {
+                    self.flatten_diamond(block, condition, both)
+                        || (0..2).any(|side| self.flatten_side(block, condition, both, side))
+                }
             },
         }
     }
@@ -109,10 +121,12 @@ impl Simplifier<'_, '_> {
     /// What it costs to run `arm` whichever way the branch before it goes, if that is allowed and not too much.
     fn cost_of(&self, arm: BlockId) -> Option<u32> {
         let (cx, mut cost) = (&*self.cx, 0);
-        let is_code = |&inst: &InstId| !matches!(cx.function[inst].opcode, op::G_BR | op::G_BRCOND | op::G_PHI);
+        let is_code =
+            |&inst: &InstId| !matches!(cx.function[inst].opcode, op::G_BR | op::G_BRCOND | op::G_PHI);
         (self.pred_counts[arm.index()] == 1).then_some(())?;
         for inst in cx.function.insts(arm).filter(is_code) {
-            cost = Some(cost + self.machine.cost_of_speculating(cx, inst)?).filter(|&cost| cost <= 2 * BRANCH_COST)?;
+            cost = Some(cost + self.machine.cost_of_speculating(cx, inst)?)
+                .filter(|&cost| cost <= 2 * BRANCH_COST)?;
         }
         Some(cost)
     }
@@ -125,24 +139,42 @@ impl Simplifier<'_, '_> {
 
     /// The one of two values that does for both.
     fn either(&self, [a, b]: [Reg; 2]) -> Option<Reg> {
-        (a == b || is_undefined(self.cx.function, b)).then_some(a).or(is_undefined(self.cx.function, a).then_some(b))
+        (a == b || is_undefined(self.cx.function, b))
+            .then_some(a)
+            .or(is_undefined(self.cx.function, a).then_some(b))
     }
 
     fn cost_of_selects(&self, join: BlockId, preds: [BlockId; 2]) -> u32 {
-        let differing = phis(self.cx.function, join).map(|phi| self.values(phi, preds)).filter(|&both| self.either(both).is_none());
+        let differing = phis(self.cx.function, join)
+            .map(|phi| self.values(phi, preds))
+            .filter(|&both| self.either(both).is_none());
         differing.map(|both| words_of(self.cx, both[0])).sum()
     }
 
     /// Makes the phis of `join` take from `block` what they took from the first of `preds` if `condition` holds, and else from the second.
-    fn select_inputs(&mut self, block: BlockId, condition: Reg, join: BlockId, preds: [BlockId; 2], arms: &[BlockId]) -> End {
+    fn select_inputs(
+        &mut self,
+        block: BlockId,
+        condition: Reg,
+        join: BlockId,
+        preds: [BlockId; 2],
+        arms: &[BlockId],
+    ) -> End {
         let chosen: Vec<_> = phis(self.cx.function, join).map(|phi| (phi, self.values(phi, preds))).collect();
-        let others = |phi| incoming(self.cx.function, phi).map(|it| (it.1, it.2)).filter(|it| !preds.contains(&host_of(&self.hosts, it.1)));
+        let others = |phi| {
+            incoming(self.cx.function, phi)
+                .map(|it| (it.1, it.2))
+                .filter(|it| !preds.contains(&host_of(&self.hosts, it.1)))
+        };
         let others: Vec<Inputs> = chosen.iter().map(|it| others(it.0).collect()).collect();
         let end = arms.iter().fold(End::Stop, |_, &arm| self.take_in(block, arm));
         for ((phi, [a, b]), mut inputs) in chosen.into_iter().zip(others) {
             (self.cx.at, self.cx.source) = (Point::End(block), self.cx.function[phi].source);
             let ty = self.cx.function[result_of(self.cx.function, phi)].ty;
-            inputs.push((self.either([a, b]).unwrap_or_else(|| self.cx.build(op::G_SELECT, ty, &[condition, a, b])), block));
+            inputs.push((
+                self.either([a, b]).unwrap_or_else(|| self.cx.build(op::G_SELECT, ty, &[condition, a, b])),
+                block,
+            ));
             graph::set_phi_inputs(self.cx.function, phi, &inputs);
         }
         self.pred_counts[join.index()] -= 1;
@@ -150,10 +182,20 @@ impl Simplifier<'_, '_> {
     }
 
     fn flatten_diamond(&mut self, block: BlockId, condition: Reg, arms: [BlockId; 2]) -> bool {
-        let [End::Jump(join), End::Jump(other)] = arms.map(|arm| self.ends[arm.index()]) else { return false };
+        let [End::Jump(join), End::Jump(other)] = arms.map(|arm| self.ends[arm.index()]) else {
+            return false;
+        };
         // It has two branches to save.
-        let pays = || Some(self.cost_of(arms[0])? + self.cost_of(arms[1])? + self.cost_of_selects(join, arms) <= 2 * BRANCH_COST);
-        let is_worth = join == other && self.pred_counts[join.index()] <= MOST_PREDS && !arms.contains(&block) && pays() == Some(true);
+        let pays = || {
+            Some(
+                self.cost_of(arms[0])? + self.cost_of(arms[1])? + self.cost_of_selects(join, arms)
+                    <= 2 * BRANCH_COST,
+            )
+        };
+        let is_worth = join == other
+            && self.pred_counts[join.index()] <= MOST_PREDS
+            && !arms.contains(&block)
+            && pays() == Some(true);
         if is_worth {
             self.ends[block.index()] = self.select_inputs(block, condition, join, arms, &arms);
         }
@@ -175,7 +217,11 @@ impl Simplifier<'_, '_> {
             // A select, since the second condition may be poison where the first kept it from being tested.
             let to_join = self.leaves.constant(self.cx.function, Ty::S1, i64::from(targets[0] == join));
             self.cx.at = Point::End(block);
-            *second = self.cx.build(op::G_SELECT, Ty::S1, &if side == 0 { [condition, *second, to_join] } else { [condition, to_join, *second] });
+            *second = self.cx.build(
+                op::G_SELECT,
+                Ty::S1,
+                &if side == 0 { [condition, *second, to_join] } else { [condition, to_join, *second] },
+            );
         }
         self.ends[block.index()] = end;
         true

@@ -188,7 +188,10 @@ pub fn bottom_of(function: &Function, block: BlockId) -> Point {
 /// The reachable blocks, each before those that it dominates and with its depth among them.
 pub fn dominator_order(function: &Function, cfg: &Cfg) -> Vec<(BlockId, usize)> {
     let mut children = Lists::new(function.block_count());
-    cfg.order().iter().filter_map(|&block| Some((cfg.idom(block)?, block))).for_each(|(idom, block)| children.push(idom.index(), block));
+    cfg.order()
+        .iter()
+        .filter_map(|&block| Some((cfg.idom(block)?, block)))
+        .for_each(|(idom, block)| children.push(idom.index(), block));
     let (mut order, mut open) = (Vec::with_capacity(cfg.order().len()), vec![(function.layout[0], 0)]);
     while let Some((block, depth)) = open.pop() {
         order.push((block, depth));

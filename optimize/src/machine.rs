@@ -79,7 +79,8 @@ impl Machine {
         if cx.tables.is_in(self.free, opcode) || moves_known_lane || cx.copied(inst).is_some() {
             return Some(0);
         }
-        let words = || operands.iter().filter_map(|it| it.reg()).map(|reg| words_of(cx, reg)).max().unwrap_or(1);
+        let words =
+            || operands.iter().filter_map(|it| it.reg()).map(|reg| words_of(cx, reg)).max().unwrap_or(1);
         cx.tables.is_in(self.cheap, opcode).then(words)
     }
 }
@@ -111,7 +112,10 @@ pub(crate) fn plain_access(cx: &Context, inst: InstId) -> Option<MemOperand> {
     if !matches!(cx.function[inst].opcode, op::G_LOAD | op::G_STORE) {
         return None;
     }
-    let (&[access], &[Operand::Reg { reg, .. }, _]) = (cx.function.memory(inst), cx.function.operands(inst)) else { return None };
+    let (&[access], &[Operand::Reg { reg, .. }, _]) = (cx.function.memory(inst), cx.function.operands(inst))
+    else {
+        return None;
+    };
     let is_whole = access.ty.bits() == cx.ty(reg).bits() && access.ty.element_bits().is_multiple_of(8);
     (is_whole && is_unordered(&access)).then_some(access)
 }

@@ -30,11 +30,21 @@ fn hoist(cx: &mut Context, machine: &Machine, flow: &Flow) {
         let mut walk = Walk::new(cx.function, block);
         while let Some(inst) = walk.next(cx.function) {
             let function = &*cx.function;
-            let homes = || function.inputs(inst).iter().filter_map(|it| Some(function[function[it.reg()?].def()?].block()));
-            let left = cycles.around(block).take_while(|&it| cycles.is_reducible(it) && !homes().any(|home| cycles.contains(it, home)));
+            let homes = || {
+                function
+                    .inputs(inst)
+                    .iter()
+                    .filter_map(|it| Some(function[function[it.reg()?].def()?].block()))
+            };
+            let left = cycles
+                .around(block)
+                .take_while(|&it| cycles.is_reducible(it) && !homes().any(|home| cycles.contains(it, home)));
             // The block above a loop may lie in another that it follows.
-            let outside = left.filter_map(|it| cfg.idom(cycles.header(it))).filter(|&it| cycles.left_between(it, block).next().is_none());
-            if let Some(outside) = outside.last().filter(|_| machine.cost_of_speculating(cx, inst).is_some()) {
+            let outside = left
+                .filter_map(|it| cfg.idom(cycles.header(it)))
+                .filter(|&it| cycles.left_between(it, block).next().is_none());
+            if let Some(outside) = outside.last().filter(|_| machine.cost_of_speculating(cx, inst).is_some())
+            {
                 cx.function.move_to(inst, cx.end_of(outside));
             }
         }
@@ -52,7 +62,9 @@ fn sink(cx: &mut Context, flow: &Flow) {
         let common = match needed_in[def.index()] {
             None => Some(block),
             Some(known) if known == home || block == home => None,
-            Some(known) => std::iter::successors(Some(known), |&it| cfg.idom(it)).take(REACH).find(|&it| cfg.dominates(it, block)),
+            Some(known) => std::iter::successors(Some(known), |&it| cfg.idom(it))
+                .take(REACH)
+                .find(|&it| cfg.dominates(it, block)),
         };
         needed_in[def.index()] = common.or(Some(home));
     };
@@ -67,19 +79,33 @@ fn sink(cx: &mut Context, flow: &Flow) {
             next = cx.function[inst].prev();
             let mut place = block;
             if is_pure(cx, inst) || cx.copied(inst).is_some() {
-                if cx.function.results(inst).iter().filter_map(|it| it.reg()).all(|reg| cx.function[reg].uses() == 0) {
+                if cx
+                    .function
+                    .results(inst)
+                    .iter()
+                    .filter_map(|it| it.reg())
+                    .all(|reg| cx.function[reg].uses() == 0)
+                {
                     cx.function.erase(inst);
                     continue;
                 }
-                let mut above = std::iter::successors(needed_in[inst.index()], |&it| cfg.idom(it)).take(REACH).take_while(|&it| it != block);
+                let mut above = std::iter::successors(needed_in[inst.index()], |&it| cfg.idom(it))
+                    .take(REACH)
+                    .take_while(|&it| it != block);
                 let target = above.find(|&it| cycles.innermost(it) == cycles.innermost(block));
                 if let Some(target) = target.filter(|_| pays_to_sink(cx, inst)) {
-                    let first = cx.function.insts(target).find(|&it| cx.function[it].opcode != op::G_PHI && !cx.traits(it).contains(Traits::PROLOGUE));
+                    let first = cx.function.insts(target).find(|&it| {
+                        cx.function[it].opcode != op::G_PHI && !cx.traits(it).contains(Traits::PROLOGUE)
+                    });
                     cx.function.move_to(inst, first.map_or(Point::End(target), Point::Before));
                     place = target;
                 }
             }
-            cx.function.inputs(inst).iter().filter_map(|it| it.reg()).for_each(|reg| note(&mut needed_in, cx, reg, place));
+            cx.function
+                .inputs(inst)
+                .iter()
+                .filter_map(|it| it.reg())
+                .for_each(|reg| note(&mut needed_in, cx, reg, place));
         }
     }
 }
@@ -87,7 +113,10 @@ fn sink(cx: &mut Context, flow: &Flow) {
 fn pays_to_sink(cx: &Context, inst: InstId) -> bool {
     let (function, info) = (&*cx.function, &cx.tables[cx.function[inst].opcode]);
     let words = |operands: &[Operand], only_own: bool| -> u32 {
-        let regs = operands.iter().filter_map(|it| it.reg()).filter(|&it| !is_constant(function, it) && !is_undefined(function, it));
+        let regs = operands
+            .iter()
+            .filter_map(|it| it.reg())
+            .filter(|&it| !is_constant(function, it) && !is_undefined(function, it));
         regs.filter(|&it| !only_own || function[it].uses() == 1).map(|it| words_of(cx, it)).sum()
     };
     // What reads a lane's own state may depend on where it stands.

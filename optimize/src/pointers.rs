@@ -12,8 +12,13 @@ pub fn base_and_offset(cx: &Context, mut pointer: Reg) -> (Reg, i64) {
     let mut offset = 0i64;
     // Value numbering leaves one step, and longer chains are not worth following.
     for _ in 0..4 {
-        let Some(def) = cx.function[pointer].def().filter(|&def| cx.function[def].opcode == op::G_PTR_ADD) else { break };
-        let Some(step) = cx.constant_value(cx.reg_at(def, 2)).filter(|it| it.unsigned_abs() < 1 << 30) else { break };
+        let Some(def) = cx.function[pointer].def().filter(|&def| cx.function[def].opcode == op::G_PTR_ADD)
+        else {
+            break;
+        };
+        let Some(step) = cx.constant_value(cx.reg_at(def, 2)).filter(|it| it.unsigned_abs() < 1 << 30) else {
+            break;
+        };
         (pointer, offset) = (cx.reg_at(def, 1), offset + step);
     }
     (pointer, offset)
@@ -42,7 +47,11 @@ pub fn origins<T: Copy + PartialEq>(cx: &Context, ask: impl Fn(InstId) -> Says<T
     let (function, flow) = (&*cx.function, cx.flow());
     let (mut facts, mut heirs) = (vec![Fact::Many; function.reg_count()], Vec::new());
     for inst in flow.cfg.order().iter().flat_map(|&block| function.insts(block)) {
-        let Some(result) = function.results(inst).first().and_then(|it| it.reg()).filter(|&it| function[it].ty.is_pointer()) else { continue };
+        let Some(result) =
+            function.results(inst).first().and_then(|it| it.reg()).filter(|&it| function[it].ty.is_pointer())
+        else {
+            continue;
+        };
         let says = match function[inst].opcode {
             op::G_PTR_ADD | op::G_PHI | op::G_SELECT => Says::Inherited,
             _ if cx.copied(inst).is_some_and(|source| function[source].ty.is_pointer()) => Says::Inherited,
@@ -61,11 +70,22 @@ pub fn origins<T: Copy + PartialEq>(cx: &Context, ask: impl Fn(InstId) -> Says<T
     let is_settled = (0..ROUNDS).any(|_| {
         let mut is_settled = true;
         for &inst in &heirs {
-            let pointers = function.inputs(inst).iter().filter_map(|it| it.reg()).filter(|&it| function[it].ty.is_pointer());
-            let fact = pointers.fold(Fact::NothingYet, |so_far, input| match (so_far, facts[input.index()]) {
-                (Fact::NothingYet, fact) | (fact, Fact::NothingYet) => fact,
-                (a, b) => if a == b { a } else { Fact::Many },
-            });
+            let pointers = function
+                .inputs(inst)
+                .iter()
+                .filter_map(|it| it.reg())
+                .filter(|&it| function[it].ty.is_pointer());
+            let fact =
+                pointers.fold(Fact::NothingYet, |so_far, input| match (so_far, facts[input.index()]) {
+                    (Fact::NothingYet, fact) | (fact, Fact::NothingYet) => fact,
+                    (a, b) => {
+                        if a == b {
+                            a
+                        } else {
+                            Fact::Many
+                        }
+                    }
+                });
             is_settled &= std::mem::replace(&mut facts[result_of(function, inst).index()], fact) == fact;
         }
         is_settled || flow.cycles.count() == 0

@@ -66,13 +66,25 @@ struct Promotion<'p, 'a> {
 /// The objects that it empties keep their numbers, and take no room.
 pub fn promote(cx: &mut Context<'_>, machine: &Machine) {
     let (count, flow) = (cx.function.info.frame.locals.len(), cx.flow());
-    if count == 0 || flow.cfg.order().len() < flow.order.len() || !flow.cfg.preds(cx.function.layout[0]).is_empty() {
+    if count == 0
+        || flow.cfg.order().len() < flow.order.len()
+        || !flow.cfg.preds(cx.function.layout[0]).is_empty()
+    {
         return;
     }
     cx.enter(Stage::Combine);
-    let (places, objects) = (vec![None; cx.function.reg_count()], (0..count).map(|_| Object::default()).collect());
-    let mut promotion =
-        Promotion { cx, machine, places, objects, types: Vec::new(), current: Vec::new(), undo: Vec::new(), leaves: Leaves::default() };
+    let (places, objects) =
+        (vec![None; cx.function.reg_count()], (0..count).map(|_| Object::default()).collect());
+    let mut promotion = Promotion {
+        cx,
+        machine,
+        places,
+        objects,
+        types: Vec::new(),
+        current: Vec::new(),
+        undo: Vec::new(),
+        leaves: Leaves::default(),
+    };
     let accesses = promotion.survey(&flow);
     if promotion.objects.iter().all(|object| object.escapes) {
         return;
@@ -91,7 +103,9 @@ pub fn promote(cx: &mut Context<'_>, machine: &Machine) {
 impl Promotion<'_, '_> {
     fn place_of(&self, operand: Operand) -> Option<Place> {
         match operand {
-            Operand::Stack(StackSlot::Local(object)) => Some(Place { object: object as usize, offset: Some(0) }),
+            Operand::Stack(StackSlot::Local(object)) => {
+                Some(Place { object: object as usize, offset: Some(0) })
+            }
             _ => *self.places.get(operand.reg()?.index())?,
         }
     }
@@ -99,7 +113,9 @@ impl Promotion<'_, '_> {
     /// The access that `inst` is, if it is of an object that may yet go.
     fn access(&self, inst: InstId) -> Option<Access> {
         plain_access(self.cx, inst)?;
-        let place = self.place_of(self.cx.function.operands(inst)[1]).filter(|place| !self.objects[place.object].escapes)?;
+        let place = self
+            .place_of(self.cx.function.operands(inst)[1])
+            .filter(|place| !self.objects[place.object].escapes)?;
         Some(Access { place, ty: self.cx.ty(self.cx.reg_at(inst, 0)) })
     }
 
@@ -107,7 +123,9 @@ impl Promotion<'_, '_> {
     fn survey(&mut self, flow: &Flow) -> Vec<InstId> {
         let (function, word) = (&*self.cx.function, self.cx.tables.target.word_bits / 8);
         let all = || flow.cfg.order().iter().flat_map(|&block| function.insts(block));
-        for inst in all().filter(|&it| matches!(function[it].opcode, op::G_FRAME_INDEX | op::G_PTR_ADD) || self.cx.copied(it).is_some()) {
+        for inst in all().filter(|&it| {
+            matches!(function[it].opcode, op::G_FRAME_INDEX | op::G_PTR_ADD) || self.cx.copied(it).is_some()
+        }) {
             let Some(mut place) = self.place_of(function.operands(inst)[1]) else { continue };
             if function[inst].opcode == op::G_PTR_ADD {
                 let step = self.cx.constant_value(self.cx.reg_at(inst, 2));
@@ -116,7 +134,9 @@ impl Promotion<'_, '_> {
             self.places[result_of(function, inst).index()] = Some(place);
         }
         let mut accesses = Vec::new();
-        for inst in all().filter(|&it| !self.cx.tables.is_in(self.machine.lifetime_markers, function[it].opcode)) {
+        for inst in
+            all().filter(|&it| !self.cx.tables.is_in(self.machine.lifetime_markers, function[it].opcode))
+        {
             let operands = function.operands(inst);
             let derives = function[inst].result_count() == 1 && self.place_of(operands[0]).is_some();
             for (index, &operand) in operands.iter().enumerate().filter(|_| !derives) {
@@ -128,8 +148,11 @@ impl Promotion<'_, '_> {
                         Some(offset) => offset >= 0 && offset as u64 + bytes <= size.min(u32::MAX.into()),
                         None => {
                             let word = u64::from(word);
-                            [size, bytes, access.align(), function.info.frame.locals[place.object].align].iter().all(|it| it % word == 0)
-                                && (bytes.max(2 * word)..=word * u64::from(self.machine.most_indexed_words)).contains(&size)
+                            [size, bytes, access.align(), function.info.frame.locals[place.object].align]
+                                .iter()
+                                .all(|it| it % word == 0)
+                                && (bytes.max(2 * word)..=word * u64::from(self.machine.most_indexed_words))
+                                    .contains(&size)
                         }
                     }
                 });
@@ -144,9 +167,17 @@ impl Promotion<'_, '_> {
     /// Divides the objects into pieces.
     fn cut(&mut self, accesses: &[InstId]) {
         let word = self.cx.tables.target.word_bits / 8;
-        let known: Vec<_> = accesses.iter().filter_map(|&it| self.access(it)).filter_map(|it| Some((it, bytes_of(it)?))).collect();
-        known.iter().for_each(|(access, bytes)| self.objects[access.place.object].cuts.extend([bytes.start, bytes.end]));
-        for (object, local) in self.objects.iter_mut().zip(&self.cx.function.info.frame.locals).filter(|it| !it.0.escapes) {
+        let known: Vec<_> = accesses
+            .iter()
+            .filter_map(|&it| self.access(it))
+            .filter_map(|it| Some((it, bytes_of(it)?)))
+            .collect();
+        known.iter().for_each(|(access, bytes)| {
+            self.objects[access.place.object].cuts.extend([bytes.start, bytes.end])
+        });
+        for (object, local) in
+            self.objects.iter_mut().zip(&self.cx.function.info.frame.locals).filter(|it| !it.0.escapes)
+        {
             if object.is_indexed {
                 object.cuts.extend((0..=local.size as u32).step_by(word as usize));
             }
@@ -154,7 +185,9 @@ impl Promotion<'_, '_> {
             object.cuts.dedup();
             object.first = self.types.len();
             // The gaps between accesses get a type too, which nothing uses.
-            self.types.extend(object.cuts.windows(2).map(|pair| Ty::scalar((pair[1] - pair[0]).min(Ty::MAX_BITS / 8) * 8)));
+            self.types.extend(
+                object.cuts.windows(2).map(|pair| Ty::scalar((pair[1] - pair[0]).min(Ty::MAX_BITS / 8) * 8)),
+            );
         }
         // A pointer or a vector stays one.
         for (access, bytes) in known {
@@ -178,7 +211,11 @@ impl Promotion<'_, '_> {
         for &join in cfg.order() {
             for &pred in cfg.preds(join) {
                 let above = std::iter::successors(Some(pred), |&block| cfg.idom(block));
-                above.take_while(|&block| Some(block) != cfg.idom(join) && frontiers.push_new(block.index(), join)).for_each(drop);
+                above
+                    .take_while(|&block| {
+                        Some(block) != cfg.idom(join) && frontiers.push_new(block.index(), join)
+                    })
+                    .for_each(drop);
             }
         }
         let mut writers = Lists::new(self.types.len());
@@ -212,7 +249,8 @@ impl Promotion<'_, '_> {
             phis.get(block.index()).for_each(|(piece, phi)| self.set(piece, phi));
             let mut walk = Walk::new(self.cx.function, block);
             while let Some(inst) = walk.next(self.cx.function) {
-                let is_marker = self.cx.tables.is_in(self.machine.lifetime_markers, self.cx.function[inst].opcode);
+                let is_marker =
+                    self.cx.tables.is_in(self.machine.lifetime_markers, self.cx.function[inst].opcode);
                 let marked = || self.cx.function.operands(inst).first().and_then(|&it| self.place_of(it));
                 if let Some(access) = self.access(inst) {
                     self.replace(inst, access);
@@ -222,12 +260,18 @@ impl Promotion<'_, '_> {
             }
             for index in 0..self.cx.function[block].successors.len() {
                 let to = self.cx.function[block].successors[index].to;
-                phis.get(to.index()).for_each(|(piece, phi)| incoming.push((phi, to, self.get(piece), block)));
+                phis.get(to.index())
+                    .for_each(|(piece, phi)| incoming.push((phi, to, self.get(piece), block)));
             }
         }
         incoming.sort_by_key(|it| it.0);
         for inputs in incoming.chunk_by(|a, b| a.0 == b.0) {
-            graph::add_phi(self.cx.function, inputs[0].1, inputs[0].0, &inputs.iter().map(|it| (it.2, it.3)).collect::<Inputs>());
+            graph::add_phi(
+                self.cx.function,
+                inputs[0].1,
+                inputs[0].0,
+                &inputs.iter().map(|it| (it.2, it.3)).collect::<Inputs>(),
+            );
         }
     }
 
@@ -256,7 +300,9 @@ impl Promotion<'_, '_> {
     /// How many bytes into its object `pointer` is.
     fn offset_of(&mut self, mut pointer: Reg) -> Reg {
         let (ty, mut sum) = (Ty::scalar(self.cx.ty(pointer).bits()), None);
-        while let Some(def) = self.cx.function[pointer].def().filter(|&it| self.cx.function[it].opcode != op::G_FRAME_INDEX) {
+        while let Some(def) =
+            self.cx.function[pointer].def().filter(|&it| self.cx.function[it].opcode != op::G_FRAME_INDEX)
+        {
             if self.cx.function[def].opcode == op::G_PTR_ADD {
                 let step = self.cx.resize(self.cx.reg_at(def, 2), ty, op::G_SEXT);
                 sum = Some(sum.map_or(step, |sum| self.cx.build(op::G_ADD, ty, &[step, sum])));
@@ -268,7 +314,8 @@ impl Promotion<'_, '_> {
 
     fn replace(&mut self, inst: InstId, access: Access) {
         self.cx.build_for(inst);
-        let (pieces, data, is_store) = (self.pieces_of(access), self.cx.reg_at(inst, 0), self.cx.function[inst].opcode == op::G_STORE);
+        let (pieces, data, is_store) =
+            (self.pieces_of(access), self.cx.reg_at(inst, 0), self.cx.function[inst].opcode == op::G_STORE);
         let loaded = match (access.place.offset, is_store) {
             (Some(_), false) => Some(self.read(pieces, access.ty)),
             (Some(_), true) => {
@@ -285,12 +332,16 @@ impl Promotion<'_, '_> {
 
     /// Gives the value of a load.
     fn replace_indexed(&mut self, inst: InstId, access: Access, pieces: Range<usize>) -> Option<Reg> {
-        let (word, is_store) = (Ty::scalar(self.cx.tables.target.word_bits), self.cx.function[inst].opcode == op::G_STORE);
-        let whole = word.with_lanes(self.types[pieces.clone()].iter().map(|ty| ty.bits()).sum::<u32>() / word.bits());
-        let (mut vector, offset) = (self.read(pieces.clone(), whole), self.offset_of(self.cx.reg_at(inst, 1)));
+        let (word, is_store) =
+            (Ty::scalar(self.cx.tables.target.word_bits), self.cx.function[inst].opcode == op::G_STORE);
+        let whole =
+            word.with_lanes(self.types[pieces.clone()].iter().map(|ty| ty.bits()).sum::<u32>() / word.bits());
+        let (mut vector, offset) =
+            (self.read(pieces.clone(), whole), self.offset_of(self.cx.reg_at(inst, 1)));
         let number = self.cx.ty(offset);
         let shift = self.leaves.constant(self.cx.function, number, (word.bits() / 8).ilog2().into());
-        let (first, mut words) = (self.cx.build(op::G_LSHR, number, &[offset, shift]), SmallVec::<[Reg; 4]>::new());
+        let (first, mut words) =
+            (self.cx.build(op::G_LSHR, number, &[offset, shift]), SmallVec::<[Reg; 4]>::new());
         for position in 0..access.ty.bits() / word.bits() {
             let step = self.leaves.constant(self.cx.function, number, position.into());
             let index = self.cx.build(op::G_ADD, number, &[first, step]);

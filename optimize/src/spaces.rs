@@ -18,7 +18,9 @@ pub fn resolve_pointers(cx: &mut Context<'_>, machine: &Machine) {
     let spaces = origins(cx, |inst| {
         let source = cx.function.inputs(inst).first().and_then(|it| cx.ty(it.reg()?).address_space());
         match (cx.function[inst].opcode, source) {
-            (opcode, Some(space)) if opcode == machine.space_cast && machine.space(space).widest > 0 => Says::Origin(space),
+            (opcode, Some(space)) if opcode == machine.space_cast && machine.space(space).widest > 0 => {
+                Says::Origin(space)
+            }
             (op::G_LOAD, Some(space)) if machine.space(space).is_constant => Says::Origin(machine.global),
             _ => Says::Unknown,
         }
@@ -29,13 +31,16 @@ pub fn resolve_pointers(cx: &mut Context<'_>, machine: &Machine) {
     for inst in accesses {
         let index = cx.function[inst].result_count().max(1);
         let (pointer, &[access]) = (cx.reg_at(inst, index), cx.function.memory(inst)) else { continue };
-        let Some(space) = spaces.of(pointer).filter(|_| cx.ty(pointer).address_space() == flat) else { continue };
+        let Some(space) = spaces.of(pointer).filter(|_| cx.ty(pointer).address_space() == flat) else {
+            continue;
+        };
         let takes_all = space != machine.private && !machine.space(space).is_constant;
         let ty = Ty::pointer(space, cx.tables.target.pointer_bits[space as usize]);
         if let Some(ty) = ty.filter(|_| takes_all || is_unordered(&access)) {
             let twin = twins.of(cx, pointer, ty);
             cx.function.set_reg(inst, index, twin);
-            cx.function[inst].memory = cx.function.add_memory(&[MemOperand { address_space: space, ..access }]);
+            cx.function[inst].memory =
+                cx.function.add_memory(&[MemOperand { address_space: space, ..access }]);
         }
     }
     while let Some((def, twin)) = twins.unbuilt.pop() {
@@ -65,7 +70,8 @@ impl Twins<'_> {
     /// Defines `twin` as `def` does its flat pointer.
     fn build(&mut self, cx: &mut Context, def: InstId, twin: Reg) {
         let (opcode, ty) = (cx.function[def].opcode, cx.function[twin].ty);
-        (cx.at, cx.source) = (if opcode == op::G_PHI { Point::Before(def) } else { cx.after(def) }, cx.function[def].source);
+        (cx.at, cx.source) =
+            (if opcode == op::G_PHI { Point::Before(def) } else { cx.after(def) }, cx.function[def].source);
         if opcode == op::G_LOAD {
             cx.build_into(self.machine.space_cast, twin, &[result_of(cx.function, def)]);
         } else if opcode == self.machine.space_cast {

@@ -4,11 +4,22 @@ use crate::common;
 use crate::random_graphs::check_programs;
 use tinsel::{Edge, Options, Passes};
 
-const PASSES: [&str; 6] =
-    ["infer-address-spaces", "amdgpu-promote-alloca", "simplifycfg", "gvn", "load-store-vectorizer", "code-motion"];
+const PASSES: [&str; 6] = [
+    "infer-address-spaces",
+    "amdgpu-promote-alloca",
+    "simplifycfg",
+    "gvn",
+    "load-store-vectorizer",
+    "code-motion",
+];
 
 fn compiled(text: &str, lanes: u32, passes: Passes) -> Result<String, tinsel::Error> {
-    let options = Options { passes, features: format!("+wavefrontsize{lanes}"), simplify: true, ..common::options("gfx1100") };
+    let options = Options {
+        passes,
+        features: format!("+wavefrontsize{lanes}"),
+        simplify: true,
+        ..common::options("gfx1100")
+    };
     Ok(tinsel::compile(text, &options)?.mir())
 }
 

@@ -73,7 +73,8 @@ pub(super) fn merge(cx: &mut Context, aliasing: &Aliasing, unwritten: u8) {
 impl Merger<'_, '_> {
     #[inline]
     fn visit(&mut self, inst: InstId, rank: usize) {
-        let (aliasing, effect, found) = (self.aliasing, self.aliasing.effect(self.cx, inst), self.member(inst, rank));
+        let (aliasing, effect, found) =
+            (self.aliasing, self.aliasing.effect(self.cx, inst), self.member(inst, rank));
         let area = match effect {
             Effect::None => None,
             Effect::Reads(area) | Effect::Writes(area) => Some(area),
@@ -83,25 +84,41 @@ impl Merger<'_, '_> {
             let writes = matches!(effect, Effect::Writes(_));
             // Earlier stores of its group may come down to here.
             let reach = found.as_ref().filter(|_| writes).map(|(key, member)| {
-                let earlier = self.groups.iter().filter(|group| group.key == *key).flat_map(|group| &group.members);
-                earlier.fold(member.bytes.clone(), |all, it| all.start.min(it.bytes.start)..all.end.max(it.bytes.end))
+                let earlier =
+                    self.groups.iter().filter(|group| group.key == *key).flat_map(|group| &group.members);
+                earlier.fold(member.bytes.clone(), |all, it| {
+                    all.start.min(it.bytes.start)..all.end.max(it.bytes.end)
+                })
             });
             self.close(|group| {
                 let is_of_stores = group.key.opcode == op::G_STORE;
-                if !(writes || is_of_stores) || group.area.is_none_or(|other| !aliasing.may_overlap(area, other)) {
+                if !(writes || is_of_stores)
+                    || group.area.is_none_or(|other| !aliasing.may_overlap(area, other))
+                {
                     return false;
                 }
-                let Some((_, Member { bytes, .. })) = found.as_ref().filter(|it| it.0.base == group.key.base) else { return true };
+                let Some((_, Member { bytes, .. })) = found.as_ref().filter(|it| it.0.base == group.key.base)
+                else {
+                    return true;
+                };
                 group.stored.extend(reach.clone().filter(|_| !is_of_stores));
-                is_of_stores && group.members.iter().any(|it| overlap(&it.bytes, bytes)) || group.stored.len() > MOST_MEMBERS
+                is_of_stores && group.members.iter().any(|it| overlap(&it.bytes, bytes))
+                    || group.stored.len() > MOST_MEMBERS
             });
         }
         let Some((key, member)) = found else { return };
-        let is_full = |group: &Group| group.members.len() == MOST_MEMBERS || group.stored.iter().any(|it| overlap(it, &member.bytes));
+        let is_full = |group: &Group| {
+            group.members.len() == MOST_MEMBERS || group.stored.iter().any(|it| overlap(it, &member.bytes))
+        };
         self.close(|group| group.key == key && is_full(group));
         match self.groups.iter_mut().find(|group| group.key == key) {
             Some(group) => group.members.push(member),
-            None => self.groups.push(Group { key, area, members: [member].into_iter().collect(), stored: SmallVec::new() }),
+            None => self.groups.push(Group {
+                key,
+                area,
+                members: [member].into_iter().collect(),
+                stored: SmallVec::new(),
+            }),
         }
         if self.groups.len() > MOST_GROUPS {
             let oldest = self.groups.remove(0);
@@ -115,12 +132,20 @@ impl Merger<'_, '_> {
         let (cx, opcode) = (&*self.cx, self.cx.function[inst].opcode);
         let (key, offset, align) = if let Some(access) = plain_access(cx, inst) {
             let (base, offset) = base_and_offset(cx, cx.reg_at(inst, 1));
-            (Key { opcode, base, rest: None, flags: access.flags, target_flags: access.target_flags }, offset, access.align())
+            (
+                Key { opcode, base, rest: None, flags: access.flags, target_flags: access.target_flags },
+                offset,
+                access.align(),
+            )
         } else if cx.tables.is_in(self.aliasing.machine.constant_buffer_loads, opcode) {
             let (variable, offset) = self.buffer_offset(cx.reg_at(inst, 2));
             let rest = Some((variable, cx.function.operands(inst)[3]));
             let is_words = cx.ty(cx.reg_at(inst, 0)).bits().is_multiple_of(32) && offset % 4 == 0;
-            (Key { opcode, base: cx.reg_at(inst, 1), rest, flags: MemFlags::INVARIANT, target_flags: 0 }, is_words.then_some(offset)?, 4)
+            (
+                Key { opcode, base: cx.reg_at(inst, 1), rest, flags: MemFlags::INVARIANT, target_flags: 0 },
+                is_words.then_some(offset)?,
+                4,
+            )
         } else {
             return None;
         };
@@ -140,7 +165,12 @@ impl Merger<'_, '_> {
                 opcode => opcode == op::G_OR && flags.contains(InstFlags::DISJOINT),
             }
         };
-        let sum = || cx.function[offset].def().filter(is_sum).and_then(|def| Some((Some(cx.reg_at(def, 1)), small(cx.reg_at(def, 2))?)));
+        let sum = || {
+            cx.function[offset]
+                .def()
+                .filter(is_sum)
+                .and_then(|def| Some((Some(cx.reg_at(def, 1)), small(cx.reg_at(def, 2))?)))
+        };
         small(offset).map(|it| (None, it)).or_else(sum).unwrap_or((Some(offset), 0))
     }
 
@@ -161,26 +191,35 @@ impl Merger<'_, '_> {
             return;
         }
         let (machine, word) = (self.aliasing.machine, i64::from(self.cx.tables.target.word_bits / 8));
-        let space = self.cx.ty(key.base).address_space().filter(|_| key.rest.is_none()).map(|it| machine.space(it));
-        let is_unwritten = key.opcode != op::G_STORE && (area.is_none() || key.target_flags & self.unwritten != 0);
+        let space =
+            self.cx.ty(key.base).address_space().filter(|_| key.rest.is_none()).map(|it| machine.space(it));
+        let is_unwritten =
+            key.opcode != op::G_STORE && (area.is_none() || key.target_flags & self.unwritten != 0);
         let widest = match space {
             Some(space) if !is_unwritten || space.widest == 0 => space.widest,
             _ => machine.widest_unwritten,
         };
         // What lies between two arguments of a kernel can be read too.
-        let gap = if area.is_none() && (key.flags.contains(MemFlags::DEREFERENCEABLE) || key.rest.is_some()) { 2 * word } else { 0 };
+        let gap = if area.is_none() && (key.flags.contains(MemFlags::DEREFERENCEABLE) || key.rest.is_some()) {
+            2 * word
+        } else {
+            0
+        };
         members.sort_by_key(|it| (it.bytes.start, it.rank));
-        let known = if key.rest.is_none() { self.cx.known_bits(key.base).zeros.trailing_ones().min(8) } else { 0 };
+        let known =
+            if key.rest.is_none() { self.cx.known_bits(key.base).zeros.trailing_ones().min(8) } else { 0 };
 
         let mut rest = &members[..];
         while let [first, ..] = rest {
             let start = first.bytes.start;
-            let seen_from = |align: u64, offset: i64| align.min(1 << (start - offset).trailing_zeros().min(8));
+            let seen_from =
+                |align: u64, offset: i64| align.min(1 << (start - offset).trailing_zeros().min(8));
             let near = rest.iter().take(16).map(|it| seen_from(it.align, it.bytes.start));
             let align = near.fold(seen_from(1 << known, 0), u64::max);
             let (mut end, mut best) = (first.bytes.end, (1, 0));
             for (member, count) in rest[1..].iter().zip(2..) {
-                if member.bytes.start > end + gap || end.max(member.bytes.end) - start > i64::from(widest / 8) {
+                if member.bytes.start > end + gap || end.max(member.bytes.end) - start > i64::from(widest / 8)
+                {
                     break;
                 }
                 end = end.max(member.bytes.end);
@@ -207,20 +246,25 @@ impl Merger<'_, '_> {
         cx.build_for(anchor);
 
         let data = match is_store {
-            true => cx.assemble(&run.iter().map(|it| cx.reg_at(it.inst, 0)).collect::<SmallVec<[Reg; 8]>>(), ty),
+            true => {
+                cx.assemble(&run.iter().map(|it| cx.reg_at(it.inst, 0)).collect::<SmallVec<[Reg; 8]>>(), ty)
+            }
             false => cx.function.add_reg(ty),
         };
         let mut operands: SmallVec<[Operand; 4]> = cx.function.operands(lowest.inst).into();
         operands[0] = if is_store { Operand::read(data) } else { Operand::write(data) };
         // A load goes up, perhaps above its own address.
         if !is_store && anchor != lowest.inst {
-            let (index, opcode, from) = key.rest.map_or((1, op::G_PTR_ADD, Some(key.base)), |rest| (2, op::G_ADD, rest.0));
+            let (index, opcode, from) =
+                key.rest.map_or((1, op::G_PTR_ADD, Some(key.base)), |rest| (2, op::G_ADD, rest.0));
             let old = cx.reg_at(lowest.inst, index);
             let mut address = cx.constant(Ty::scalar(cx.ty(old).bits()), lowest.bytes.start);
             if let Some(from) = from {
                 let step = std::mem::replace(&mut address, cx.function.add_reg(cx.ty(old)));
                 let sum = cx.build_into(opcode, address, &[from, step]);
-                let like = cx.function[old].def().filter(|&def| cx.function[def].opcode == opcode && cx.reg_at(def, 1) == from);
+                let like = cx.function[old]
+                    .def()
+                    .filter(|&def| cx.function[def].opcode == opcode && cx.reg_at(def, 1) == from);
                 cx.function[sum].flags = like.map_or(InstFlags::empty(), |def| cx.function[def].flags);
             }
             operands[index] = Operand::read(address);
@@ -228,14 +272,23 @@ impl Merger<'_, '_> {
         let merged = cx.emit(key.opcode, &operands);
         if let &[access] = cx.function.memory(lowest.inst) {
             let base_align_log2 = align.ilog2() as u8;
-            let access = MemOperand { ty, base: MemBase::Unknown, offset: 0, base_align_log2, aliasing: None, range: None, ..access };
+            let access = MemOperand {
+                ty,
+                base: MemBase::Unknown,
+                offset: 0,
+                base_align_log2,
+                aliasing: None,
+                range: None,
+                ..access
+            };
             cx.function[merged].memory = cx.function.add_memory(&[access]);
         }
         for member in run {
             if !is_store {
                 cx.build_for(member.inst);
                 let result = cx.reg_at(member.inst, 0);
-                let part = cx.slice(data, 8 * (member.bytes.start - lowest.bytes.start) as u32, cx.ty(result));
+                let part =
+                    cx.slice(data, 8 * (member.bytes.start - lowest.bytes.start) as u32, cx.ty(result));
                 cx.build_into(op::COPY, result, &[part]);
             }
             cx.function.erase(member.inst);

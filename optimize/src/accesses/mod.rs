@@ -5,9 +5,9 @@ mod unwritten;
 
 use crate::machine::{Machine, is_unordered};
 use crate::pointers::{Origins, Says, base_and_offset, origins};
-use tinsel_engine::{Context, Stage};
 use tinsel_engine::mir::{InstId, MemFlags, Operand, StackSlot};
 use tinsel_engine::tables::{Traits, op};
+use tinsel_engine::{Context, Stage};
 
 /// What is known of a function that the hardware starts, so that no caller has written anything before it.
 pub struct Entry {
@@ -19,7 +19,10 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Object {
     /// What the kernel argument at this offset points to.
-    Argument { offset: i64, is_unaliased: bool },
+    Argument {
+        offset: i64,
+        is_unaliased: bool,
+    },
     Stack(StackSlot),
 }
 
@@ -51,19 +54,26 @@ struct Aliasing<'m> {
 /// Marks the loads of what nothing has written since an `entry` began, and merges accesses that lie side by side.
 pub fn improve_accesses(cx: &mut Context<'_>, machine: &Machine, entry: Option<&Entry>) {
     let touches_memory = |it: InstId| {
-        matches!(cx.function[it].opcode, op::G_LOAD | op::G_STORE) || cx.tables.is_in(machine.constant_buffer_loads, cx.function[it].opcode)
+        matches!(cx.function[it].opcode, op::G_LOAD | op::G_STORE)
+            || cx.tables.is_in(machine.constant_buffer_loads, cx.function[it].opcode)
     };
     if !cx.function.all_insts().any(touches_memory) {
         return;
     }
     cx.enter(Stage::Combine);
     let objects = origins(cx, |inst| match (cx.function[inst].opcode, cx.function.inputs(inst)) {
-        (op::G_FRAME_INDEX, &[Operand::Stack(slot @ StackSlot::Local(_))]) => Says::Origin(Object::Stack(slot)),
+        (op::G_FRAME_INDEX, &[Operand::Stack(slot @ StackSlot::Local(_))]) => {
+            Says::Origin(Object::Stack(slot))
+        }
         (op::G_LOAD, &[Operand::Reg { reg, .. }]) => {
             let (base, offset) = base_and_offset(cx, reg);
-            let is_argument = cx.function[base].def().is_some_and(|def| cx.function[def].opcode == machine.kernel_arguments);
+            let is_argument = cx.function[base]
+                .def()
+                .is_some_and(|def| cx.function[def].opcode == machine.kernel_arguments);
             match entry.filter(|_| is_argument) {
-                Some(entry) => Says::Origin(Object::Argument { offset, is_unaliased: entry.unaliased.contains(&offset) }),
+                Some(entry) => {
+                    Says::Origin(Object::Argument { offset, is_unaliased: entry.unaliased.contains(&offset) })
+                }
                 None => Says::Unknown,
             }
         }
@@ -71,7 +81,12 @@ pub fn improve_accesses(cx: &mut Context<'_>, machine: &Machine, entry: Option<&
         _ => Says::Unknown,
     });
     let aliasing = Aliasing { machine, objects };
-    let unwritten = cx.tables.memory_flags.iter().position(|name| *name == machine.unwritten_flag).map_or(0, |bit| 1 << bit);
+    let unwritten = cx
+        .tables
+        .memory_flags
+        .iter()
+        .position(|name| *name == machine.unwritten_flag)
+        .map_or(0, |bit| 1 << bit);
     if entry.is_some() {
         unwritten::mark(cx, &aliasing, unwritten);
     }
@@ -82,7 +97,11 @@ impl Aliasing<'_> {
     fn may_overlap(&self, a: Area, b: Area) -> bool {
         self.machine.may_overlap(a.space, b.space)
             && match a.object.zip(b.object) {
-                Some((Object::Argument { is_unaliased: false, .. }, Object::Argument { is_unaliased: false, .. })) | None => true,
+                Some((
+                    Object::Argument { is_unaliased: false, .. },
+                    Object::Argument { is_unaliased: false, .. },
+                ))
+                | None => true,
                 Some((a, b)) => a == b,
             }
     }
@@ -94,10 +113,16 @@ impl Aliasing<'_> {
             return Effect::None;
         }
         match cx.function.memory(inst) {
-            _ if !traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE) || cx.tables.is_in(self.machine.harmless, opcode) => Effect::Orders,
+            _ if !traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE)
+                || cx.tables.is_in(self.machine.harmless, opcode) =>
+            {
+                Effect::Orders
+            }
             [access] if is_unordered(access) => {
                 let is_plain = cx.tables.is_in(self.machine.accesses, opcode);
-                let object = is_plain.then(|| self.objects.of(cx.reg_at(inst, cx.function[inst].result_count().max(1)))).flatten();
+                let object = is_plain
+                    .then(|| self.objects.of(cx.reg_at(inst, cx.function[inst].result_count().max(1))))
+                    .flatten();
                 let area = Area { space: access.address_space, object };
                 match access.flags.contains(MemFlags::STORE) {
                     true => Effect::Writes(area),

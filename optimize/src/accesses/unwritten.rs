@@ -27,7 +27,9 @@ pub(super) fn mark(cx: &mut Context, aliasing: &Aliasing, flag: u8) {
         let (start, mut walk) = (events.len(), Walk::new(cx.function, block));
         while let Some(inst) = walk.next(cx.function) {
             match aliasing.effect(cx, inst) {
-                Effect::Reads(area) if area.space == machine.global && cx.function[inst].opcode == op::G_LOAD => {
+                Effect::Reads(area)
+                    if area.space == machine.global && cx.function[inst].opcode == op::G_LOAD =>
+                {
                     events.push(Event::Load(inst, area));
                 }
                 Effect::Writes(area) if machine.may_overlap(area.space, machine.global) => {
@@ -36,10 +38,13 @@ pub(super) fn mark(cx: &mut Context, aliasing: &Aliasing, flag: u8) {
                     areas.extend((index == areas.len() && bit.is_some()).then_some(area));
                     events.push(Event::Write(bit.unwrap_or(ANYTHING)));
                 }
-                Effect::Orders if cx.tables.is_in(machine.synchronizing, cx.function[inst].opcode) => events.push(Event::Synchronize),
+                Effect::Orders if cx.tables.is_in(machine.synchronizing, cx.function[inst].opcode) => {
+                    events.push(Event::Synchronize)
+                }
                 Effect::Unknown => {
                     // An atomic elsewhere may be how a wave learns of the stores of another in its group.
-                    let is_elsewhere = |it: &MemOperand| !machine.may_overlap(it.address_space, machine.global);
+                    let is_elsewhere =
+                        |it: &MemOperand| !machine.may_overlap(it.address_space, machine.global);
                     match cx.function.memory(inst) {
                         [access] if is_elsewhere(access) && access.ordering == Ordering::NotAtomic => {}
                         [access] if is_elsewhere(access) => events.push(Event::Synchronize),
@@ -69,7 +74,8 @@ pub(super) fn mark(cx: &mut Context, aliasing: &Aliasing, flag: u8) {
         let before = published;
         for &block in flow.cycles.order() {
             let events = events[spans[block.index()].clone()].iter();
-            let written = events.fold(at_entry[block.index()], |written, event| step(written, event, &mut published));
+            let written =
+                events.fold(at_entry[block.index()], |written, event| step(written, event, &mut published));
             for edge in &cx.function[block].successors {
                 let known = &mut at_entry[edge.to.index()];
                 is_settled &= written & !*known == 0 || flow.cycles.place(edge.to) > flow.cycles.place(block);
@@ -84,10 +90,15 @@ pub(super) fn mark(cx: &mut Context, aliasing: &Aliasing, flag: u8) {
         for event in &events[spans[block.index()].clone()] {
             if let Event::Load(load, area) = *event
                 && written & ANYTHING == 0
-                && !areas.iter().zip(1..).any(|(&other, bit)| written >> bit & 1 != 0 && aliasing.may_overlap(area, other))
+                && !areas
+                    .iter()
+                    .zip(1..)
+                    .any(|(&other, bit)| written >> bit & 1 != 0 && aliasing.may_overlap(area, other))
                 && let Some(access) = plain_access(cx, load)
             {
-                cx.function[load].memory = cx.function.add_memory(&[MemOperand { target_flags: access.target_flags | flag, ..access }]);
+                cx.function[load].memory = cx
+                    .function
+                    .add_memory(&[MemOperand { target_flags: access.target_flags | flag, ..access }]);
             }
             written = step(written, event, &mut published);
         }

@@ -48,7 +48,11 @@ impl Numbering<'_, '_> {
         match opcode {
             op::G_CONSTANT => self.constant_as(reg, widening).map_or(Step::Opaque, Step::Constant),
             op::G_OR if flags.contains(InstFlags::DISJOINT) => Step::Sum(input(self, 1), input(self, 2)),
-            op::G_ZEXT if flags.contains(InstFlags::NNEG) && !self.has_no_carry(input(self, 1)) && widening != Widening::Unsigned => {
+            op::G_ZEXT
+                if flags.contains(InstFlags::NNEG)
+                    && !self.has_no_carry(input(self, 1))
+                    && widening != Widening::Unsigned =>
+            {
                 Step::Extension(input(self, 1), Widening::Signed)
             }
             op::G_ZEXT => Step::Extension(input(self, 1), Widening::Unsigned),
@@ -56,9 +60,14 @@ impl Numbering<'_, '_> {
             _ if !is_exact => Step::Opaque,
             op::G_ADD => Step::Sum(input(self, 1), input(self, 2)),
             op::G_SUB => Step::Difference(input(self, 1), input(self, 2)),
-            op::G_MUL => self.constant_as(input(self, 2), widening).map_or(Step::Opaque, |factor| Step::Product(input(self, 1), factor)),
+            op::G_MUL => self
+                .constant_as(input(self, 2), widening)
+                .map_or(Step::Opaque, |factor| Step::Product(input(self, 1), factor)),
             op::G_SHL => {
-                let count = self.cx.constant_value(input(self, 2)).filter(|&it| (0..i64::from(self.cx.ty(reg).bits()) - 1).contains(&it));
+                let count = self
+                    .cx
+                    .constant_value(input(self, 2))
+                    .filter(|&it| (0..i64::from(self.cx.ty(reg).bits()) - 1).contains(&it));
                 count.map_or(Step::Opaque, |count| Step::Product(input(self, 1), 1 << count))
             }
             _ => Step::Opaque,
@@ -67,7 +76,9 @@ impl Numbering<'_, '_> {
 
     /// Whether the definition of `reg` says that it does not wrap as an unsigned number.
     fn has_no_carry(&self, reg: Reg) -> bool {
-        self.cx.function[reg].def().is_some_and(|def| self.cx.function[def].flags.intersects(InstFlags::NUW | InstFlags::DISJOINT))
+        self.cx.function[reg]
+            .def()
+            .is_some_and(|def| self.cx.function[def].flags.intersects(InstFlags::NUW | InstFlags::DISJOINT))
     }
 
     /// The constant that can be taken out of `reg`.
@@ -116,7 +127,11 @@ impl Numbering<'_, '_> {
 
     fn widened(&mut self, reg: Reg, widening: Widening, full: Ty) -> Reg {
         let opcode = if widening == Widening::Signed { op::G_SEXT } else { op::G_ZEXT };
-        if self.cx.ty(reg).bits() == full.bits() { reg } else { self.value(opcode, full, &[reg], InstFlags::empty()) }
+        if self.cx.ty(reg).bits() == full.bits() {
+            reg
+        } else {
+            self.value(opcode, full, &[reg], InstFlags::empty())
+        }
     }
 
     fn combine(&mut self, opcode: Opcode, inputs: [Reg; 2], widening: Widening, full: Ty) -> Reg {
@@ -131,7 +146,8 @@ impl Numbering<'_, '_> {
         if pointer.is_vector() || pointer.bits() != full.bits() || full.bits() > 64 {
             return None;
         }
-        let (mut flags, own) = (self.cx.function[inst].flags & IN_BOUNDS, self.constant_part(offset, Widening::None, DEPTH));
+        let (mut flags, own) =
+            (self.cx.function[inst].flags & IN_BOUNDS, self.constant_part(offset, Widening::None, DEPTH));
         let inner = self.cx.function[base].def().filter(|&def| self.cx.function[def].opcode == op::G_PTR_ADD);
         let inherited = inner.and_then(|def| Some((def, self.cx.constant_value(self.cx.reg_at(def, 2))?)));
         let is_constant = self.cx.constant_value(offset).is_some();
@@ -148,8 +164,12 @@ impl Numbering<'_, '_> {
         let variable = self.variable_part(offset, Widening::None, DEPTH, full);
         // Between two addresses in an object lies another.
         let is_small = |it: i64| (0..1 << 30).contains(&it);
-        if !(is_small(own) && is_small(inherited) && variable.is_none_or(|it| self.cx.known_bits(it).zeros >> 30 == u64::MAX >> 30)) {
-            let needs_flags = pointer.address_space().is_some_and(|it| self.machine.space(it).needs_base_in_bounds);
+        if !(is_small(own)
+            && is_small(inherited)
+            && variable.is_none_or(|it| self.cx.known_bits(it).zeros >> 30 == u64::MAX >> 30))
+        {
+            let needs_flags =
+                pointer.address_space().is_some_and(|it| self.machine.space(it).needs_base_in_bounds);
             if needs_flags && !flags.is_empty() {
                 return None;
             }

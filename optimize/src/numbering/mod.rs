@@ -68,7 +68,10 @@ impl Numbering<'_, '_> {
             }
             op::G_CONSTANT | op::G_IMPLICIT_DEF => self.share_leaf(inst),
             op::G_PTR_ADD if let Some(pointer) = self.split_address(inst) => _ = self.replace(inst, pointer),
-            _ if is_pure(self.cx, inst) || opcode == op::G_LOAD && plain_access(self.cx, inst).is_some_and(|it| self.machine.is_invariant(&it)) => {
+            _ if is_pure(self.cx, inst)
+                || opcode == op::G_LOAD
+                    && plain_access(self.cx, inst).is_some_and(|it| self.machine.is_invariant(&it)) =>
+            {
                 self.number(inst);
             }
             _ => {}
@@ -77,7 +80,8 @@ impl Numbering<'_, '_> {
 
     fn may_stand_for(&self, old: Reg, new: Reg) -> bool {
         let [old, new] = [old, new].map(|reg| &self.cx.function[reg]);
-        old.ty.shape() == new.ty.shape() && [old, new].iter().all(|it| it.class.is_none() && it.bank.is_none())
+        old.ty.shape() == new.ty.shape()
+            && [old, new].iter().all(|it| it.class.is_none() && it.bank.is_none())
     }
 
     /// Lets `value` take the place of the only result of `inst`.
@@ -101,10 +105,13 @@ impl Numbering<'_, '_> {
 
     fn share_leaf(&mut self, inst: InstId) {
         let function = &mut *self.cx.function;
-        let (result, value) = (result_of(function, inst), function.inputs(inst).first().map(|it| it.number()));
+        let (result, value) =
+            (result_of(function, inst), function.inputs(inst).first().map(|it| it.number()));
         let shared = match value {
             Some(None) => return,
-            _ if function[inst].block() == function.layout[0] => self.leaves.adopt(function, result, value.flatten()),
+            _ if function[inst].block() == function.layout[0] => {
+                self.leaves.adopt(function, result, value.flatten())
+            }
             _ => self.leaves.get(function, function[result].ty, value.flatten()),
         };
         self.replace(inst, shared);
@@ -121,7 +128,8 @@ impl Numbering<'_, '_> {
             slot = (slot + 1) & mask;
         }
         let function = &mut *self.cx.function;
-        let dominates = |it: &(u32, InstId)| self.flow.cfg.dominates(function[it.1].block(), function[inst].block());
+        let dominates =
+            |it: &(u32, InstId)| self.flow.cfg.dominates(function[it.1].block(), function[inst].block());
         let Some((_, earlier)) = self.table[slot].filter(dominates) else {
             self.filled += usize::from(self.table[slot].replace((hash, inst)).is_none());
             return inst;
@@ -150,10 +158,19 @@ impl Numbering<'_, '_> {
     #[inline]
     fn hash(&self, inst: InstId) -> u32 {
         let (function, mut hasher) = (&*self.cx.function, FxHasher::default());
-        let word = |operand: &Operand| operand.reg().map_or_else(|| operand.number().unwrap_or(0) as u64, |reg| reg.0.into());
+        let word = |operand: &Operand| {
+            operand.reg().map_or_else(|| operand.number().unwrap_or(0) as u64, |reg| reg.0.into())
+        };
         let (first, rest) = function.inputs(inst).split_at(function.inputs(inst).len().min(2));
-        hasher.write_u64(u64::from(function[inst].opcode.0) << 32 | function[result_of(function, inst)].ty.raw() as u64);
-        hasher.write_u64(first.iter().map(word).fold(0, |sum: u64, it| sum.wrapping_add(it.wrapping_mul(it ^ 0x9e37_79b9))));
+        hasher.write_u64(
+            u64::from(function[inst].opcode.0) << 32 | function[result_of(function, inst)].ty.raw() as u64,
+        );
+        hasher.write_u64(
+            first
+                .iter()
+                .map(word)
+                .fold(0, |sum: u64, it| sum.wrapping_add(it.wrapping_mul(it ^ 0x9e37_79b9))),
+        );
         rest.iter().for_each(|operand| hasher.write_u64(word(operand)));
         hasher.finish() as u32
     }
@@ -163,14 +180,20 @@ impl Numbering<'_, '_> {
         let (x, y) = (function.inputs(a), function.inputs(b));
         let is_equal = |(x, y): (&Operand, &Operand)| match (*x, *y) {
             (Operand::ShuffleMask(x), Operand::ShuffleMask(y)) => function.list(x) == function.list(y),
-            (Operand::Global { name: x, offset, flag }, Operand::Global { name: y, offset: other, flag: same }) => {
-                (function.text(x), offset, flag) == (function.text(y), other, same)
-            }
+            (
+                Operand::Global { name: x, offset, flag },
+                Operand::Global { name: y, offset: other, flag: same },
+            ) => (function.text(x), offset, flag) == (function.text(y), other, same),
             _ => x == y,
         };
-        let is_swapped = || self.cx.traits(a).contains(Traits::COMMUTATIVE) && (x[0], x[1], &x[2..]) == (y[1], y[0], &y[2..]);
-        let fits = |(x, y): (&Operand, &Operand)| x.reg().zip(y.reg()).is_some_and(|(x, y)| self.may_stand_for(x, y));
-        let ranges = [a, b].map(|it| function.memory(it).first().and_then(|it| it.range).map(|it| function.text(it)));
+        let is_swapped = || {
+            self.cx.traits(a).contains(Traits::COMMUTATIVE) && (x[0], x[1], &x[2..]) == (y[1], y[0], &y[2..])
+        };
+        let fits = |(x, y): (&Operand, &Operand)| {
+            x.reg().zip(y.reg()).is_some_and(|(x, y)| self.may_stand_for(x, y))
+        };
+        let ranges =
+            [a, b].map(|it| function.memory(it).first().and_then(|it| it.range).map(|it| function.text(it)));
         function[a].opcode == function[b].opcode
             && (x.len(), function[a].result_count()) == (y.len(), function[b].result_count())
             && (x.iter().zip(y).all(is_equal) || is_swapped())
