@@ -18,8 +18,8 @@ use forms::Forms;
 use numbering::Numbering;
 use origin::Words;
 use smallvec::SmallVec;
-use tinsel_engine::mir::{BlockId, Cfg, Cycles, InstId, MemFlags, Operand, Ordering, RegFlags};
-use tinsel_engine::tables::{OpcodeKind, Traits, op};
+use tinsel_engine::mir::{BlockId, Cfg, Cycles, InstId, MemFlags, Operand, Ordering, Reg, RegFlags};
+use tinsel_engine::tables::{OpcodeKind, OperandKind, Traits, op};
 use tinsel_engine::{Context, PassResult};
 use tinsel_regalloc::Registers;
 
@@ -105,8 +105,22 @@ impl Folder<'_, '_> {
                     *own = flags - RegFlags::KILLED;
                 }
                 self.cx.function.set_operand(inst, index, new);
+                if heeds_classes {
+                    self.narrow_class(inst, index, source.reg);
+                }
             }
             index += 1;
+        }
+    }
+
+    /// Takes the named registers that operand `index` cannot be out of the class of `reg`.
+    fn narrow_class(&mut self, inst: InstId, index: usize, reg: Reg) {
+        let (tables, function) = (self.cx.tables, &mut *self.cx.function);
+        let declared = tables.signature(function[inst].opcode).operands.get(index).map(|it| it.kind);
+        if let Some(OperandKind::Register { class: Some(wanted), .. }) = declared
+            && let Some(both) = function[reg].class.and_then(|own| tables.common_subclass(own, wanted))
+        {
+            function[reg].class = Some(both);
         }
     }
 

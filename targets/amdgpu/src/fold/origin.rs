@@ -116,7 +116,7 @@ impl Folder<'_, '_> {
             let (def, index) = self.maker(words.word(offset))?;
             let moves = [self.names.S_MOV_B32, self.names.V_MOV_B32_e32, self.names.S_MOV_B64];
             let &Operand::Imm(value) = self.cx.function.inputs(def).first()? else { return None };
-            moves.contains(&self.cx.function[def].opcode).then_some(i64::from((value >> (32 * index)) as i32))
+            moves.contains(&self.cx.function[def].opcode).then(|| i64::from((value >> (32 * index)) as i32))
         };
         let low = word(0).filter(|_| words.count <= 2)?;
         match words.count == 1 || self.is_undefined(words.word(1)) {
