@@ -324,6 +324,7 @@ impl Promotion<'_, '_> {
             }
             (None, _) => self.replace_indexed(inst, access, pieces),
         };
+        self.cx.at = self.cx.function.after(inst);
         self.cx.function.erase(inst);
         if let Some(value) = loaded {
             self.cx.build_into(op::COPY, data, &[value]);
