@@ -85,6 +85,12 @@ impl MemOperand {
         1 << u32::from(self.base_align_log2).min(self.offset.trailing_zeros())
     }
 
+    /// Whether it is neither volatile nor atomic.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        !self.flags.contains(MemFlags::VOLATILE) && self.ordering == Ordering::NotAtomic
+    }
+
     /// The access of a `ty` that starts `offset` bytes into this one.
     pub fn piece(&self, offset: i64, ty: Ty) -> MemOperand {
         let mut piece = MemOperand { ty, offset: self.offset.wrapping_add(offset), range: None, ..*self };

@@ -20,6 +20,10 @@ bitflags! {
         const NARROWS = 1 << 4;
         /// It only moves its first input to its result, which is one word. If that is a number, it can be made anew anywhere.
         const MOVE = 1 << 5;
+        /// Its results come late, and whatever took the register of one that nothing reads would have to wait for it.
+        const SLOW = 1 << 6;
+        /// It may run again along with those of its kind just before it, so it had better overwrite none of their inputs.
+        const REPLAYED = 1 << 7;
     }
 }
 

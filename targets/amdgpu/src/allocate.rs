@@ -301,6 +301,12 @@ impl Machine for Gpu<'_> {
             let results = &tables.signature(opcode).operands[..function[inst].result_count().min(2)];
             facts.set(Facts::PREFERS_EXTRA, results.last().is_some_and(|it| is_mask(it.kind)));
             facts |= if tables.is_in(names.AllLanesOps, opcode) { Facts::ALL_LANES } else { Facts::empty() };
+        } else if tables.is_in(names.Loads, opcode) {
+            facts.set(Facts::SLOW, true);
+            facts.set(
+                Facts::REPLAYED,
+                tables.is_in(names.ReplayedLoads, opcode) && self.subtarget.has(names.Xnack),
+            );
         } else if tables[opcode].traits.intersects(Traits::SIDE_EFFECTS | Traits::TERMINATOR) {
             facts.set(Facts::CALL, opcode == names.SI_CALL);
             let is_terminator = tables[opcode].traits.contains(Traits::TERMINATOR);

@@ -139,7 +139,6 @@ impl Target for Amdgpu<'_> {
             trap::hand_over_queue(cx, &self.exports);
             padding::declare(&mut cx.function.info.target);
         }
-        waterfall::build_loops(cx, &self.exports);
-        Ok(())
+        waterfall::build_loops(cx, &self.exports)
     }
 }

@@ -21,6 +21,7 @@ pub struct Wave {
     pub first_lane: Opcode,
     pub clear_lane: Opcode,
     pub is_not_equal: Opcode,
+    pub and_saving: Opcode,
     pub or_saving: Opcode,
     pub others_saving: Opcode,
     pub xor_at_end: Opcode,

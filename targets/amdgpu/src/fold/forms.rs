@@ -1,5 +1,6 @@
 //! What each instruction's operands may be besides registers, worked out from the rules when it is first met.
 
+use super::pairs::Pairing;
 use crate::allocate;
 use crate::registers::ChipRegisters;
 use crate::rules::Exports;
@@ -86,6 +87,7 @@ pub struct Forms {
     mirrors: Arc<Mirrors>,
     subregs: Vec<Option<SubReg>>,
     pub multiply_adds: Arc<Vec<MultiplyAdd>>,
+    pub pairings: Arc<Vec<Pairing>>,
     pub sgprs: u8,
     pub vgprs: u8,
     pub agprs: u8,
@@ -110,6 +112,7 @@ impl Forms {
                 mirrors: cx.read(names.MIRRORS)?,
                 subregs,
                 multiply_adds: cx.read(names.MultiplyAdd)?,
+                pairings: cx.read(names.Pairing)?,
                 sgprs: chip.sgprs.index,
                 vgprs: chip.vgprs.index,
                 agprs: chip.agprs.index,

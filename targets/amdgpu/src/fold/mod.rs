@@ -8,6 +8,7 @@ mod forms;
 mod numbering;
 mod operands;
 mod origin;
+mod pairs;
 
 pub use forms::MultiplyAdd;
 
@@ -18,8 +19,8 @@ use forms::Forms;
 use numbering::Numbering;
 use origin::Words;
 use smallvec::SmallVec;
-use tinsel_engine::mir::{BlockId, Cfg, Cycles, InstId, MemFlags, Operand, Ordering, Reg, RegFlags};
-use tinsel_engine::tables::{OpcodeKind, OperandKind, Traits, op};
+use tinsel_engine::mir::{BlockId, Cfg, Cycles, InstId, MemOperand, Operand, Reg, RegFlags};
+use tinsel_engine::tables::{Opcode, OpcodeKind, OperandKind, Traits, op};
 use tinsel_engine::{Context, PassResult};
 use tinsel_regalloc::Registers;
 
@@ -57,10 +58,15 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let mut phis = Vec::new();
     for &block in cfg.order() {
         (folder.block, folder.in_m0) = (block, None);
-        let mut next = folder.cx.function[block].first();
-        while let Some(inst) = next {
-            next = folder.cx.function[inst].next();
-            if folder.cx.function[inst].opcode == op::PHI { phis.push(inst) } else { folder.fold(inst) }
+        let mut local_accesses = 0;
+        folder.walk(|folder, inst, opcode| {
+            local_accesses += usize::from(folder.cx.tables.is_in(names.LocalMemoryOps, opcode));
+            if opcode == op::PHI { phis.push(inst) } else { folder.fold(inst) }
+        });
+        if local_accesses > 1 && folder.join_accesses() {
+            folder.walk(|folder, inst, opcode| {
+                folder.skip_copies(inst, folder.cx.tables[opcode].kind == OpcodeKind::Target)
+            });
         }
     }
     phis.into_iter().for_each(|phi| folder.skip_copies(phi, false));
@@ -69,6 +75,16 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 }
 
 impl Folder<'_, '_> {
+    /// Visits the instructions of the current block. Each visit may erase its own.
+    #[inline]
+    fn walk(&mut self, mut visit: impl FnMut(&mut Self, InstId, Opcode)) {
+        let mut next = self.cx.function[self.block].first();
+        while let Some(inst) = next {
+            next = self.cx.function[inst].next();
+            visit(self, inst, self.cx.function[inst].opcode);
+        }
+    }
+
     fn fold(&mut self, inst: InstId) {
         let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode);
         self.skip_copies(inst, tables[opcode].kind == OpcodeKind::Target);
@@ -251,12 +267,8 @@ fn erase_unread(cx: &mut Context, names: &Exports, block: BlockId) {
             }
         }
         let traits = cx.tables[function[inst].opcode].traits;
-        let is_plain_load = || {
-            let is_plain = |it: &tinsel_engine::mir::MemOperand| {
-                !it.flags.contains(MemFlags::VOLATILE) && it.ordering == Ordering::NotAtomic
-            };
-            !function.memory(inst).is_empty() && function.memory(inst).iter().all(is_plain)
-        };
+        let is_plain_load =
+            || !function.memory(inst).is_empty() && function.memory(inst).iter().all(MemOperand::is_plain);
         if (writes || writes_flag)
             && !(is_needed || writes_flag && is_flag_live)
             && !traits.intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS | Traits::TERMINATOR)

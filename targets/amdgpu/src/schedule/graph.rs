@@ -3,8 +3,8 @@
 use crate::rules::Exports;
 use std::ops::Range;
 use tinsel_engine::Context;
-use tinsel_engine::mir::{BlockId, Cycles, InstId, MemFlags, MemOperand, Operand, Ordering, Reg, RegFlags};
-use tinsel_engine::tables::{Traits, op};
+use tinsel_engine::mir::{BlockId, Cycles, InstId, MemFlags, MemOperand, Operand, Reg, RegFlags};
+use tinsel_engine::tables::{SetId, Traits, op};
 use tinsel_regalloc::Registers;
 
 /// Words of scalar registers, and of vector ones.
@@ -39,6 +39,8 @@ pub struct Node {
     reads: Range<u32>,
     writes: Range<u32>,
     pub kind: Kind,
+    /// How many instructions after it its results are ready.
+    pub delay: u8,
     /// The latest effect or wall that it must follow, or [`NONE`].
     pub floor: u32,
     /// Whether the next effect must follow it.
@@ -78,7 +80,7 @@ struct Life {
 pub struct Lives<'r> {
     files: &'r Registers,
     regs: Vec<Life>,
-    live_in: Vec<Pressure>,
+    pub live_in: Vec<Pressure>,
 }
 
 impl<'r> Lives<'r> {
@@ -201,7 +203,15 @@ impl Graph {
     }
 
     /// Becomes the graph of `block`, without its phis.
-    pub fn read(&mut self, cx: &Context, names: &Exports, lives: &mut Lives, block: BlockId, place: u32) {
+    pub fn read(
+        &mut self,
+        cx: &Context,
+        names: &Exports,
+        delays: &[(SetId, u8)],
+        lives: &mut Lives,
+        block: BlockId,
+        place: u32,
+    ) {
         let function = &*cx.function;
         self.insts.clear();
         self.nodes.clear();
@@ -266,6 +276,7 @@ impl Graph {
                 reads: reads..self.reads.len() as u32,
                 writes: writes..self.writes.len() as u32,
                 kind,
+                delay: delays.iter().find(|it| cx.tables.is_in(it.0, opcode)).map_or(1, |it| it.1),
                 floor,
                 precedes_effects,
             });
@@ -305,8 +316,6 @@ fn kind_of(cx: &Context, names: &Exports, inst: InstId) -> Kind {
     if !traits.intersects(Traits::TERMINATOR | Traits::SIDE_EFFECTS | Traits::MAY_STORE | Traits::MAY_LOAD) {
         return Kind::Pure;
     }
-    let is_plain =
-        |it: &MemOperand| !it.flags.contains(MemFlags::VOLATILE) && it.ordering == Ordering::NotAtomic;
     match () {
         _ if traits.contains(Traits::TERMINATOR)
             || traits.contains(Traits::SIDE_EFFECTS) && !tables.is_in(names.OrdersMemory, opcode) =>
@@ -314,7 +323,7 @@ fn kind_of(cx: &Context, names: &Exports, inst: InstId) -> Kind {
             Kind::Wall
         }
         _ if traits.intersects(Traits::SIDE_EFFECTS | Traits::MAY_STORE)
-            || !cx.function.memory(inst).iter().all(is_plain) =>
+            || !cx.function.memory(inst).iter().all(MemOperand::is_plain) =>
         {
             Kind::Effect
         }
@@ -345,7 +354,7 @@ fn may_change(cx: &Context, names: &Exports, effect: InstId, load: InstId) -> bo
     let ([store], [read]) = (function.memory(effect), function.memory(load)) else {
         return cx.traits(effect).intersects(Traits::SIDE_EFFECTS | Traits::MAY_STORE | Traits::MAY_LOAD);
     };
-    if store.ordering != Ordering::NotAtomic || store.flags.contains(MemFlags::VOLATILE) {
+    if !store.is_plain() {
         return true;
     }
     // Any other address space is a view of global memory.

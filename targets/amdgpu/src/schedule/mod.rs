@@ -1,68 +1,71 @@
-//! Orders the instructions of each block: first so that few registers are live, and then so that loads start early.
+//! Orders the instructions of each block three times: so that few registers are live, so that loads start early, and so that
+//! arithmetic overlaps.
 //!
 //! Loads go up only as far as leaves the function the waves that it could have anyway.
 
 mod early;
 mod graph;
 mod lazy;
+mod overlap;
 
 use crate::allocate;
 use crate::registers::{self, Registers};
 use crate::rules::Exports;
 use graph::{Graph, Lives, Pressure, VECTOR};
+use serde::Deserialize;
 use tinsel_engine::mir::{Cfg, Cycles, Point};
+use tinsel_engine::tables::SetId;
 use tinsel_engine::{Context, PassResult};
 
 /// With no more vector registers live than this, no order is worth looking for.
 const FEW: i32 = 12;
 /// One in so many registers is left free, since allocation cannot fill every gap.
 const SLACK: i32 = 8;
+/// How many more vector registers than the function has needed so far overlapping may take.
+const FOR_OVERLAP: i32 = 2;
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Delays(Vec<(SetId, u8)>);
+
+fn highest(live: &[Pressure]) -> i32 {
+    live.iter().map(|it| it[VECTOR]).max().unwrap_or(0)
+}
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let (files, own) = (allocate::files(cx, names)?, Registers::of(cx, names)?);
+    let delays = cx.read::<Delays>(names.RESULT_DELAYS)?;
     let cycles = Cycles::new(cx.function, &Cfg::new(cx.function));
     let mut lives = Lives::new(cx, &files, &cycles);
-    let (mut blocks, mut peak) = (Vec::new(), 0);
+    // What the function needs in any order, as far as that is known, and what the orders so far take.
+    let mut needed = highest(&lives.live_in);
+    let (mut taken, mut most) = (needed, limits(cx, &own, needed));
     let mut graph = Graph::default();
     for (&block, place) in cycles.order().iter().zip(0..) {
-        graph.read(cx, names, &mut lives, block, place);
+        graph.read(cx, names, &delays.0, &mut lives, block, place);
+        if graph.nodes.len() < 3 {
+            continue;
+        }
         let mut order: Vec<u32> = (0..graph.nodes.len() as u32).collect();
         let mut live = graph.pressure(&order);
-        let highest = |live: &[Pressure]| live.iter().map(|it| it[VECTOR]).max().unwrap_or(0);
-        let mut is_changed = false;
-        if highest(&live) > FEW.max(peak) {
+        if highest(&live) > FEW.max(needed) {
             let other = lazy::order(&graph);
             let then = graph.pressure(&other);
             if highest(&then) < highest(&live) {
-                (order, live, is_changed) = (other, then, true);
+                (order, live) = (other, then);
             }
         }
-        peak = peak.max(highest(&live));
-        if is_changed || graph.has_loads {
-            blocks.push((block, std::mem::take(&mut graph), order, live));
+        if highest(&live) > needed {
+            needed = highest(&live);
+            most = limits(cx, &own, needed);
         }
-    }
-
-    let limits = &own.chip.limits;
-    let possible = crate::inputs::number(cx, ["occupancy"])
-        .ok()
-        .flatten()
-        .filter(|&it| it > 0)
-        .map_or(usize::MAX, |it| it as usize);
-    let waves = limits.waves_with(0, (peak + peak / SLACK) as usize).min(possible);
-    let mut most =
-        [limits.sgprs_for(waves).min(own.budget.sgprs), limits.vgprs_for(waves).min(own.budget.vgprs)];
-    if !registers::is_entry(cx) {
-        // Past these, a called function would have to save registers.
-        let first_saved = |file: registers::File| {
-            (0..file.count).find(|number| own.callee_saved.contains(file.first_unit + number))
-        };
-        most = [(most[0], own.chip.sgprs), (most[1], own.chip.vgprs)]
-            .map(|(most, file)| first_saved(file).map_or(most, |first| first.min(most)));
-    }
-    let most = most.map(|most| most as i32 - most as i32 / SLACK);
-    for (block, graph, order, live) in blocks {
-        let order = if graph.has_loads { early::order(&graph, &order, live, most) } else { order };
+        if graph.has_loads {
+            order = early::order(&graph, &order, live, most);
+            live = graph.pressure(&order);
+        }
+        taken = taken.max(highest(&live));
+        let order =
+            overlap::order(&graph, &order, &live, most[VECTOR].min(taken + FOR_OVERLAP + taken / SLACK));
         // What is in its place already stays there.
         let mut next = graph.insts.first().copied();
         for &inst in order.iter().flat_map(|&node| graph.insts_of(node)) {
@@ -73,4 +76,23 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         }
     }
     Ok(())
+}
+
+/// How many registers may be live in a function that cannot do with fewer than `needed` vector registers.
+fn limits(cx: &Context, own: &Registers, needed: i32) -> Pressure {
+    let limits = &own.chip.limits;
+    let possible = crate::inputs::number(cx, ["occupancy"]).ok().flatten().filter(|&it| it > 0);
+    let waves = limits.waves_with(0, (needed + needed / SLACK) as usize);
+    let waves = possible.map_or(waves, |it| waves.min(it as usize));
+    let mut most =
+        [limits.sgprs_for(waves).min(own.budget.sgprs), limits.vgprs_for(waves).min(own.budget.vgprs)];
+    if !registers::is_entry(cx) {
+        // Past these, a called function would have to save registers.
+        let first_saved = |file: registers::File| {
+            (0..file.count).find(|number| own.callee_saved.contains(file.first_unit + number))
+        };
+        most = [(most[0], own.chip.sgprs), (most[1], own.chip.vgprs)]
+            .map(|(most, file)| first_saved(file).map_or(most, |first| first.min(most)));
+    }
+    most.map(|most| most as i32 - most as i32 / SLACK)
 }

@@ -1,22 +1,14 @@
 //! Reads a function into a [`Program`], in one walk that comes to definitions before their uses.
-//!
-//! A phi becomes a node of its own, with a move into it at the end of each predecessor and one out of it at the start of
-//! its block. Those moves happen one after another, so none ever needs a swap, and no edge is split.
+
+mod loads;
+mod phis;
 
 use crate::liveness::FarUses;
 use crate::program::{Access, Mention, Move, NONE, NodeId, Part, Program, Segment, Span};
 use crate::{Error, Facts, Machine, Mask, Registers};
+use phis::{Incoming, phi_inputs, phis};
 use tinsel_mir::{BlockId, Cfg, Cycles, Function, InstId, Operand, Point, Reg, RegFlags};
 use tinsel_tables::{OpcodeKind, PhysReg, Tables, Traits, Ty, op};
-
-/// An input of a phi.
-#[derive(Clone, Copy)]
-struct Incoming {
-    /// The place of the predecessor in the order.
-    from: u32,
-    phi: InstId,
-    index: usize,
-}
 
 struct Scan<'s, 'a> {
     program: Program<'a>,
@@ -36,6 +28,10 @@ struct Scan<'s, 'a> {
     in_all_lanes: Vec<(NodeId, u32, bool)>,
     /// The blocks that switch lanes off.
     narrowing: Vec<BlockId>,
+    /// The tuples that slow instructions of this block have written.
+    slow: Vec<Part>,
+    /// The mentions of the run of replayed instructions that has just been scanned.
+    replayed: std::ops::Range<usize>,
 }
 
 impl<'a> Program<'a> {
@@ -73,6 +69,8 @@ impl<'a> Program<'a> {
             leaving: Vec::new(),
             in_all_lanes: Vec::new(),
             narrowing: Vec::new(),
+            slow: Vec::new(),
+            replayed: 0..0,
         };
         let mut rest = &incoming[..];
         for (&block, place) in cycles.order().iter().zip(0..) {
@@ -81,35 +79,12 @@ impl<'a> Program<'a> {
             scan.block(block, own.unwrap_or_default())?;
         }
         scan.mark_exclusive(cycles);
-        let Scan { mut program, far, .. } = scan;
-        let gaps = program.gaps();
-        program.fixed.iter_mut().for_each(|fixed| fixed.1.end = fixed.1.end.min(gaps));
-        far.extend_lives(&mut program, cfg, cycles);
-        Ok(program)
+        let gaps = scan.program.gaps();
+        scan.program.fixed.iter_mut().for_each(|fixed| fixed.1.end = fixed.1.end.min(gaps));
+        std::mem::take(&mut scan.far).extend_lives(&mut scan.program, cfg, cycles);
+        scan.keep_unread_words();
+        Ok(scan.program)
     }
-}
-
-fn phis(function: &Function, block: BlockId) -> impl Iterator<Item = InstId> {
-    function.insts(block).take_while(|&inst| function[inst].opcode == op::PHI)
-}
-
-fn is_read(function: &Function, phi: InstId) -> bool {
-    function.operands(phi)[0].reg().is_some_and(|reg| function[reg].uses() > 0)
-}
-
-/// The inputs of all phis that are read, by predecessor.
-fn phi_inputs(function: &Function, cycles: &Cycles) -> Vec<Incoming> {
-    let mut all = Vec::new();
-    for phi in
-        cycles.order().iter().flat_map(|&block| phis(function, block)).filter(|&phi| is_read(function, phi))
-    {
-        let blocks = function.operands(phi).iter().enumerate().filter_map(|(at, it)| Some((at, it.block()?)));
-        all.extend(blocks.map(|(at, block)| Incoming { from: cycles.place(block), phi, index: at - 1 }));
-    }
-    all.sort_by_key(|input| input.from);
-    // A switch may name one predecessor twice.
-    all.dedup_by_key(|input| (input.from, input.phi));
-    all
 }
 
 impl Scan<'_, '_> {
@@ -151,25 +126,8 @@ impl Scan<'_, '_> {
             self.program.words[word].life.last_mut().into_iter().for_each(|last| last.end = self.position);
         }
         self.program.replaced.extend(phis);
+        self.replayed = 0..0;
         Ok(())
-    }
-
-    /// The first instruction from `first` on that runs with the block's own lanes.
-    fn after_rejoining(&self, first: Option<InstId>) -> Option<InstId> {
-        let (function, program) = (&*self.function, &self.program);
-        let is_per_lane = |operand: &Operand| {
-            let shape = operand.reg().and_then(|reg| program.registers.shape(function[reg].class?));
-            shape.is_some_and(|shape| program.registers.files[usize::from(shape.file)].per_lane)
-        };
-        let is_leading = |&inst: &InstId| {
-            !program.tables[function[inst].opcode].traits.contains(Traits::TERMINATOR)
-                && !function.operands(inst).iter().any(is_per_lane)
-        };
-        let leading = std::iter::successors(first, |&inst| function[inst].next()).take_while(is_leading);
-        leading
-            .filter(|&inst| self.machine.rejoins(function, inst))
-            .last()
-            .map_or(first, |last| function[last].next())
     }
 
     fn is_per_lane(&self, part: Part) -> bool {
@@ -205,95 +163,6 @@ impl Scan<'_, '_> {
         words
             .map(|it| Part { node, offset: it.start as u8, width: it.len() as u8 })
             .ok_or(Error::NoClass(inst))
-    }
-
-    /// The node in which the inputs of `phi` meet.
-    fn web(&mut self, phi: InstId) -> Result<Part, Error> {
-        let result = self.function.operands(phi)[0];
-        let reg = result.reg().ok_or(Error::NotSsa(phi))?;
-        if self.nodes[reg.index()].1 == NONE {
-            self.nodes[reg.index()].1 = self.new_node(phi, result)?.node;
-        }
-        let node = self.nodes[reg.index()].1;
-        Ok(Part { node, offset: 0, width: self.program.node(node).width })
-    }
-
-    fn arrive(&mut self, phi: InstId, per_lane: bool, at: Point) -> Result<(), Error> {
-        if !is_read(self.function, phi) {
-            return Ok(());
-        }
-        let web = self.web(phi)?;
-        if self.is_per_lane(web) == per_lane {
-            self.write(web, self.program.blocks[self.block as usize].gaps.start, None);
-            let words = self.program.words_of(web);
-            self.program.words[words].iter_mut().for_each(|word| word.is_of_phi = true);
-            let result = self.result(phi, self.function.operands(phi)[0])?;
-            self.position += 1;
-            self.copy(at, result, web, result.width > 1);
-        }
-        Ok(())
-    }
-
-    fn depart(&mut self, incoming: &[Incoming], per_lane: bool, at: Point) -> Result<(), Error> {
-        let mut moves = Vec::with_capacity(incoming.len());
-        for &Incoming { phi, index, .. } in incoming {
-            let web = self.web(phi)?;
-            if self.is_per_lane(web) == per_lane {
-                let operand = self.function.operands(phi)[index];
-                moves.push((web, self.input_for(web, phi, operand, at)?));
-            }
-        }
-        for (web, from) in self.reads_before_writes(moves) {
-            self.position += 1;
-            self.read(from);
-            let start = self.position - u32::from(web.width > 1);
-            for (to, from) in self.program.words_of(web).zip(self.program.words_of(from)) {
-                let value = self.program.words[from].value;
-                if value != NONE {
-                    self.program.words[to].life.push(Segment { start, end: NONE, value });
-                    self.leaving.push(to);
-                }
-            }
-            self.program.moves.push(Move {
-                at,
-                position: self.position,
-                to: web,
-                from,
-                temporary: NONE,
-                depth: self.depth,
-            });
-        }
-        Ok(())
-    }
-
-    /// Orders the moves into phis so that one which reads a phi's result comes before the one that gives that phi its next
-    /// value. Then the result and the phi can share a register.
-    fn reads_before_writes(&self, moves: Vec<(Part, Part)>) -> Vec<(Part, Part)> {
-        let web_read = |from: Part| {
-            let origin = self.program.node(from.node).origin;
-            let result = (self.function[origin].opcode == op::PHI)
-                .then(|| self.function.operands(origin)[0].reg())??;
-            Some(self.nodes[result.index()].1)
-        };
-        if moves.len() < 2 || !moves.iter().any(|it| web_read(it.1).is_some()) {
-            return moves;
-        }
-        let by_web: rustc_hash::FxHashMap<NodeId, usize> =
-            moves.iter().map(|it| it.0.node).zip(0..).collect();
-        let successor = |at: usize| by_web.get(&web_read(moves[at].1)?).copied().filter(|&other| other != at);
-        let mut readers = vec![0; moves.len()];
-        (0..moves.len()).filter_map(successor).for_each(|later| readers[later] += 1);
-        let mut order: Vec<usize> = (0..moves.len()).filter(|&at| readers[at] == 0).collect();
-        let mut done = 0;
-        while let Some(&at) = order.get(done) {
-            if let Some(later) = successor(at) {
-                readers[later] -= 1;
-                order.extend((readers[later] == 0).then_some(later));
-            }
-            done += 1;
-        }
-        order.extend((0..moves.len()).filter(|&at| readers[at] > 0));
-        order.into_iter().map(|at| moves[at]).collect()
     }
 
     /// `operand` as the source of a move to `to`. One of another file is first copied by an instruction.
@@ -365,6 +234,12 @@ impl Scan<'_, '_> {
             self.program.replaced.push(inst);
         } else {
             self.operation(inst, facts)?;
+            if facts.contains(Facts::SLOW) {
+                let written =
+                    self.program.mentions[mentions..].iter().filter(|it| it.access == Access::Write);
+                self.slow.extend(written.map(|it| it.part).filter(|part| part.width > 1));
+            }
+            if facts.contains(Facts::REPLAYED) { self.keep_inputs(mentions) } else { self.replayed = 0..0 }
         }
         if info.traits.contains(Traits::TERMINATOR) {
             self.program.terminators.push(inst);
