@@ -63,13 +63,12 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
     let unselectable = mir("%0:_(s64) = COPY $vgpr0_vgpr1\n%1:_(s64) = G_FSIN %0\n$vgpr0_vgpr1 = COPY %1");
     let folder = Folder::with(&[
         ("k.mir", SAXPY),
-        ("k.ll", ""),
         ("typo.mir", &mir("%0:_(s32) = COPY $vgpr0\n%1:_(s32) = G_ADDD %0, %0")),
         ("types.mir", &mir("%0:_(s32) = COPY $vgpr0\n%1:_(s64) = G_ADD %0, %0")),
         ("sin.mir", &unselectable),
         ("out.mir", "as it was"),
     ]);
-    let cases: [(&str, i32, &[&str]); 12] = [
+    let cases: [(&str, i32, &[&str]); 11] = [
         ("k.mir -frobnicate", 2, &["-f"]),
         ("k.mir -run-pass=licm", 2, &["unknown pass `licm`"]),
         ("k.mir -filetype=obj -stop-after=legalizer", 2, &["no object"]),
@@ -80,7 +79,6 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
             &["unknown feature `wavefrontsize65`", "did you mean `wavefrontsize64`"],
         ),
         ("k.mir -mtriple=x86_64-linux", 1, &["not a triple for AMDGPU"]),
-        ("k.ll", 1, &["LLVM IR", "irtranslator"]),
         ("missing.mir", 1, &["missing.mir"]),
         (
             "sin.mir -mcpu=fiji -mattr=+wavefrontsize32",
@@ -107,6 +105,73 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
             && err.starts_with("warning: sin.mir:7:5: "),
         "{out}{err}"
     );
+}
+
+#[test]
+fn ir_that_cannot_be_compiled_gets_its_cause_and_a_remedy() {
+    let kernel = |module: &str, body: &str| format!("{module}\ndefine amdgpu_kernel void @k() {{\n  {body}\n  ret void\n}}");
+    let lds = "@big = addrspace(3) global [70000 x i8] poison";
+    let cases: [(String, &[&str]); 11] = [
+        (kernel("", r#"call void asm "s_nop 0", ""()"#), &["k.ll:3:3: inline assembly", "use an intrinsic"]),
+        (kernel(r#"module asm "s_nop 0""#, ""), &["`module asm`", "link the two"]),
+        (kernel("", "call void @llvm.amdgcn.s.barier()"), &["k.ll:3:13: unknown intrinsic", "`@llvm.amdgcn.s.barrier`?"]),
+        (kernel("", "call i32 @llvm.nvvm.read.ptx.sreg.tid.x()"), &["unknown intrinsic `@llvm.nvvm", "docs/intrinsics.md"]),
+        (kernel("declare void @missing()", "call void @missing()"), &["missing", "undefined", "link the IR that defines it"]),
+        (kernel(lds, "store i8 1, ptr addrspace(3) @big"), &["k.ll:2:1: ", "70000 bytes of LDS", "65536", "global memory"]),
+        (kernel(r#"target triple = "nvptx64-nvidia-cuda""#, ""), &["nvptx64-nvidia-cuda", "--target=amdgcn-amd-amdhsa"]),
+        (kernel("", "%a = alloca i32"), &["k.ll:3:3: ", "write `addrspace(5)`"]),
+        (kernel("", "%a = add i32 %b, 1"), &["k.ll:3:16: '%b' is not defined"]),
+        (kernel("", "%a = fadd i32 1, 1"), &["k.ll:3:3: ", "type"]),
+        (kernel("", "fence syncscope(\"block\") acquire"), &["k.ll:3:19: ", "scope \"block\""]),
+    ];
+    let words = "compile -mcpu=gfx1100 -filetype=hsaco k.ll -o out";
+    for (text, parts) in cases {
+        let triple = if text.contains("triple") { "" } else { "\ntarget triple = \"amdgcn-amd-amdhsa\"" };
+        let folder = Folder::with(&[("k.ll", &(text + triple)), ("out", "as it was")]);
+        folder.fails(words, 1, parts);
+        assert_eq!(folder.read("out"), "as it was");
+    }
+    let folder = Folder::with(&[]);
+    std::fs::write(folder.0.path().join("k.ll"), b"BC\xc0\xde\x35\x14").unwrap();
+    folder.fails(words, 1, &["bitcode", "llvm-dis"]);
+}
+
+#[test]
+fn compilation_resumes_from_translated_mir_and_reads_ir_however_it_is_saved() {
+    let module = r#"target triple = "amdgcn-amd-amdhsa"
+@tile = addrspace(3) global [64 x float] poison
+define float @twice(float %x, i32 inreg %n) {
+  %r = call float @llvm.ldexp.f32.i32(float %x, i32 %n)
+  ret float %r
+}
+define amdgpu_kernel void @k(ptr addrspace(1) %out, i32 %n) "denormal-fp-math-f32"="preserve-sign" {
+  %t = call i32 @llvm.amdgcn.workitem.id.y()
+  %at = getelementptr float, ptr addrspace(3) @tile, i32 %t
+  %is.in = icmp ult i32 %t, %n
+  br i1 %is.in, label %work, label %end
+work:
+  %x = load float, ptr addrspace(3) %at
+  %y = call float @twice(float %x, i32 inreg %n)
+  %old = atomicrmw fadd ptr addrspace(1) %out, float %y syncscope("agent") release
+  fence syncscope("workgroup") acquire
+  br label %end
+end:
+  ret void
+}
+"#;
+    let saved = format!("\u{feff}; {{ \"ядро\n\n{}", module.replace("  ", "\t").replace('\n', " ; } 核\r\n"));
+    let folder = Folder::with(&[("k.ll", module), ("saved.ll", &saved)]);
+    for chip in ["gfx803", "gfx942", "gfx1100"] {
+        let straight = folder.prints(&format!("compile -mcpu={chip} k.ll")).0;
+        for name in ["k.ll", "saved.ll"] {
+            folder.prints(&format!("compile -mcpu={chip} {name} -stop-after=irtranslator -o k.mir"));
+            assert_eq!(folder.prints(&format!("compile -mcpu={chip} k.mir -start-after=irtranslator")).0, straight);
+        }
+        let state = folder.read("k.mir").split_whitespace().collect::<Vec<_>>().join(" ");
+        for part in ["explicitKernArgSize: 12", "ldsSize: 256", "fp32-output-denormals: false", "workItemIDY"] {
+            assert!(state.contains(part), "no `{part}` in {state}");
+        }
+    }
 }
 
 #[test]

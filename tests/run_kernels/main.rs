@@ -1,6 +1,7 @@
-//! Kernels that llc compiles give in the simulator what the host works out, or stop as they must.
+//! Kernels that llc and Tinsel compile give in the simulator what the host works out, or stop as they must.
 
 mod arithmetic;
+mod calls;
 mod dispatch;
 mod float8;
 mod lanes;
@@ -8,6 +9,7 @@ mod matrix;
 mod memory;
 mod rounding;
 mod stops;
+mod translation;
 
 use std::process::Command;
 use tinsel::run::machine::Traced;
@@ -17,6 +19,20 @@ use tinsel::run::{Argument, CodeObject, Dispatch, Error, runner};
 struct Target {
     chip: &'static str,
     lanes: usize,
+}
+
+impl Target {
+    /// For a linked code object.
+    fn options(self) -> tinsel::Options {
+        tinsel::Options {
+            triple: Some("amdgcn-amd-amdhsa".into()),
+            cpu: Some(self.chip.into()),
+            features: format!("+wavefrontsize{}", self.lanes),
+            file_type: tinsel::FileType::CodeObject,
+            verify_each: true,
+            ..Default::default()
+        }
+    }
 }
 
 const VEGA: Target = Target { chip: "gfx900", lanes: 64 };
@@ -105,10 +121,12 @@ struct Case<'a> {
     /// What must be in the assembly that runs, so that the case tests what it is meant to. `|` separates choices.
     shows: &'a str,
     flags: &'a [&'a str],
+    /// Whether llc compiles it, and not Tinsel.
+    by_llc: bool,
 }
 
 fn case(body: &str) -> Case<'_> {
-    Case { body, module: "", attributes: "", on: ALL, shows: "", flags: &[] }
+    Case { body, module: "", attributes: "", on: ALL, shows: "", flags: &[], by_llc: true }
 }
 
 fn input() -> Vec<u32> {
@@ -153,11 +171,22 @@ impl Case<'_> {
         Ok([words(&arguments[1]), words(&arguments[2])])
     }
 
-    /// Gives `check` the buffers after each run, linked and not.
+    /// llc's objects, linked and not, or Tinsel's with and without optimization.
+    fn objects(&self, target: Target) -> [Vec<u8>; 2] {
+        if self.by_llc {
+            return objects(&self.text(), target, self.flags);
+        }
+        [true, false].map(|optimize| {
+            let output = tinsel::compile(&self.text(), &tinsel::Options { optimize, ..target.options() });
+            output.unwrap_or_else(|error| panic!("{target:?}: {error}\n{}", self.body)).into_bytes()
+        })
+    }
+
+    /// Gives `check` the buffers after the run of each object.
     #[track_caller]
     fn leaves(&self, check: impl Fn(Target, &[u32], &[u32])) {
         for &target in self.on {
-            for object in objects(&self.text(), target, self.flags) {
+            for object in self.objects(target) {
                 match self.run(&object) {
                     Ok([out, spare]) => check(target, &out, &spare),
                     Err(error) => panic!("{target:?}: {error}\n{}", self.body),
