@@ -63,7 +63,9 @@ impl Output {
 /// Compiles LLVM IR or MIR for the built-in target that the triple names: AArch64, or else AMDGPU.
 pub fn compile(input: &str, options: &Options) -> Result<Output, Error> {
     let split = Split::new(input, options)?;
-    if has_architecture(tinsel_aarch64::rules::tables(), triple_of(split.file.module(), options)) {
+    // Only the tables that may be needed are decoded.
+    let triple = triple_of(split.file.module(), options);
+    if !triple.starts_with("amd") && has_architecture(tinsel_aarch64::rules::tables(), triple) {
         compile_observed(&AArch64::builtin(), split, options)
     } else {
         compile_observed(&Amdgpu::builtin(), split, options)

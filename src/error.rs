@@ -22,6 +22,12 @@ pub enum Error {
     /// The input is no text.
     #[error("this is not UTF-8 text: {0}")]
     NoText(#[from] std::string::FromUtf8Error),
+    /// The IR was made for another target.
+    #[error(
+        "this IR is for `{triple}`, and IR is not portable: make it again for `{architecture}`, as with clang's `--target`"
+    )]
+    #[allow(missing_docs)]
+    ForeignIr { triple: String, architecture: String },
     /// The module has `module asm`.
     #[error("`module asm` is not supported: assemble it apart, and link the two objects")]
     ModuleAssembly,

@@ -1,7 +1,8 @@
 //! The input of a compilation: a MIR file, or a module of LLVM IR.
 
+use crate::machine::has_architecture;
 use crate::{Error, Language, Options};
-use tinsel_engine::ir::{Linkage, Module};
+use tinsel_engine::ir::{DataLayout, Linkage, Module};
 use tinsel_engine::mir::{Document, MirFile};
 use tinsel_engine::tables::Tables;
 
@@ -58,12 +59,22 @@ impl<'a> Input<'a> {
 
     /// Makes it ready for the target of `tables`.
     pub fn prepare(&mut self, tables: &Tables) -> Result<(), Error> {
-        if self.is_ir
-            && self.module().is_some_and(|module| module.assembly.iter().any(|text| !text.trim().is_empty()))
-        {
+        let Some(module) = self.file.module.as_mut().filter(|_| self.is_ir) else {
+            return Ok(self.file.assume_data_layout(tables)?);
+        };
+        let is_foreign = |triple: &&str| !triple.is_empty() && !has_architecture(tables, triple);
+        if let Some(triple) = module.triple.as_deref().filter(is_foreign) {
+            return Err(Error::ForeignIr {
+                triple: triple.into(),
+                architecture: tables.target.architectures.first().cloned().unwrap_or_default(),
+            });
+        } else if module.assembly.iter().any(|text| !text.trim().is_empty()) {
             return Err(Error::ModuleAssembly);
         }
-        Ok(self.file.assume_data_layout(tables)?)
+        match DataLayout::parse(&tables.target.data_layout) {
+            Ok(layout) if !tables.target.data_layout.is_empty() => Ok(module.impose_data_layout(layout)?),
+            _ => Ok(()),
+        }
     }
 
     /// The functions to compile, in their written order.

@@ -109,16 +109,33 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
 
 #[test]
 fn ir_that_cannot_be_compiled_gets_its_cause_and_a_remedy() {
-    let kernel = |module: &str, body: &str| format!("{module}\ndefine amdgpu_kernel void @k() {{\n  {body}\n  ret void\n}}");
+    let kernel = |module: &str, body: &str| {
+        format!("{module}\ndefine amdgpu_kernel void @k() {{\n  {body}\n  ret void\n}}")
+    };
     let lds = "@big = addrspace(3) global [70000 x i8] poison";
     let cases: [(String, &[&str]); 11] = [
         (kernel("", r#"call void asm "s_nop 0", ""()"#), &["k.ll:3:3: inline assembly", "use an intrinsic"]),
         (kernel(r#"module asm "s_nop 0""#, ""), &["`module asm`", "link the two"]),
-        (kernel("", "call void @llvm.amdgcn.s.barier()"), &["k.ll:3:13: unknown intrinsic", "`@llvm.amdgcn.s.barrier`?"]),
-        (kernel("", "call i32 @llvm.nvvm.read.ptx.sreg.tid.x()"), &["unknown intrinsic `@llvm.nvvm", "docs/intrinsics.md"]),
-        (kernel("declare void @missing()", "call void @missing()"), &["missing", "undefined", "link the IR that defines it"]),
-        (kernel(lds, "store i8 1, ptr addrspace(3) @big"), &["k.ll:2:1: ", "70000 bytes of LDS", "65536", "global memory"]),
-        (kernel(r#"target triple = "nvptx64-nvidia-cuda""#, ""), &["nvptx64-nvidia-cuda", "--target=amdgcn-amd-amdhsa"]),
+        (
+            kernel("", "call void @llvm.amdgcn.s.barier()"),
+            &["k.ll:3:13: unknown intrinsic", "`@llvm.amdgcn.s.barrier`?"],
+        ),
+        (
+            kernel("", "call i32 @llvm.nvvm.read.ptx.sreg.tid.x()"),
+            &["unknown intrinsic `@llvm.nvvm", "docs/intrinsics.md"],
+        ),
+        (
+            kernel("declare void @missing()", "call void @missing()"),
+            &["missing", "undefined", "link the IR that defines it"],
+        ),
+        (
+            kernel(lds, "store i8 1, ptr addrspace(3) @big"),
+            &["k.ll:2:1: ", "70000 bytes of LDS", "65536", "global memory"],
+        ),
+        (
+            kernel(r#"target triple = "nvptx64-nvidia-cuda""#, ""),
+            &["nvptx64-nvidia-cuda", "make it again for `amdgcn`"],
+        ),
         (kernel("", "%a = alloca i32"), &["k.ll:3:3: ", "write `addrspace(5)`"]),
         (kernel("", "%a = add i32 %b, 1"), &["k.ll:3:16: '%b' is not defined"]),
         (kernel("", "%a = fadd i32 1, 1"), &["k.ll:3:3: ", "type"]),
@@ -165,10 +182,14 @@ end:
         let straight = folder.prints(&format!("compile -mcpu={chip} k.ll")).0;
         for name in ["k.ll", "saved.ll"] {
             folder.prints(&format!("compile -mcpu={chip} {name} -stop-after=irtranslator -o k.mir"));
-            assert_eq!(folder.prints(&format!("compile -mcpu={chip} k.mir -start-after=irtranslator")).0, straight);
+            assert_eq!(
+                folder.prints(&format!("compile -mcpu={chip} k.mir -start-after=irtranslator")).0,
+                straight
+            );
         }
         let state = folder.read("k.mir").split_whitespace().collect::<Vec<_>>().join(" ");
-        for part in ["explicitKernArgSize: 12", "ldsSize: 256", "fp32-output-denormals: false", "workItemIDY"] {
+        for part in ["explicitKernArgSize: 12", "ldsSize: 256", "fp32-output-denormals: false", "workItemIDY"]
+        {
             assert!(state.contains(part), "no `{part}` in {state}");
         }
     }

@@ -70,6 +70,23 @@ impl DataLayout {
         self.pointer(address_space).0
     }
 
+    /// Whether each type has the same layout in both.
+    pub(crate) fn agrees_with(&self, other: &DataLayout) -> bool {
+        let named = [self, other].into_iter().flat_map(|layout| {
+            let integers = layout.integers.iter().map(|entry| Type::Int(entry.0 as u32));
+            let floats = layout.floats.iter().map(|entry| Type::WideFloat(entry.0 as u32));
+            let vectors =
+                layout.vectors.iter().map(|entry| Type::Vector(entry.0 as u32, Box::new(Type::Int(1))));
+            integers
+                .chain(floats)
+                .chain(vectors)
+                .chain(layout.pointers.iter().map(|entry| Type::Pointer(entry.0)))
+        });
+        let whole = |layout: &DataLayout| (layout.big_endian, layout.alloca_space, layout.aggregate_align);
+        whole(self) == whole(other) && { named }
+            .all(|ty| self.layout_of_value(&ty) == other.layout_of_value(&ty))
+    }
+
     fn add(&mut self, part: &str) -> Option<()> {
         let (letter, rest) = part.split_at_checked(1)?;
         let rest = if letter == "p" { rest.trim_start_matches(['u', 'e']) } else { rest };

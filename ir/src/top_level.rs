@@ -18,27 +18,38 @@ impl<'a> Module<'a> {
 
     /// Reads text that starts at the beginning of line `first_line` of a file.
     pub fn parse_embedded(text: &'a str, first_line: u32) -> Result<Module<'a>, Error> {
-        Module::read(Source { text, first_line }, DataLayout::default())
+        Module::read(Source { text, first_line }, None)
     }
 
     /// Gives the module its target's data layout, unless it states one. The sizes of globals follow.
     pub fn assume_data_layout(&mut self, data_layout: DataLayout) -> Result<(), Error> {
         if !self.states_data_layout {
-            *self = Module::read(self.source, data_layout)?;
+            *self = Module::read(self.source, Some(data_layout))?;
         }
         Ok(())
     }
 
-    fn read(source: Source<'a>, data_layout: DataLayout) -> Result<Module<'a>, Error> {
+    /// Gives the module its target's data layout whatever it states, as llc does.
+    pub fn impose_data_layout(&mut self, data_layout: DataLayout) -> Result<(), Error> {
+        if !self.data_layout.agrees_with(&data_layout) {
+            *self = Module::read(self.source, Some(data_layout))?;
+        }
+        Ok(())
+    }
+
+    fn read(source: Source<'a>, imposed: Option<DataLayout>) -> Result<Module<'a>, Error> {
         let mut reader = Reader {
             parser: Parser::at(source, 0),
-            module: Module { source, data_layout, ..Module::default() },
+            module: Module { source, ..Module::default() },
             groups: FxHashMap::default(),
             group_uses: Vec::new(),
             type_order: Vec::new(),
         };
         while reader.parser.token != Token::End {
             reader.entity()?;
+        }
+        if let Some(data_layout) = imposed {
+            reader.module.data_layout = data_layout;
         }
         reader.finish()
     }
@@ -119,8 +130,10 @@ impl<'a> Reader<'a> {
                 if !matches!(parser.token, Token::Mark(b'!') | Token::MetadataName) {
                     return parser.expected("a metadata node");
                 }
-                parser.advance();
-                parser.bracketed()?;
+                match parser.advance() {
+                    "!" => parser.skip_between(b'{', b'}')?,
+                    _ => parser.skip_between(b'(', b')')?,
+                };
             }
             (Token::MetadataName, _) => {
                 parser.advance();
@@ -291,7 +304,7 @@ impl<'a> Reader<'a> {
             if parser.token == Token::Global { parser.name() } else { parser.expected("a name")? };
         let (parameters, is_variadic) = parser.parameters()?;
         let attributes = self.function_properties(&mut symbol)?;
-        let body = if is_defined { Some(self.parser.skip_body()?) } else { None };
+        let body = if is_defined { Some(self.parser.skip_between(b'{', b'}')?) } else { None };
         self.declare(&symbol, SymbolIndex::Function(self.module.functions.len()))?;
         self.module.functions.push(Function {
             symbol,
@@ -431,20 +444,21 @@ impl<'a> Parser<'a> {
         Ok((listed.into_iter().flatten().collect(), is_variadic))
     }
 
-    fn skip_body(&mut self) -> Parsed<Range<usize>> {
-        if !self.is(b'{') {
-            return self.expected("'{'");
+    /// Takes the current `opener` and all up to its `closer` without making tokens of it, and gives what is between them.
+    fn skip_between(&mut self, opener: u8, closer: u8) -> Parsed<Range<usize>> {
+        if !self.is(opener) {
+            return self.expected(if opener == b'{' { "'{'" } else { "'('" });
         }
         let (start, text) = (self.offset(), self.source.text.as_bytes());
         let mut depth = 0isize;
-        let closes_body = |&brace: &usize| {
-            depth += if text[brace] == b'{' { 1 } else { -1 };
+        let closes = |&bracket: &usize| {
+            depth += if text[bracket] == opener { 1 } else { -1 };
             depth == 0
         };
-        let Some(end) = find_marks(text, start, b'{', b'}').find(closes_body) else {
-            return self.fail(ErrorKind::Unclosed('{'));
+        let Some(end) = find_marks(text, start, opener, closer).find(closes) else {
+            return self.fail(ErrorKind::Unclosed(opener.into()));
         };
-        *self = Parser::at(self.source, end + 1);
+        self.jump(end + 1);
         Ok(start + 1..end)
     }
 }

@@ -101,11 +101,12 @@ fn sink(cx: &mut Context, flow: &Flow) {
                     place = target;
                 }
             }
-            cx.function
-                .inputs(inst)
-                .iter()
-                .filter_map(|it| it.reg())
-                .for_each(|reg| note(&mut needed_in, cx, reg, place));
+            // Nothing can sink to above a block's prologue.
+            let is_prologue = cx.traits(inst).contains(Traits::PROLOGUE);
+            for reg in cx.function.inputs(inst).iter().filter_map(|it| it.reg()) {
+                let home = cx.function[reg].def().filter(|_| is_prologue).map(|def| cx.function[def].block());
+                note(&mut needed_in, cx, reg, home.unwrap_or(place));
+            }
         }
     }
 }

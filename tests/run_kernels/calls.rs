@@ -38,7 +38,9 @@ impl Value {
         let leaves: Vec<_> = (0..count).map(|_| LEAVES[random.usize(..LEAVES.len())]).collect();
         let way = match ways[random.usize(..ways.len())] {
             Way::Extended(_) if !matches!(leaves[..], [("i1" | "i8" | "i16", _)]) => Way::Plain,
-            Way::Scalar if !matches!(leaves[..], [("i16" | "i32" | "i64" | "float" | "ptr", _)]) => Way::Plain,
+            Way::Scalar if !matches!(leaves[..], [("i16" | "i32" | "i64" | "float" | "ptr", _)]) => {
+                Way::Plain
+            }
             way => way,
         };
         Value { leaves, way }
@@ -144,7 +146,11 @@ impl Code {
         let load = |index: usize| {
             let place = self.add(format!("getelementptr i32, ptr addrspace(1) %in, i32 {index}"));
             let word = self.add(format!("load volatile i32, ptr addrspace(1) {place}"));
-            if index % 2 == 0 { word } else { self.add(format!("call i32 @llvm.amdgcn.readfirstlane(i32 {word})")) }
+            if index % 2 == 0 {
+                word
+            } else {
+                self.add(format!("call i32 @llvm.amdgcn.readfirstlane(i32 {word})"))
+            }
         };
         (0..KEPT).map(load).collect()
     }
@@ -180,8 +186,13 @@ impl Pair {
     }
 
     fn list(&self, result: &str, arguments: &[String]) -> String {
-        let result = (self.result.way == Way::InMemory).then(|| format!("{} {result}", self.result.declared("sret")));
-        let own = self.parameters.iter().zip(arguments).map(|(it, name)| format!("{} {name}", it.declared("byval")));
+        let result =
+            (self.result.way == Way::InMemory).then(|| format!("{} {result}", self.result.declared("sret")));
+        let own = self
+            .parameters
+            .iter()
+            .zip(arguments)
+            .map(|(it, name)| format!("{} {name}", it.declared("byval")));
         result.into_iter().chain(own).chain(["ptr addrspace(1) %in".into()]).collect::<Vec<_>>().join(", ")
     }
 
@@ -210,10 +221,13 @@ impl Pair {
 
     fn caller(&self) -> String {
         let (mut code, number, head) = (Code::default(), self.number, self.head());
-        let slot = |code: &mut Code, value: &Value| code.add(format!("alloca {}, align 8, addrspace(5)", value.ty()));
+        let slot = |code: &mut Code, value: &Value| {
+            code.add(format!("alloca {}, align 8, addrspace(5)", value.ty()))
+        };
         let (place, kept) = (slot(&mut code, &self.result), code.keep());
         let argument = |(index, value): (usize, &Value)| {
-            let seed = code.add(format!("xor i32 {}, {index}", if value.way == Way::Scalar { "%g" } else { "%x" }));
+            let seed =
+                code.add(format!("xor i32 {}, {index}", if value.way == Way::Scalar { "%g" } else { "%x" }));
             let made = code.make(value, &seed);
             if value.way != Way::InMemory {
                 return made;
@@ -257,7 +271,10 @@ impl Pair {
     fn expected(&self, input: &[u32], item: usize) -> u32 {
         let mix = |sum: u32, word: &u32| sum.wrapping_mul(31).wrapping_add(*word);
         let sum = (0..).zip(&self.parameters).fold(7, |sum, (index, value)| {
-            value.digest(sum, index ^ if value.way == Way::Scalar { (item / GROUP) as u32 } else { input[item] })
+            value.digest(
+                sum,
+                index ^ if value.way == Way::Scalar { (item / GROUP) as u32 } else { input[item] },
+            )
         });
         let sum = input[..KEPT].iter().chain([&2]).fold(sum, mix);
         input[..KEPT].iter().fold(self.result.digest(input[item], sum), mix)
@@ -288,14 +305,27 @@ const GREEDY: &str = r#"define void @greedy() { call void asm "", "~{v127},~{s99
     ret void }"#;
 
 fn linked(ours: &str, theirs: &str, target: Target) -> Vec<u8> {
-    let (folder, features) = (tempfile::tempdir().unwrap(), format!("-real-true16,+wavefrontsize{}", target.lanes));
-    let options = tinsel::Options { file_type: tinsel::FileType::Object, features: features.clone(), ..target.options() };
+    let (folder, features) =
+        (tempfile::tempdir().unwrap(), format!("-real-true16,+wavefrontsize{}", target.lanes));
+    let options = tinsel::Options {
+        file_type: tinsel::FileType::Object,
+        features: features.clone(),
+        ..target.options()
+    };
     let object = tinsel::compile(ours, &options).unwrap_or_else(|error| panic!("{target:?}: {error}"));
     std::fs::write(folder.path().join("ours.o"), object.into_bytes()).unwrap();
     std::fs::write(folder.path().join("theirs.ll"), [theirs, GREEDY].concat()).unwrap();
-    let llc = format!("-O1 -mtriple=amdgcn-amd-amdhsa -mcpu={} -mattr={features} -filetype=obj theirs.ll", target.chip);
-    for (tool, words) in [("llc-22", &*llc), ("ld.lld-22", "-shared --no-undefined ours.o theirs.o -o both")] {
-        let ran = Command::new(tool).args(words.split(' ')).current_dir(&folder).output().expect("LLVM 22 is installed");
+    let llc = format!(
+        "-O1 -mtriple=amdgcn-amd-amdhsa -mcpu={} -mattr={features} -filetype=obj theirs.ll",
+        target.chip
+    );
+    for (tool, words) in [("llc-22", &*llc), ("ld.lld-22", "-shared --no-undefined ours.o theirs.o -o both")]
+    {
+        let ran = Command::new(tool)
+            .args(words.split(' '))
+            .current_dir(&folder)
+            .output()
+            .expect("LLVM 22 is installed");
         assert!(ran.status.success(), "{target:?}: {}", String::from_utf8_lossy(&ran.stderr));
     }
     std::fs::read(folder.path().join("both")).unwrap()
@@ -307,19 +337,30 @@ fn functions_of_either_compiler_call_the_others() {
     let (input, mut runner) = (input(), runner());
     let count = std::env::var("TINSEL_SEEDS").map_or(12, |it| it.parse().unwrap());
     for (round, target) in (0..).zip([VEGA, CDNA3, RDNA2, RDNA3, RDNA4_64]) {
-        let pairs: Vec<_> = (round * count..(round + 1) * count).map(|number| Pair::random(number, target)).collect();
+        let pairs: Vec<_> =
+            (round * count..(round + 1) * count).map(|number| Pair::random(number, target)).collect();
         let callers = pairs.iter().map(Pair::caller).collect::<String>() + &counter("count", "count.on");
         let callees = pairs.iter().map(Pair::callee).collect::<String>() + &counter("count.on", "count");
         for (ours, theirs, side) in [(&callers, &callees, "calls"), (&callees, &callers, "is called")] {
             let object = CodeObject::load(&linked(ours, theirs, target)).unwrap();
             for pair in &pairs {
-                let what = || format!("{target:?}, where Tinsel's code {side}:\n{}{}", pair.caller(), pair.callee());
+                let what =
+                    || format!("{target:?}, where Tinsel's code {side}:\n{}{}", pair.caller(), pair.callee());
                 let (mut arguments, name) =
                     ([bytes(&input), vec![0; 4 * ITEMS]].map(Argument::Buffer), format!("k{}", pair.number));
-                let dispatch = Dispatch { dynamic_stack: 8 << 10, ..Dispatch::new(&name, [2, 1, 1], [GROUP as u32, 1, 1]) };
-                runner.run(&object, &dispatch, &mut arguments).unwrap_or_else(|error| panic!("{error}\n{}", what()));
+                let dispatch = Dispatch {
+                    dynamic_stack: 8 << 10,
+                    ..Dispatch::new(&name, [2, 1, 1], [GROUP as u32, 1, 1])
+                };
+                runner
+                    .run(&object, &dispatch, &mut arguments)
+                    .unwrap_or_else(|error| panic!("{error}\n{}", what()));
                 let expected = (0..2 * GROUP).map(|item| pair.expected(&input, item));
-                assert!(expected.eq(words(&arguments[1]).into_iter().take(2 * GROUP)), "wrong result\n{}", what());
+                assert!(
+                    expected.eq(words(&arguments[1]).into_iter().take(2 * GROUP)),
+                    "wrong result\n{}",
+                    what()
+                );
             }
         }
     }

@@ -65,7 +65,8 @@ fn globals_hold_numbers_and_addresses() {
         %at = getelementptr i8, ptr addrspace(4) %start, i32 %column
         %byte = load i8, ptr addrspace(4) %at
         %r = zext i8 %byte to i32";
-    Case { module, ..ours(body) }.gives(|Item { x, y, .. }| b"ab\0\xffefgh"[((x & 1) * 4 + (y & 3)) as usize].into());
+    Case { module, ..ours(body) }
+        .gives(|Item { x, y, .. }| b"ab\0\xffefgh"[((x & 1) * 4 + (y & 3)) as usize].into());
 }
 
 #[test]
@@ -178,4 +179,40 @@ fn debug_information_is_dropped_in_both_its_forms() {
         %later = xor i32 %x, %y, !dbg !0
         %r = tail call noundef range(i32 0, 33) i32 @llvm.ctpop.i32(i32 %later) #7, !dbg !0";
     Case { module, ..ours(body) }.gives(|Item { x, y, .. }| (x ^ y).count_ones());
+}
+
+#[test]
+fn old_atomics_on_bfloats_add_bfloats_and_exec_can_be_read() {
+    let body = "%at = getelementptr i32, ptr addrspace(1) %spare, i32 %i
+        store <2 x bfloat> <bfloat 1.0, bfloat 2.0>, ptr addrspace(1) %at
+        %old = call <2 x i16> @llvm.amdgcn.global.atomic.fadd.v2bf16.p1(ptr addrspace(1) %at, <2 x i16> <i16 16384, i16 16448>)
+        %sums = load i32, ptr addrspace(1) %at
+        %lanes = call i32 @llvm.read_register.i32(metadata !0)
+        %r = xor i32 %sums, %lanes";
+    Case { module: r#"!0 = !{!"exec_lo"}"#, ..ours(body) }.gives(|_| !0x40a0_4040);
+}
+
+#[test]
+fn pointers_into_buffers_load_store_update_and_cross_calls() {
+    let module = "define internal i32 @next(ptr addrspace(7) %p) {
+          %at = getelementptr i16, ptr addrspace(7) %p, i32 1
+          %half = load i16, ptr addrspace(7) %at
+          %r = sext i16 %half to i32
+          ret i32 %r
+        }";
+    let body = "%words = call ptr addrspace(7) @llvm.amdgcn.make.buffer.rsrc.p7.p1(ptr addrspace(1) %spare, i16 0, i64 1536, i32 822243328)
+        %at = getelementptr i32, ptr addrspace(7) %words, i32 %i
+        store i32 %x, ptr addrspace(7) %at
+        %a = atomicrmw add ptr addrspace(7) %at, i32 %y seq_cst
+        %b = atomicrmw nand ptr addrspace(7) %at, i32 -1 seq_cst
+        %high = call i32 @next(ptr addrspace(7) %at)
+        %r = xor i32 %a, %high";
+    Case { module, ..ours(body) }.gives(|Item { x, y, .. }| x ^ (!x.wrapping_add(y) as i32 >> 16) as u32);
+}
+
+#[test]
+fn the_targets_data_layout_holds_whatever_the_module_states() {
+    let body = "%end = getelementptr { ptr addrspace(3), i64 }, ptr null, i32 %t
+        %r = ptrtoint ptr %end to i32";
+    Case { module: r#"target datalayout = "p3:128:128-A5""#, ..ours(body) }.gives(|item| 16 * item.t as u32);
 }

@@ -13,6 +13,7 @@ pub struct Limits {
     pub constant_spaces: Vec<u32>,
     pub separate_spaces: Vec<u32>,
     pub descriptor_space: u32,
+    pub offset_spaces: Vec<u32>,
     pub volatile_policy: i64,
     pub widest_access: u64,
     pub longest_unrolled: u64,
@@ -35,7 +36,8 @@ pub struct Approximation {
 #[expect(clippy::enum_variant_names, reason = "they are the names of classes in the rules")]
 pub enum Meaning {
     IrOperation { name: String, opcode: Opcode, if_flag: Option<Opcode> },
-    IrAtomic { name: String, opcode: Opcode, scope: String },
+    IrAtomic { name: String, opcode: Opcode, scope: String, on_bfloats: bool },
+    IrActiveLanes { name: String, vote: Opcode, first: i64 },
     IrConstant { name: String, value: i64 },
     IrIdentity { name: String },
     IrHint { name: String },
@@ -86,6 +88,7 @@ impl Rules {
         let by_name = |meaning: Meaning| {
             let (Meaning::IrOperation { name, .. }
             | Meaning::IrAtomic { name, .. }
+            | Meaning::IrActiveLanes { name, .. }
             | Meaning::IrConstant { name, .. }
             | Meaning::IrIdentity { name }
             | Meaning::IrHint { name }) = &meaning;

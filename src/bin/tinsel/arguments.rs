@@ -9,7 +9,7 @@ use std::path::PathBuf;
 #[derive(Parser)]
 #[command(name = "tinsel", version)]
 pub enum Command {
-    /// Select instructions for MIR. Takes llc's flags, with one dash or two.
+    /// Compile LLVM IR or MIR. Takes llc's flags, with one dash or two.
     Compile(Box<Compile>),
     /// Compile a rule file, and report every mistake in it.
     Check {
@@ -100,7 +100,7 @@ pub struct Compile {
     /// Features to switch, such as `+wavefrontsize64,-xnack`.
     #[arg(long, allow_hyphen_values = true)]
     pub mattr: Vec<String>,
-    /// `-O0` runs no `combine` rules. The other levels are alike.
+    /// `-O0` runs no `combine` rules and no pass that only improves code. The other levels are alike.
     #[arg(short = 'O', default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
     pub level: u8,
     /// A description to use in place of the built-in one.
@@ -113,7 +113,7 @@ pub struct Compile {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub jobs: Option<u16>,
 
-    /// Run only these passes: combiner, legalizer, regbankselect, instruction-select, print-machine-uniformity, or none.
+    /// Run only these passes, or `none`. An unknown name gets the list.
     #[arg(long, value_name = "PASS", value_delimiter = ',', conflicts_with_all = ["start", "stop"])]
     pub run_pass: Vec<String>,
     /// Start with this pass.

@@ -14,9 +14,6 @@ use tinsel_engine::{Context, PassResult};
 pub struct FullRestores(pub FxHashSet<InstId>);
 
 pub fn lower(cx: &mut Context<'_>, names: &Exports) -> PassResult {
-    if cx.function.layout.len() == 1 {
-        return Ok(());
-    }
     let (wave, function) = (Wave::of(cx, names)?, &*cx.function);
     let (mut masking, mut loses_lanes) = (Vec::new(), false);
     for inst in function.all_insts() {

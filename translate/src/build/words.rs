@@ -19,6 +19,10 @@ fn is_widened(ty: Ty, has_pairs: bool) -> bool {
 }
 
 impl Builder<'_> {
+    fn has_offset(&self, ty: Ty) -> bool {
+        ty.address_space().is_some_and(|space| self.rules.limits.offset_spaces.contains(&space))
+    }
+
     /// How many words a `ty` takes.
     pub fn word_count(ty: Ty, has_pairs: bool) -> usize {
         let in_lanes = ty.lanes() * ty.element_bits().div_ceil(32);
@@ -48,7 +52,9 @@ impl Builder<'_> {
             let bits = self.ty(lane).bits();
             let lane = self.reinterpret(lane, Ty::scalar(bits));
             let whole = self.resize(lane, bits.next_multiple_of(32), extension.unwrap_or(op::G_ANYEXT));
-            words.extend(self.pieces(whole, WORD));
+            let mut own = self.pieces(whole, WORD);
+            own.rotate_left(self.has_offset(ty).into());
+            words.extend(own);
         }
         words
     }
@@ -67,6 +73,9 @@ impl Builder<'_> {
             return self.gather(&lanes[..ty.lanes() as usize]);
         }
         for words in words.chunks(element.bits().div_ceil(32) as usize) {
+            let mut words = Regs::from_slice(words);
+            words.rotate_right(self.has_offset(ty).into());
+            let words = &words[..];
             let whole = match (words, extension) {
                 (&[word], _) if is_widened(ty, has_pairs) => {
                     self.build(self.rules.generic.G_FPTRUNC, element, &[word])

@@ -18,12 +18,15 @@ fn is_approximate(flags: InstFlags) -> bool {
 }
 
 /// Whether `word` starts what [`Body::operation`] takes.
+#[rustfmt::skip]
 pub fn is_operation(word: &str) -> bool {
-    const WORDS: &str = "getelementptr icmp fcmp select extractelement insertelement shufflevector extractvalue insertvalue \
-        freeze fneg add sub mul and or xor shl lshr ashr udiv urem sdiv srem fadd fsub fmul fdiv frem bitcast trunc zext \
-        sext inttoptr ptrtoint ptrtoaddr addrspacecast fpext fptrunc fptosi fptoui sitofp uitofp";
-    // The commonest attributes start so, and no operation does.
-    !word.starts_with(['n', 'r', 'd', 'w']) && word != "align" && WORDS.split(' ').any(|known| known == word)
+    matches!(
+        word,
+        "getelementptr" | "icmp" | "fcmp" | "select" | "extractelement" | "insertelement" | "shufflevector" | "extractvalue"
+            | "insertvalue" | "freeze" | "fneg" | "add" | "sub" | "mul" | "and" | "or" | "xor" | "shl" | "lshr" | "ashr" | "udiv"
+            | "urem" | "sdiv" | "srem" | "fadd" | "fsub" | "fmul" | "fdiv" | "frem" | "bitcast" | "trunc" | "zext" | "sext"
+            | "inttoptr" | "ptrtoint" | "ptrtoaddr" | "addrspacecast" | "fpext" | "fptrunc" | "fptosi" | "fptoui" | "sitofp" | "uitofp"
+    )
 }
 
 impl<'m> Body<'_, '_, 'm> {
@@ -36,8 +39,10 @@ impl<'m> Body<'_, '_, 'm> {
                 "nsw" => InstFlags::NSW,
                 "inbounds" => InstFlags::INBOUNDS | InstFlags::NUSW,
                 "fast" => InstFlags::FAST_MATH,
+                "nneg" => InstFlags::NNEG,
+                "disjoint" => InstFlags::DISJOINT,
                 word @ ("nnan" | "ninf" | "nsz" | "arcp" | "contract" | "afn" | "reassoc" | "exact"
-                | "nneg" | "disjoint" | "nusw" | "samesign") => InstFlags::named(word).unwrap_or_default(),
+                | "nusw" | "samesign") => InstFlags::named(word).unwrap_or_default(),
                 "inrange" => {
                     self.p.advance();
                     self.p.bracketed()?;

@@ -6,9 +6,9 @@ use super::{Body, Trailer, one};
 use crate::build::{Operands, Place};
 use crate::rules::Meaning;
 use crate::{Leaf, Regs};
-use tinsel_ir::{ErrorKind, Parsed};
+use tinsel_ir::{ErrorKind, Metadata, Parsed, Text};
 use tinsel_mir::{InstId, MemFlags, MemOperand, Operand, Ordering, Reg};
-use tinsel_tables::{InstFlags, Opcode, OpcodeKind, OperandKind, Traits, Ty, op};
+use tinsel_tables::{Element, InstFlags, Opcode, OpcodeKind, OperandKind, Traits, Ty, op};
 
 /// `name` without its last part, if that spells a type, as `v4f32`, `p1` and `sl_f32i32s` do.
 fn without_type(name: &str) -> Option<&str> {
@@ -21,36 +21,75 @@ fn without_type(name: &str) -> Option<&str> {
         .then_some(rest)
 }
 
-impl<'m> Body<'_, '_, 'm> {
+/// `name`, and then what is left of it as each type at its end goes.
+fn stems(name: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(name), |name| without_type(name))
+}
+
+/// What the rules know an intrinsic as.
+#[derive(Clone, Copy)]
+pub enum Known<'a> {
+    Meant(&'a Meaning),
+    Instruction(Opcode),
+}
+
+impl<'a, 'm> Body<'_, 'a, 'm> {
+    fn look_up(&self, full_name: &str, results: usize) -> Option<Known<'a>> {
+        let (tables, rules) = (self.b.tables, self.b.rules);
+        stems(full_name).find_map(|name| {
+            let meaning = rules.intrinsics.get(name.strip_prefix("llvm.")?);
+            meaning.map(Known::Meant).or_else(|| {
+                let with_more = (results > 1).then(|| tables.opcode_named(&format!("{name}/{results}")));
+                with_more.flatten().or_else(|| tables.opcode_named(name)).map(Known::Instruction)
+            })
+        })
+    }
+
+    #[cold]
+    fn unknown<T>(&self, full_name: &str, offset: usize) -> Parsed<T> {
+        let stem = stems(full_name).last().and_then(|stem| stem.strip_prefix("llvm.")).unwrap_or_default();
+        let own = self.b.tables.opcodes.iter().filter_map(|info| info.name.strip_prefix("llvm."));
+        let all = own.chain(self.b.rules.intrinsics.keys().map(String::as_str));
+        let remedy = match all.map(|known| (strsim::osa_distance(stem, known), known)).min() {
+            Some((1..=2, near)) => format!("did you mean `@llvm.{near}`?"),
+            _ => "docs/ir.md and docs/intrinsics.md list those that are supported".into(),
+        };
+        Err(self
+            .p
+            .error_at(offset, ErrorKind::Refused(format!("unknown intrinsic `@{full_name}`; {remedy}"))))
+    }
+
     /// Builds a call of the intrinsic `full_name`, which is written at `offset`.
-    pub(super) fn intrinsic(&mut self, full_name: &str, offset: usize, site: &Site<'m>) -> Parsed<Regs> {
-        let (tables, rules, trailer) = (self.b.tables, self.b.rules, self.trailer()?);
-        let results = site.result.leaves().len();
-        for name in std::iter::successors(Some(full_name), |name| without_type(name)) {
-            let short = name.strip_prefix("llvm.").unwrap_or_default();
-            if short.starts_with("vector.reduce.")
-                && let [only] = &site.arguments[..]
-                && only.slot.leaves[..] == *site.result.leaves()
-            {
-                // A vector of one lane is that lane.
-                return Ok(only.value.clone());
-            } else if let Some(meaning) = rules.intrinsics.get(short) {
-                return self.as_meant(meaning, site, &trailer);
+    pub(super) fn intrinsic(&mut self, full_name: &Text<'m>, offset: usize, site: &Site<'m>) -> Parsed<Regs> {
+        let (trailer, key) = (self.trailer()?, (full_name.clone(), site.result.leaves().len()));
+        let known = match self.intrinsics.get(&key) {
+            Some(&known) => known,
+            None => {
+                let known = self.look_up(full_name, key.1);
+                *self.intrinsics.entry(key).or_insert(known)
             }
-            let with_more =
-                (results > 1).then(|| tables.opcode_named(&format!("{name}/{results}"))).flatten();
-            if let Some(opcode) = with_more.or_else(|| tables.opcode_named(name)) {
-                return self.one_instruction(opcode, site);
-            } else if let Some(value) = self.expansion(short, site)? {
+        };
+        match (known, &site.arguments[..]) {
+            // A vector of one lane is that lane.
+            (Some(_), [only])
+                if full_name.starts_with("llvm.vector.reduce.")
+                    && only.slot.leaves[..] == *site.result.leaves() =>
+            {
+                return Ok(only.value.clone());
+            }
+            (Some(Known::Meant(meaning)), _) => return self.as_meant(meaning, site, &trailer),
+            (Some(Known::Instruction(opcode)), _) => return self.one_instruction(opcode, site),
+            (None, _) => {}
+        }
+        for name in stems(full_name).filter_map(|name| name.strip_prefix("llvm.")) {
+            if let Some(value) = self.expansion(name, site)? {
                 return Ok(value);
             }
         }
         let mut inputs: Operands =
             site.arguments.iter().flat_map(|it| &it.value).map(|&reg| Operand::read(reg)).collect();
         let Some((name, touches_memory)) = self.abi.open_intrinsic(self.b, full_name, &mut inputs) else {
-            return Err(self
-                .p
-                .error_at(offset, ErrorKind::Refused(format!("unknown intrinsic `@{full_name}`"))));
+            return self.unknown(full_name, offset);
         };
         inputs.insert(0, Operand::Intrinsic(self.b.function.add_text(name)));
         let opcode = if touches_memory { op::G_INTRINSIC_W_SIDE_EFFECTS } else { op::G_INTRINSIC };
@@ -78,14 +117,28 @@ impl<'m> Body<'_, '_, 'm> {
                     leaves.first().map(|leaf| self.loosened(opcode, site.flags, leaf.ty, &trailer.metadata));
                 self.one_instruction(loosened.unwrap_or(opcode), site)
             }
-            Meaning::IrAtomic { opcode, scope, .. } => {
-                let [pointer, value] = self.leading(site)?;
+            Meaning::IrAtomic { opcode, scope, on_bfloats, .. } => {
+                let [pointer, mut value] = self.leading(site)?;
+                let written = self.b.ty(value);
+                if let Some(lane) =
+                    Ty::number(Element::BFloat, 16).filter(|_| *on_bfloats && written.element_bits() == 16)
+                {
+                    value = self.b.reinterpret(value, lane.with_lanes(written.lanes()));
+                }
                 let order = Order {
                     scope: scope.as_str().into(),
                     success: Ordering::SequentiallyConsistent,
                     ..Order::default()
                 };
-                self.atomic(*opcode, [pointer, value], None, (&order, trailer), true).map(one)
+                let old = self.atomic(*opcode, [pointer, value], None, (&order, trailer), true)?;
+                Ok(one(self.b.reinterpret(old, written)))
+            }
+            &Meaning::IrActiveLanes { vote, first, .. } => {
+                let [Leaf { ty, .. }] = leaves else { return self.refuse("a register holds one integer") };
+                let all = self.b.constant(Ty::S1, 1);
+                let lanes = self.b.build(vote, Ty::S64, &[all]);
+                let own = self.b.apply_number(op::G_LSHR, lanes, first);
+                Ok(one(self.b.resize(own, ty.bits(), op::G_ZEXT)))
             }
             &Meaning::IrConstant { value, .. } => {
                 Ok(leaves.iter().map(|leaf| self.b.constant(leaf.ty, value)).collect())
@@ -189,6 +242,18 @@ impl<'m> Body<'_, '_, 'm> {
                     }
                 };
                 self.b.store(start, list, &self.b.access(list, 4), 0);
+            }
+            "read_register" | "read_volatile_register" => {
+                let node = site.arguments.first().and_then(|it| Metadata::at_start_of(it.metadata?));
+                let Some([Metadata::String(register)]) =
+                    node.and_then(|it| self.module.tuple(&it)).and_then(|it| <[_; 1]>::try_from(it).ok())
+                else {
+                    return self.refuse("this intrinsic takes the name of a register");
+                };
+                return match self.b.rules.intrinsics.get(&format!("read_register.{register}")) {
+                    Some(meaning) => self.as_meant(meaning, site, &Trailer::default()).map(Some),
+                    None => self.refuse(format!("the register `{register}` cannot be read")),
+                };
             }
             "objectsize" => {
                 let ([_, wants_least], leaves) = (self.leading(site)?, site.result.leaves());

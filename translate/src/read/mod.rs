@@ -13,7 +13,7 @@ use crate::{Abi, Builder, Built, Regs, Signature, Unit, newlines};
 use names::Names;
 use phis::Phis;
 use rustc_hash::FxHashMap;
-use tinsel_ir::{Attachments, ErrorKind, Module, Parsed, Parser, Token};
+use tinsel_ir::{Attachments, ErrorKind, Module, Parsed, Parser, Text, Token};
 use tinsel_mir::{BlockId, Reg, Source};
 use tinsel_tables::{Ty, op};
 use types::Ir;
@@ -53,6 +53,8 @@ struct Body<'b, 'a, 'm> {
     phis: Phis<'m>,
     /// The aggregate types, by their text.
     aggregates: FxHashMap<&'m str, Ir<'m>>,
+    /// The intrinsics that it has called, by their names and how many results they have.
+    intrinsics: FxHashMap<(Text<'m>, usize), Option<intrinsics::Known<'a>>>,
     /// Where the current instruction starts.
     start: usize,
     /// How deep within constants the reader is.
@@ -92,6 +94,7 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
             names: Names::new(text.len() + function.parameters.len()),
             phis: Phis::default(),
             aggregates: FxHashMap::default(),
+            intrinsics: FxHashMap::default(),
             start: function.symbol.offset,
             depth: 0,
             is_in_entry: true,

@@ -9,6 +9,8 @@ use tinsel_ir::{ErrorKind, Parsed, Text, Token};
 use tinsel_mir::{BlockId, Reg};
 use tinsel_tables::{Ty, op};
 
+const FEW_NAMES: usize = 28;
+
 #[derive(Clone, Copy, Default)]
 enum Meaning {
     #[default]
@@ -61,7 +63,13 @@ impl<'m> Names<'m> {
                 }
                 &mut self.numbered[number]
             }
-            None => self.named.entry(name).or_default(),
+            None => {
+                // A few names, as of parameters, say nothing of the rest. More mean that most values have one.
+                if self.named.len() == FEW_NAMES {
+                    self.named.reserve(self.greatest_number / 80);
+                }
+                self.named.entry(name).or_default()
+            }
         }
     }
 

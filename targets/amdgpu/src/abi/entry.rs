@@ -100,6 +100,13 @@ impl FunctionAbi<'_> {
                     .into(),
             );
         }
+        let mut leaves = signature.parameters.iter().flat_map(|slot| &slot.leaves);
+        if leaves.any(|leaf| leaf.ty.address_space() == Some(self.translator.names.BUFFER as u32)) {
+            return Err(
+                "a kernel cannot take a pointer into address space 7: pass its descriptor, and cast that"
+                    .into(),
+            );
+        }
         self.take_inputs(&convention.first, &mut places, declared);
         let last = convention.last.iter().filter(|input| self.wants(input)).count() as u16;
         places.take(0, facts.fewest_scalars.saturating_sub(last));

@@ -23,9 +23,9 @@ pub fn symbol<'n>(module: Option<&Module>, name: &'n str) -> Cow<'n, str> {
         module.and_then(|module| module.symbol(name)).is_some_and(|it| it.linkage == Linkage::Private);
     let name = name.trim_start_matches('\x01');
     let name: Cow<str> = if is_private { format!(".L{name}").into() } else { name.into() };
-    // Short names, and those that start as one does, may be the names of registers.
-    let is_like_register = name.trim_end_matches(|it: char| it.is_ascii_digit()).len() < name.len()
-        && name.len() <= 6
+    // These are, or start as, the names of registers.
+    let is_like_register = ["v", "s", "a", "m", "acc", "ttmp"]
+        .contains(&name.trim_end_matches(|it: char| it.is_ascii_digit()))
         || [
             "vcc",
             "exec",
