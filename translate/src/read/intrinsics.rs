@@ -222,7 +222,7 @@ impl<'a, 'm> Body<'_, 'a, 'm> {
     }
 
     /// Builds an intrinsic that takes several instructions, if `name` is one.
-    fn expansion(&mut self, name: &str, site: &Site) -> Parsed<Option<Regs>> {
+    fn expansion(&mut self, name: &str, site: &Site<'m>) -> Parsed<Option<Regs>> {
         match name {
             "memcpy" | "memcpy.inline" | "memmove" | "memset" | "memset.inline" => {
                 self.block_operation(name, site)?
