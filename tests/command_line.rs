@@ -70,7 +70,7 @@ fn bad_usage_and_bad_input_are_told_apart_and_leave_the_output_alone() {
     ]);
     let cases: [(&str, i32, &[&str]); 11] = [
         ("k.mir -frobnicate", 2, &["-f"]),
-        ("k.mir -run-pass=licm", 2, &["unknown pass `licm`"]),
+        ("k.mir -start-after=licm", 2, &["unknown pass `licm`"]),
         ("k.mir -filetype=obj -stop-after=legalizer", 2, &["no object"]),
         ("k.mir -mcpu=gfx9000", 1, &["unknown chip `gfx9000`", "gfx1100"]),
         (

@@ -1,82 +1,155 @@
 //! Tokens, and a faster way to pass over text whose tokens do not matter.
 
 use crate::Text;
-use logos::{Lexer, Logos};
 use memchr::{memchr, memchr2};
 
 /// The kinds of token.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Logos)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-#[logos(skip r"[ \t\r\n]+")]
 pub enum Token {
-    #[regex(r"@[-a-zA-Z$._0-9]+")]
-    #[token("@\"", rest_of_string)]
     Global,
-    #[regex(r"%[-a-zA-Z$._0-9]+")]
-    #[token("%\"", rest_of_string)]
     Local,
-    #[regex(r"\$[-a-zA-Z$._0-9]+")]
-    #[token("$\"", rest_of_string)]
     Comdat,
     /// `!7`.
-    #[regex(r"![0-9]+")]
     Node,
     /// `!dbg` or `!DILocation`.
-    #[regex(r"![-a-zA-Z$._\\][-a-zA-Z$._0-9\\]*")]
     MetadataName,
     /// `#7`.
-    #[regex(r"#[0-9]+")]
     Group,
     /// `^7`.
-    #[regex(r"\^[0-9]+")]
     Summary,
-    #[regex(r"[a-zA-Z_][a-zA-Z_0-9.]*")]
     Word,
     /// An integer or a float, in any base.
-    #[regex(r"[-+]?[0-9]([0-9a-zA-Z.]|[eE][-+])*")]
     Number,
-    #[token("\"", rest_of_string)]
     String,
-    #[token("...")]
     Ellipsis,
-    #[regex(r"[-+=,*:|!#(){}\[\]<>]", |lexer| lexer.slice().as_bytes()[0])]
     Mark(u8),
-    #[token(";", rest_of_line)]
-    #[token("/*", rest_of_comment)]
     Comment,
     Invalid,
     End,
 }
 
-fn rest_of_string(lexer: &mut Lexer<Token>) -> bool {
-    memchr(b'"', lexer.remainder().as_bytes()).map(|length| lexer.bump(length + 1)).is_some()
+// The classes of bytes.
+const DIGIT: u8 = 1;
+const IN_WORD: u8 = 2;
+const IN_NAME: u8 = 4;
+const IN_METADATA_NAME: u8 = 8;
+const STARTS_WORD: u8 = 16;
+const MARK: u8 = 32;
+
+const CLASSES: [u8; 256] = {
+    let (mut table, mut byte) = ([0; 256], 0u8);
+    while byte < 128 {
+        const NAME: u8 = IN_NAME | IN_METADATA_NAME;
+        table[byte as usize] = match byte {
+            b'0'..=b'9' => DIGIT | IN_WORD | NAME,
+            b'a'..=b'z' | b'A'..=b'Z' | b'_' => STARTS_WORD | IN_WORD | NAME,
+            b'.' => IN_WORD | NAME,
+            b'-' | b'$' => NAME,
+            b'\\' => IN_METADATA_NAME,
+            b'=' | b',' | b'*' | b':' | b'|' | b'(' | b')' | b'{' | b'}' | b'[' | b']' | b'<' | b'>' => MARK,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    table
+};
+
+#[inline(always)]
+fn is_at(class: u8, text: &[u8], at: usize) -> bool {
+    text.get(at).is_some_and(|&byte| CLASSES[usize::from(byte)] & class != 0)
 }
 
-fn rest_of_line(lexer: &mut Lexer<Token>) {
-    lexer.bump(memchr(b'\n', lexer.remainder().as_bytes()).unwrap_or(lexer.remainder().len()));
+/// Where the bytes of `class` from `at` on end.
+#[inline(always)]
+fn end_of(class: u8, text: &[u8], mut at: usize) -> usize {
+    while is_at(class, text, at) {
+        at += 1;
+    }
+    at
 }
 
-fn rest_of_comment(lexer: &mut Lexer<Token>) -> bool {
-    lexer.remainder().find("*/").map(|length| lexer.bump(length + 2)).is_some()
+/// The token that starts with the byte `first` at `start`, and its end. This is written out because tokens
+/// are a third of the cost of reading, and a generated lexer takes about three times as long.
+#[inline(always)]
+pub(crate) fn token_at(text: &[u8], start: usize, first: u8) -> (Token, usize) {
+    let (class, next) = (CLASSES[usize::from(first)], start + 1);
+    if class & STARTS_WORD != 0 {
+        (Token::Word, end_of(IN_WORD, text, next))
+    } else if class & MARK != 0 {
+        (Token::Mark(first), next)
+    } else if first == b'%' && is_at(IN_NAME, text, next) {
+        (Token::Local, end_of(IN_NAME, text, next + 1))
+    } else if class & DIGIT != 0 {
+        (Token::Number, end_of_number(text, next))
+    } else {
+        rarer_token_at(text, start, first)
+    }
+}
+
+#[inline(always)]
+fn end_of_number(text: &[u8], mut at: usize) -> usize {
+    loop {
+        at = end_of(IN_WORD, text, at);
+        if !matches!(text.get(at), Some(b'-' | b'+')) || !matches!(text[at - 1], b'e' | b'E') {
+            return at;
+        }
+        at += 1;
+    }
+}
+
+fn rarer_token_at(text: &[u8], start: usize, first: u8) -> (Token, usize) {
+    let (next, rest) = (start + 1, &text[start + 1..]);
+    let quoted = |token, inside: usize| {
+        memchr(b'"', &text[inside..]).map_or((Token::Invalid, inside), |length| (token, inside + length + 1))
+    };
+    let name = |token| match rest.first() {
+        Some(b'"') => quoted(token, next + 1),
+        _ if is_at(IN_NAME, text, next) => (token, end_of(IN_NAME, text, next)),
+        _ => (Token::Invalid, next),
+    };
+    let has_digit = is_at(DIGIT, text, next);
+    match first {
+        b'!' if has_digit => (Token::Node, end_of(DIGIT, text, next)),
+        b'!' if is_at(IN_METADATA_NAME, text, next) => {
+            (Token::MetadataName, end_of(IN_METADATA_NAME, text, next))
+        }
+        b'@' => name(Token::Global),
+        b'%' => name(Token::Local),
+        b'$' => name(Token::Comdat),
+        b'#' if has_digit => (Token::Group, end_of(DIGIT, text, next)),
+        b'^' if has_digit => (Token::Summary, end_of(DIGIT, text, next)),
+        b'-' | b'+' if has_digit => (Token::Number, end_of_number(text, next)),
+        b'!' | b'#' | b'-' | b'+' => (Token::Mark(first), next),
+        b'"' => quoted(Token::String, next),
+        b'.' if rest.starts_with(b"..") => (Token::Ellipsis, start + 3),
+        b';' => (Token::Comment, next + memchr(b'\n', rest).unwrap_or(rest.len())),
+        b'/' if rest.starts_with(b"*")
+            && let Some(length) = memchr::memmem::find(&rest[1..], b"*/") =>
+        {
+            (Token::Comment, start + length + 4)
+        }
+        // All of a character.
+        _ => (Token::Invalid, next + rest.iter().take_while(|&&byte| byte & 0xc0 == 0x80).count()),
+    }
 }
 
 /// Whether `byte` may stand in a name without quotes.
 #[inline]
 pub fn is_name_byte(byte: u8) -> bool {
-    const TABLE: [bool; 256] = {
-        let (mut table, mut byte) = ([false; 256], 0u8);
-        while byte < 128 {
-            table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'$' | b'.' | b'_');
-            byte += 1;
-        }
-        table
-    };
-    TABLE[byte as usize]
+    CLASSES[usize::from(byte)] & IN_NAME != 0
 }
 
 /// What a name or string means: `text` without its quotes, if it has any, and with `\\` and `\XX` decoded.
 #[inline]
 pub fn unquote(text: &str) -> Text<'_> {
+    if text.as_bytes().first() != Some(&b'"') {
+        return text.into();
+    }
+    without_quotes(text)
+}
+
+fn without_quotes(text: &str) -> Text<'_> {
     match text.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
         Some(inner) if inner.contains('\\') => {
             String::from_utf8_lossy(&decode_escapes(inner.as_bytes())).into_owned().into()

@@ -1,8 +1,7 @@
 //! A cursor over tokens, with what every part of the grammar needs.
 
-use crate::lexer::{Token, is_name_byte, unquote};
+use crate::lexer::{Token, is_name_byte, token_at, unquote};
 use crate::{Error, ErrorKind, Text};
-use logos::{Lexer, Logos};
 use std::str::FromStr;
 
 /// What was read, or the mistake in it.
@@ -36,7 +35,11 @@ pub struct Parser<'a> {
     pub(crate) source: Source<'a>,
     /// The current token.
     pub token: Token,
-    lexer: Lexer<'a, Token>,
+    text: &'a str,
+    start: usize,
+    /// How many lines have ended so far, and the offset up to which they are counted.
+    lines: u32,
+    counted_to: usize,
     /// Where the token before the current one ends.
     previous_end: usize,
 }
@@ -44,23 +47,29 @@ pub struct Parser<'a> {
 impl<'a> Parser<'a> {
     /// A parser whose current token is the first from `offset` on.
     pub(crate) fn at(source: Source<'a>, offset: usize) -> Parser<'a> {
-        let mut lexer = Token::lexer(source.text);
-        lexer.bump(offset);
-        let mut parser = Parser { source, token: Token::End, lexer, previous_end: offset };
-        parser.advance();
+        let mut parser = Parser {
+            source,
+            token: Token::End,
+            text: "",
+            start: offset,
+            lines: 0,
+            counted_to: offset,
+            previous_end: offset,
+        };
+        parser.jump(offset);
         parser
     }
 
     /// Where the current token starts.
     #[inline]
     pub fn offset(&self) -> usize {
-        self.lexer.span().start
+        self.start
     }
 
     /// The text of the current token.
     #[inline]
     pub fn text(&self) -> &'a str {
-        self.lexer.slice()
+        self.text
     }
 
     /// The text from `start` to the end of the last token taken.
@@ -68,20 +77,48 @@ impl<'a> Parser<'a> {
         &self.source.text[start..self.previous_end.max(start)]
     }
 
+    /// How many ends of lines lie between where the parser began and the current token, except in text that it jumped over.
+    #[inline]
+    pub fn lines_passed(&self) -> u32 {
+        self.lines
+    }
+
     /// Takes the current token, and gives its text.
+    #[inline]
     pub fn advance(&mut self) -> &'a str {
-        let text = self.text();
-        self.previous_end = self.lexer.span().end;
-        self.token = Token::Comment;
-        while self.token == Token::Comment {
-            self.token = self.lexer.next().map_or(Token::End, |token| token.unwrap_or(Token::Invalid));
-        }
+        let text = self.text;
+        self.jump(self.start + text.len());
         text
     }
 
     /// Makes the first token from `offset` on the current one.
+    #[inline(never)]
     pub fn jump(&mut self, offset: usize) {
-        *self = Parser::at(self.source, offset);
+        let (bytes, mut at) = (self.source.text.as_bytes(), offset);
+        self.previous_end = offset;
+        while let Some(&first) = bytes.get(at) {
+            if first == b' ' {
+                at += 1;
+                continue;
+            }
+            let (token, end) = match first {
+                b'\n' | b'\r' | b'\t' => (Token::Comment, at + 1),
+                _ => token_at(bytes, at, first),
+            };
+            if !matches!(token, Token::Comment) {
+                (self.token, self.start, self.text) = (token, at, &self.source.text[at..end]);
+                return;
+            } else if matches!(first, b'\n' | b'/') && at >= self.counted_to {
+                self.lines += if first == b'/' {
+                    bytes[at..end].iter().filter(|&&it| it == b'\n').count() as u32
+                } else {
+                    1
+                };
+                self.counted_to = end;
+            }
+            at = end;
+        }
+        (self.token, self.start, self.text) = (Token::End, bytes.len(), "");
     }
 
     /// A mistake at `offset`.
@@ -122,13 +159,13 @@ impl<'a> Parser<'a> {
     /// The current token if it is a word, or else nothing.
     #[inline]
     pub fn word(&self) -> &'a str {
-        if self.token == Token::Word { self.text() } else { "" }
+        if matches!(self.token, Token::Word) { self.text() } else { "" }
     }
 
     /// Whether the current token is `mark`.
     #[inline]
     pub fn is(&self, mark: u8) -> bool {
-        self.token == Token::Mark(mark)
+        matches!(self.token, Token::Mark(own) if own == mark)
     }
 
     /// Takes `mark`, if it is there.
@@ -149,6 +186,15 @@ impl<'a> Parser<'a> {
         if self.eat(quoted.as_bytes()[1]) { Ok(()) } else { self.expected(quoted) }
     }
 
+    /// The value of the current token if it is a few digits after so many bytes, as most numbers and names are.
+    #[inline]
+    pub fn small_number(&self, prefix: usize) -> Option<u32> {
+        let digits = self.text.as_bytes().get(prefix..).filter(|digits| (1..=9).contains(&digits.len()))?;
+        digits
+            .iter()
+            .try_fold(0, |number, byte| byte.is_ascii_digit().then(|| number * 10 + u32::from(byte - b'0')))
+    }
+
     /// Takes a decimal number.
     pub fn number<T: FromStr>(&mut self) -> Parsed<T> {
         if self.token != Token::Number {
@@ -167,7 +213,8 @@ impl<'a> Parser<'a> {
     /// Takes a power of two.
     pub fn alignment(&mut self) -> Parsed<u64> {
         let start = self.offset();
-        let align: u64 = self.number()?;
+        let small = self.small_number(0).inspect(|_| _ = self.advance());
+        let align = small.map_or_else(|| self.number(), |align| Ok(u64::from(align)))?;
         if align.is_power_of_two() {
             Ok(align)
         } else {
@@ -181,15 +228,23 @@ impl<'a> Parser<'a> {
     }
 
     /// Takes a name, and gives it without its sigil and quotes.
+    #[inline]
     pub fn name(&mut self) -> Text<'a> {
         unquote(&self.advance()[1..])
     }
 
     /// Takes `addrspace(N)`, if it is there.
+    #[inline]
     pub fn address_space(&mut self) -> Parsed<Option<u32>> {
-        if !self.eat_word("addrspace") {
+        if self.text != "addrspace" {
             return Ok(None);
         }
+        let after = self.start + self.text.len();
+        if let [b'(', digit @ b'0'..=b'9', b')', ..] = self.source.text.as_bytes()[after..] {
+            self.jump(after + 3);
+            return Ok(Some((digit - b'0').into()));
+        }
+        self.advance();
         self.expect("'('")?;
         let space = self.number()?;
         self.expect("')'")?;

@@ -261,7 +261,7 @@ impl<'a> Reader<'a> {
             self.module.aliases.push(Alias { symbol, ty, target, is_indirect: kind == "ifunc" });
             return Ok(());
         }
-        let initializer = if is_external { None } else { Some(parser.value()?) };
+        let initializer = if is_external { None } else { Some(parser.initializer()?) };
         let align = self.global_properties(&mut symbol)?;
         self.declare(&symbol, SymbolIndex::Global(self.module.globals.len()))?;
         let is_constant = kind == "constant";
@@ -442,6 +442,15 @@ impl<'a> Parser<'a> {
         })?;
         let is_variadic = matches!(listed.last(), Some(None));
         Ok((listed.into_iter().flatten().collect(), is_variadic))
+    }
+
+    /// Does what [`Parser::value`] does, and is quick with large tables.
+    fn initializer(&mut self) -> Parsed<&'a str> {
+        let start = self.offset();
+        match self.token {
+            Token::Mark(b'[') => self.skip_between(b'[', b']').map(|_| self.text_since(start)),
+            _ => self.value(),
+        }
     }
 
     /// Takes the current `opener` and all up to its `closer` without making tokens of it, and gives what is between them.

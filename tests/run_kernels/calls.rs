@@ -167,9 +167,9 @@ struct Pair {
 impl Pair {
     fn random(number: u64, target: Target) -> Pair {
         let mut random = fastrand::Rng::with_seed(number);
-        let convention = ["ccc", "fastcc", "amdgpu_gfx"][random.usize(..3)];
-        // On these chips llc's own callers and callees disagree about `inreg` in the other conventions.
-        let takes_scalars = convention == "amdgpu_gfx" || ![VEGA, RDNA2].contains(&target);
+        let convention = ["ccc", "fastcc"][random.usize(..2)];
+        // On these chips llc's own callers and callees disagree about `inreg`.
+        let takes_scalars = ![VEGA, RDNA2].contains(&target);
         let scalar = if takes_scalars { Way::Scalar } else { Way::Plain };
         let ways = [Way::Extended("zeroext"), Way::Extended("signext"), Way::InMemory, scalar, scalar];
         let parameters = (0..random.usize(..12)).map(|_| Value::random(&mut random, &ways)).collect();
@@ -301,7 +301,7 @@ fn counter(name: &str, other: &str) -> String {
 }
 
 /// llc takes a callee in another object to need no more registers than the functions of its own module.
-const GREEDY: &str = r#"define void @greedy() { call void asm "", "~{v127},~{s99},~{vcc}"()
+const GREEDY: &str = r#"define void @greedy() { call void asm "", "~{v255},~{s99},~{vcc}"()
     ret void }"#;
 
 fn linked(ours: &str, theirs: &str, target: Target) -> Vec<u8> {

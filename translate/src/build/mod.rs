@@ -90,10 +90,15 @@ impl<'a> Builder<'a> {
     #[inline]
     pub(crate) fn build_with(&mut self, opcode: Opcode, flags: InstFlags, ty: Ty, inputs: &[Reg]) -> Reg {
         let result = self.reg(ty);
-        let mut operands = Operands::new();
-        operands.push(Operand::write(result));
-        inputs.iter().for_each(|&input| operands.push(Operand::read(input)));
-        self.function.insert_with(self.at, opcode, &operands, flags, self.source);
+        let (write, read) = (Operand::write(result), Operand::read);
+        let mut insert =
+            |operands: &[Operand]| self.function.insert_with(self.at, opcode, operands, flags, self.source);
+        match *inputs {
+            [a] => insert(&[write, read(a)]),
+            [a, b] => insert(&[write, read(a), read(b)]),
+            [a, b, c] => insert(&[write, read(a), read(b), read(c)]),
+            _ => insert(&[write].into_iter().chain(inputs.iter().copied().map(read)).collect::<Operands>()),
+        };
         result
     }
 

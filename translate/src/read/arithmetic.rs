@@ -249,10 +249,15 @@ impl<'m> Body<'_, '_, 'm> {
 
     /// Takes a comma and an integer.
     fn lane_index(&mut self) -> Parsed<Reg> {
-        match self.next_typed()? {
-            (ty, index) if ty.is_scalar() => Ok(self.b.resize(index, 32, op::G_ZEXT)),
-            _ => self.refuse("an index must be an integer"),
+        self.comma()?;
+        let ty = self.plain_type()?;
+        if !ty.is_scalar() {
+            return self.refuse("an index must be an integer");
         }
+        // A short number needs no constant of the wider type first.
+        let is_short = ty.bits() == 64 && self.p.small_number(0).is_some();
+        let index = self.leaf(if is_short { Ty::number(Element::Integer, 32).unwrap_or(ty) } else { ty })?;
+        Ok(self.b.resize(index, 32, op::G_ZEXT))
     }
 
     fn extract_lane(&mut self) -> Parsed<Reg> {

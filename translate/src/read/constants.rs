@@ -40,6 +40,17 @@ impl<'m> Body<'_, '_, 'm> {
 
     /// Takes a constant of a type that has one leaf.
     pub(super) fn constant(&mut self, ty: Ty) -> Parsed<Reg> {
+        match self.p.small_number(0).filter(|_| ty.is_scalar() && ty.kind() == Element::Integer) {
+            Some(number) => {
+                self.p.advance();
+                Ok(self.b.constant(ty, number.into()))
+            }
+            None => self.unusual_constant(ty),
+        }
+    }
+
+    #[inline(never)]
+    fn unusual_constant(&mut self, ty: Ty) -> Parsed<Reg> {
         let (start, word) = (self.p.offset(), self.p.word());
         let value = match (self.p.token, word) {
             (_, "undef" | "poison") => self.p.eat_word(word).then(|| self.b.undefined(ty)),

@@ -2,7 +2,7 @@
 
 use super::{Body, Trailer};
 use crate::build::Update;
-use crate::{Atomic, Regs};
+use crate::{Atomic, Leaf, Regs};
 use tinsel_ir::{Layout, Metadata, Parsed, Text};
 use tinsel_mir::{MemFlags, MemOperand, Operand, Ordering, Reg};
 use tinsel_tables::{Element, Opcode, Ty};
@@ -221,6 +221,21 @@ impl<'m> Body<'_, '_, 'm> {
                 .refuse("an atomic update must have 8, 16, 32 or 64 bits, and be aligned to its size");
         }
         let access = self.access(pointer, trailer.align.unwrap_or(size), order, trailer);
+        let g = &self.b.rules.generic;
+        let changes_nothing = match self.b.number_in(value) {
+            Some(0) => {
+                [g.G_ATOMICRMW_ADD, g.G_ATOMICRMW_SUB, g.G_ATOMICRMW_OR, g.G_ATOMICRMW_XOR].contains(&opcode)
+            }
+            number => number == Some(-1) && opcode == g.G_ATOMICRMW_AND,
+        };
+        // As in llc, such an update is a load unless it also releases.
+        if changes_nothing
+            && !order.is_volatile
+            && matches!(order.success, Ordering::Monotonic | Ordering::Acquire)
+            && access.address_space != self.b.rules.limits.stack_space
+        {
+            return Ok(self.b.load(pointer, &access, Leaf { ty, offset: 0 }));
+        }
         let (address_space, metadata) = (access.address_space, &trailer.metadata);
         let atomic = Atomic { opcode, ty, address_space, scope: &order.scope, metadata, is_demanded };
         let exception =

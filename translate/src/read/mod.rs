@@ -55,6 +55,8 @@ struct Body<'b, 'a, 'm> {
     aggregates: FxHashMap<&'m str, Ir<'m>>,
     /// The intrinsics that it has called, by their names and how many results they have.
     intrinsics: FxHashMap<(Text<'m>, usize), Option<intrinsics::Known<'a>>>,
+    /// The line on which the body starts.
+    first_line: u32,
     /// Where the current instruction starts.
     start: usize,
     /// How deep within constants the reader is.
@@ -95,6 +97,8 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
             phis: Phis::default(),
             aggregates: FxHashMap::default(),
             intrinsics: FxHashMap::default(),
+            first_line: unit.lines[index]
+                + newlines(module.text().get(function.symbol.offset..text.start).unwrap_or_default()),
             start: function.symbol.offset,
             depth: 0,
             is_in_entry: true,
@@ -159,16 +163,15 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
     }
 
     fn begin_statement(&mut self) {
-        let offset = self.p.offset();
-        self.b.source.line += newlines(&self.module.text()[self.start..offset]);
-        self.start = offset;
+        (self.start, self.b.source.line) = (self.p.offset(), self.first_line + self.p.lines_passed());
     }
 
     /// Takes an instruction, unless it is one that ends its block.
     fn instruction(&mut self) -> Parsed<bool> {
         self.begin_statement();
-        let mut name = None;
-        if self.p.token == Token::Local {
+        let (mut name, mut number) = (None, None);
+        if matches!(self.p.token, Token::Local) {
+            number = self.p.small_number(1);
             name = Some(self.p.name());
             self.p.expect("'='")?;
         } else if self.p.eat(b'#') {
@@ -208,6 +211,7 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
             self.trailer()?;
         }
         match value {
+            Some(value) if self.names.define_quickly(number, &value) => {}
             Some(value) => self.define(name, value)?,
             None if name.is_some() => {
                 return self.refuse("an instruction without a result cannot have a name");
@@ -312,9 +316,13 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
 
     fn property(&mut self, trailer: &mut Trailer<'m>) -> Parsed<()> {
         if self.p.token == Token::MetadataName {
-            let (kind, node) = (&self.p.advance()[1..], self.p.metadata(0)?);
-            if !matches!(kind, "dbg" | "tbaa" | "noalias" | "alias.scope") {
-                trailer.metadata.0.push((kind, node));
+            let kind = &self.p.advance()[1..];
+            if matches!(self.p.token, Token::Node)
+                && matches!(kind, "dbg" | "tbaa" | "noalias" | "alias.scope")
+            {
+                self.p.advance();
+            } else {
+                trailer.metadata.0.push((kind, self.p.metadata(0)?));
             }
         } else if self.p.eat_word("align") {
             trailer.align = Some(self.p.alignment()?);

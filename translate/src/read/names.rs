@@ -59,7 +59,7 @@ impl<'m> Names<'m> {
         match number_in(&name).filter(|&number| number <= self.greatest_number) {
             Some(number) => {
                 if number >= self.numbered.len() {
-                    self.numbered.resize(number + 16, Entry::default());
+                    self.numbered.resize((number + 64).min(self.greatest_number + 1), Entry::default());
                 }
                 &mut self.numbered[number]
             }
@@ -71,6 +71,19 @@ impl<'m> Names<'m> {
                 self.named.entry(name).or_default()
             }
         }
+    }
+
+    /// Defines the usual kind of value, if this is one: it has one leaf, and a `number` that nothing has named yet.
+    #[inline]
+    pub fn define_quickly(&mut self, number: Option<u32>, value: &[Reg]) -> bool {
+        let (Some(number), &[only]) = (number, value) else { return false };
+        let Some(entry @ Entry { meaning: Meaning::Unknown, .. }) = self.numbered.get_mut(number as usize)
+        else {
+            return false;
+        };
+        (*entry, self.next_number) =
+            (Entry { meaning: Meaning::Leaf(only), is_defined: true }, number as usize + 1);
+        true
     }
 
     fn meaning_of(&mut self, value: &[Reg]) -> Meaning {
@@ -152,14 +165,28 @@ impl<'m> Body<'_, '_, 'm> {
     /// Takes a value of a type that has one leaf.
     #[inline]
     pub(super) fn leaf(&mut self, ty: Ty) -> Parsed<Reg> {
-        if self.p.token != Token::Local {
+        if !matches!(self.p.token, Token::Local) {
             return self.constant(ty);
         }
-        let (offset, name) = (self.p.offset(), self.p.name());
-        match self.names.entry(name.clone()).meaning {
-            Meaning::Leaf(reg) if self.b.ty(reg) == held_as(ty) => Ok(reg),
-            _ => Ok(self.named_value(offset, name, &Ir::of(ty))?[0]),
+        let entry = match self.p.small_number(1) {
+            Some(number) => self.names.numbered.get(number as usize),
+            None => Some(&self.p.text()[1..])
+                .filter(|name| !name.starts_with('"'))
+                .and_then(|name| self.names.named.get(name)),
+        };
+        match entry {
+            Some(&Entry { meaning: Meaning::Leaf(reg), .. }) if self.b.ty(reg) == held_as(ty) => {
+                self.p.advance();
+                Ok(reg)
+            }
+            _ => self.unusual_leaf(ty),
         }
+    }
+
+    #[inline(never)]
+    fn unusual_leaf(&mut self, ty: Ty) -> Parsed<Reg> {
+        let (offset, name) = (self.p.offset(), self.p.name());
+        Ok(self.named_value(offset, name, &Ir::of(ty))?[0])
     }
 
     /// Takes a type that has one leaf, and a value of it.

@@ -3,7 +3,7 @@
 use super::Body;
 use crate::{Built, Leaf};
 use std::rc::Rc;
-use tinsel_ir::{Layout, Parsed, Token, Type};
+use tinsel_ir::{Layout, Parsed, Type};
 use tinsel_tables::{Element, Ty};
 
 /// How many parts the type of a value may have.
@@ -38,37 +38,45 @@ impl<'m> Body<'_, '_, 'm> {
     #[inline]
     pub(super) fn ty(&mut self) -> Parsed<Ir<'m>> {
         let start = self.p.offset();
-        match self.usual_type() {
-            Some(ty) if !self.p.is(b'*') && self.p.word() != "addrspace" => Ok(Ir::of(ty)),
-            _ => self.unusual_type(start),
-        }
+        self.usual_type().map_or_else(|| self.unusual_type(start), |ty| Ok(Ir::of(ty)))
     }
 
     /// Takes the type of a number, a pointer or a vector.
     #[inline]
     pub(super) fn plain_type(&mut self) -> Parsed<Ty> {
-        match self.ty()? {
+        let start = self.p.offset();
+        self.usual_type().map_or_else(|| self.unusual_plain_type(start), Ok)
+    }
+
+    #[inline(never)]
+    fn unusual_plain_type(&mut self, start: usize) -> Parsed<Ty> {
+        match self.unusual_type(start)? {
             Ir::One([leaf]) => Ok(leaf.ty),
             _ => self.refuse("this instruction takes only numbers, pointers and vectors"),
         }
     }
 
     /// Most types need no tree.
-    #[inline]
     fn usual_type(&mut self) -> Option<Ty> {
-        if !self.p.eat(b'<') {
-            return self.usual_lane();
-        }
-        let lanes = (self.p.token == Token::Number).then(|| self.p.advance().parse().ok())??;
-        let lane = self.p.eat_word("x").then(|| self.usual_lane())??;
-        (self.p.eat(b'>') && (1..=Ty::MAX_LANES).contains(&lanes)).then(|| lane.with_lanes(lanes))
+        let ty = if self.p.eat(b'<') {
+            let lanes = self.p.small_number(0).filter(|lanes| (1..=Ty::MAX_LANES).contains(lanes))?;
+            self.p.advance();
+            let lane = self.p.eat_word("x").then(|| self.usual_lane())??;
+            self.p.eat(b'>').then(|| lane.with_lanes(lanes))?
+        } else {
+            self.usual_lane()?
+        };
+        (!self.p.is(b'*') && self.p.text() != "addrspace").then_some(ty)
     }
 
-    #[inline]
+    #[inline(always)]
     fn usual_lane(&mut self) -> Option<Ty> {
         let (kind, bits) = match self.p.advance() {
             "i32" => (Element::Integer, 32),
             "i64" => (Element::Integer, 64),
+            "i1" => (Element::Integer, 1),
+            "i8" => (Element::Integer, 8),
+            "i16" => (Element::Integer, 16),
             "float" => (Element::Float, 32),
             "ptr" => return self.b.tables.target.pointer(self.p.address_space().ok()?.unwrap_or(0)),
             "double" => (Element::Float, 64),

@@ -250,10 +250,12 @@ impl<'a> Encoder<'a> {
         let (mut text, mut inst) = (String::with_capacity(32 * draft.ends.len()), blank());
         let mut is_target = vec![false; draft.blocks.len()];
         draft.branches.iter().for_each(|branch| is_target[branch.1.index()] = true);
+        let mut places = vec![0; cx.function.block_count()];
+        cx.function.layout.iter().enumerate().for_each(|(place, block)| places[block.index()] = place);
         let mut encoded = draft.ends.iter().enumerate().peekable();
         for &block in &cx.function.layout {
             if is_target[block.index()] {
-                _ = writeln!(text, ".LBB{number}_{}:", block.index());
+                _ = writeln!(text, ".LBB{number}_{}:", places[block.index()]);
             }
             while let Some((index, &(id, end))) = encoded.next_if(|it| cx.function[it.1.0].block() == block) {
                 let (open, line) = (self.translate(cx, id, 0, &mut inst)?, text.len());
@@ -263,7 +265,7 @@ impl<'a> Encoder<'a> {
                     None => {}
                     Some(Open::Block(target)) => {
                         text.pop();
-                        _ = write!(text, ".LBB{number}_{}", target.index());
+                        _ = write!(text, ".LBB{number}_{}", places[target.index()]);
                     }
                     Some(Open::Symbol(name, addend, usage)) => {
                         let symbol = assembly::symbol(cx.module, name);

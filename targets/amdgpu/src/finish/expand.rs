@@ -52,6 +52,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             let opcode = cx.function[inst].opcode;
             if opcode == names.S_MOV_B32 || opcode == names.V_MOV_B32_e32 {
                 moves.join_constants(cx, inst);
+                shorten_constant(cx, names, inst);
             } else if opcode == names.ENDPGM_TRAP || opcode == names.SIMULATED_TRAP {
                 traps.push(inst);
             } else if cx.tables.is_in(names.LatePseudos, opcode) {
@@ -79,6 +80,18 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         [ending, rest].into_iter().for_each(|to| connect(cx.function, block, to));
     }
     Ok(())
+}
+
+/// A scalar constant of 16 bits needs no word of its own.
+fn shorten_constant(cx: &mut Context, names: &Exports, inst: InstId) {
+    if cx.function[inst].opcode == names.S_MOV_B32
+        && let Operand::Imm(value) = cx.function.operands(inst)[1]
+        && let Ok(short) = i16::try_from(value as i32)
+        && !cx.tables.target.free_immediates.contains(&short.into())
+    {
+        cx.function[inst].opcode = names.S_MOVK_I32;
+        cx.function.set_operand(inst, 1, Operand::Imm(short.into()));
+    }
 }
 
 /// The block where a wave goes in place of `trap`.
