@@ -4,7 +4,7 @@ use crate::input::{Input, Piece};
 use crate::inspect::Observed;
 use crate::machine::{Machines, has_architecture, triple_of};
 use crate::passes::{Plan, Step};
-use crate::{Error, FileType, OnFailure, Options, Stage, Statistics};
+use crate::{Error, FileType, OnFailure, Options, Resources, Stage, Statistics};
 use rayon::prelude::*;
 use std::io;
 use std::time::{Duration, Instant};
@@ -25,6 +25,8 @@ pub struct Output {
     pub failures: Vec<Error>,
     /// Counts and times.
     pub statistics: Statistics,
+    /// What each function takes of the chip, unless MIR was written.
+    pub resources: Vec<Resources>,
     documents: Vec<String>,
     file: Vec<u8>,
     trace: String,
@@ -153,7 +155,7 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
     }
     results.into_iter().try_for_each(|result| result.map(|more| output.append(more)))?;
     if let Some(emitter) = emitter {
-        output.file = timed(&mut output.statistics.writing, || emitter.finish())?;
+        (output.file, output.resources) = timed(&mut output.statistics.writing, || emitter.finish())?;
     }
     Ok(output)
 }

@@ -45,5 +45,5 @@ pub use passes::{Edge, Passes};
 pub use rules::{Description, check, files_of, verify, verify_edit};
 pub use statistics::Statistics;
 pub use tinsel_codegen::Diagnostics;
-pub use tinsel_engine::{self as engine, FileType, Stage};
+pub use tinsel_engine::{self as engine, FileType, Resources, Stage};
 pub use tinsel_verify::{Edit, Effort, Finding, Report, Verdict};

@@ -2,6 +2,7 @@
 
 use crate::form::{Form, Slot};
 use crate::{Codec, Inst, Operand, ones};
+use tinsel_tables::Opcode;
 
 /// Why an instruction has no bytes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,6 +72,11 @@ impl<'t> Codec<'t> {
     /// Appends the bytes that issue two instructions together.
     pub fn encode_pair(&self, first: &Inst, second: &Inst, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         self.choose_pair(first, second).map(|(_, word)| word.append_to(out))
+    }
+
+    /// Whether `opcode` can be the first of two instructions that are issued together.
+    pub fn can_lead(&self, opcode: Opcode) -> bool {
+        self.forms(opcode).iter().any(|form| !self.encodings[form.format].partners.is_empty())
     }
 
     pub(crate) fn is_alone(&self, form: &Form) -> bool {

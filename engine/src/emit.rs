@@ -36,6 +36,33 @@ pub struct Order<'a> {
     pub choices: &'a [usize],
 }
 
+/// What a function takes of the chip, with all that it calls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resources {
+    /// The function.
+    pub name: String,
+    /// The scalar registers of a wave, with those that the hardware keeps above the numbered ones.
+    pub scalar_registers: usize,
+    /// The vector registers of a wave, without accumulators.
+    pub vector_registers: usize,
+    /// The vector registers that are for matrix instructions.
+    pub accumulators: usize,
+    /// How many times its own code saves a scalar register.
+    pub spilled_scalars: usize,
+    /// The same for vector registers.
+    pub spilled_vectors: usize,
+    /// For a kernel or shader, how many waves one SIMD can hold.
+    pub occupancy: Option<usize>,
+    /// The LDS of a group, without what a dispatch adds.
+    pub lds_bytes: u64,
+    /// The stack of a lane.
+    pub scratch_bytes: u64,
+    /// Whether the stack may grow past that.
+    pub has_dynamic_stack: bool,
+    /// The size of its own code.
+    pub code_bytes: usize,
+}
+
 /// Why finished functions make no file.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -51,6 +78,6 @@ pub trait Emitter: Sync {
     /// Encodes function number `index`, which has been through all passes.
     fn add(&self, index: usize, cx: &mut Context<'_>) -> PassResult;
 
-    /// The file.
-    fn finish(self: Box<Self>) -> Result<Vec<u8>, EmitError>;
+    /// The file, and what each function in it needs.
+    fn finish(self: Box<Self>) -> Result<(Vec<u8>, Vec<Resources>), EmitError>;
 }

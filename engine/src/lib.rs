@@ -28,7 +28,7 @@ mod target;
 pub mod uniformity;
 
 pub use context::{Context, Flow};
-pub use emit::{EmitError, Emitter, FileType, Order};
+pub use emit::{EmitError, Emitter, FileType, Order, Resources};
 pub use engine::Engine;
 pub use error::{Failure, PassResult, Refusal};
 pub use hook::{BindError, Exported, Hook, HookFn, HookValue, export};

@@ -158,9 +158,12 @@ impl Checker<'_> {
             let cells: Vec<Cell> = self.cells(operand).collect();
             let is_in_class = matches!(cells[..], [Cell::Register(file, first), ..]
                 if file == shape.file && cells.len() == words.len() && (shape.starts << words.start).contains(first));
-            let tied_to = declared.get(index).and_then(|it| it.tied_to).map(usize::from);
+            let stated = if let Operand::Reg { tied, .. } = old { tied } else { None };
+            let tied_to = stated.or(declared.get(index).and_then(|it| it.tied_to)).map(usize::from);
             let is_early = |&result: &usize| {
-                declared.get(result).is_some_and(|it| it.early_clobber) && Some(result) != tied_to
+                let is_marked = new[result].flags().contains(RegFlags::EARLY_CLOBBER);
+                (is_marked || declared.get(result).is_some_and(|it| it.early_clobber))
+                    && Some(result) != tied_to
             };
             let mut overwritten =
                 (0..self.after[inst].result_count()).filter(is_early).flat_map(|it| self.cells(new[it]));

@@ -133,10 +133,10 @@ impl Rewriter<'_, '_> {
                 Access::Read | Access::Tied(_) => self.fetch(Point::Before(inst), place, part, |_| true),
             }
             let index = usize::from(mention.index);
-            if let Operand::Reg { flags, tied, .. } = self.function.operands(inst)[index] {
+            if let Operand::Reg { flags, .. } = self.function.operands(inst)[index] {
                 let reg = program.registers.register(file, first..first + width);
                 let flags = flags - (RegFlags::KILLED | RegFlags::DEAD) | more;
-                self.function.set_operand(inst, index, Operand::Phys { reg, flags, tied });
+                self.function.set_operand(inst, index, Operand::physical(reg, flags));
             }
         }
         true

@@ -1,9 +1,13 @@
-//! What follows register allocation: frames, and the output.
+//! What follows register allocation: frames, timing, and the output.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod frames;
 mod llc;
+mod memory_model;
+mod output;
+mod programs;
+mod timing;
 
 use tinsel::run::{Argument, CodeObject, Dispatch, runner};
 

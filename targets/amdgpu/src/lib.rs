@@ -19,6 +19,7 @@ mod optimizing;
 mod padding;
 mod pipeline;
 mod prepare;
+mod products;
 mod pseudos;
 pub mod registers;
 mod schedule;

@@ -27,7 +27,10 @@ pub const PIPELINE: &[(Pass, Run)] = &[
     (Pass::late(&["branch-folder"]), crate::finish::branches::run),
     (Pass::late(&["si-memory-legalizer"]), crate::timing::memory_model::run),
     (Pass::late(&["si-insert-waitcnts"]), crate::timing::waits::run),
+    (Pass::late(&["gcn-create-vopd"]).optimizing(), crate::timing::pairs::run),
+    (Pass::late(&["export-priority"]), crate::timing::priority::run),
     (Pass::late(&["post-RA-hazard-rec"]), crate::timing::hazards::run),
+    (Pass::late(&["si-insert-hard-clauses"]).optimizing(), crate::timing::clauses::run),
     (Pass::late(&["amdgpu-insert-delay-alu"]).optimizing(), crate::timing::delays::run),
     (Pass::late(&["expand-addresses"]), crate::finish::addresses::run),
 ];

@@ -33,7 +33,7 @@ impl<'m> Body<'_, '_, 'm> {
         }
         self.p.expect("'('")?;
         let (start, name) = (self.p.offset(), self.p.string()?);
-        if !self.b.rules.limits.scopes.iter().any(|known| *known == name) {
+        if !name.is_empty() && !self.b.rules.limits.scopes.iter().any(|known| *known == name) {
             self.start = start;
             return self.refuse(format!("the target has no synchronization scope \"{name}\""));
         }

@@ -2,7 +2,7 @@
 
 use super::identity::System;
 use super::symbols::Datum;
-use super::{Contents, Entry, image};
+use super::{Contents, Entry, image, report};
 use object::elf;
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
@@ -163,6 +163,7 @@ impl<'w, 'c> Writer<'w, 'c> {
         }
         self.out += &entry.code.text;
         line!(self, ".Lfunc_end{number}:\n\t.size {name}, .Lfunc_end{number}-{name}");
+        report::write_comments(&entry.resources, &mut self.out);
         if let Some((_, descriptor)) = &entry.descriptor {
             self.enter(image::READ_ONLY, "a");
             line!(self, "\t.p2align {}, 0x0\n\t.amdhsa_kernel {name}", descriptor.bytes.len().ilog2());

@@ -5,6 +5,7 @@ use super::usage::Usage;
 use super::{Emitted, assembly, branches, read};
 use crate::registers::ChipRegisters;
 use crate::rules::Exports;
+use crate::timing::pairs;
 use serde::Deserialize;
 use std::fmt::Write;
 use tinsel_code::{self as machine, Codec, Inst};
@@ -51,7 +52,7 @@ pub struct Draft {
     pub bytes: Vec<u8>,
     /// Where each block starts.
     pub blocks: Vec<u32>,
-    /// Each instruction that has bytes, and where those end.
+    /// Each instruction that has bytes, and where those end. The second of a pair adds none.
     pub ends: Vec<(InstId, u32)>,
     /// The branches, by their place in `ends`, with their targets.
     pub branches: Vec<(usize, BlockId)>,
@@ -144,6 +145,19 @@ impl<'a> Encoder<'a> {
                 .insts(block)
                 .filter(|&id| !cx.tables.is_in(self.names.SilentOps, function[id].opcode))
             {
+                if let Some([first, second]) = self.pair(cx, id)? {
+                    let encoded = self.codec.encode_pair(&first, &second, &mut draft.bytes);
+                    encoded.or_else(|error| cx.give_up(id, error.to_string()))?;
+                    draft.ends.extend(
+                        [Some(id), function[id].next()]
+                            .into_iter()
+                            .flatten()
+                            .map(|it| (it, draft.bytes.len() as u32)),
+                    );
+                    continue;
+                } else if function[id].bundled && draft.ends.last().is_some_and(|last| last.0 == id) {
+                    continue;
+                }
                 let open = self.translate(cx, id, 0, &mut inst)?;
                 self.codec
                     .encode(&inst, &mut draft.bytes)
@@ -172,6 +186,22 @@ impl<'a> Encoder<'a> {
             }
         }
         Ok(draft)
+    }
+
+    /// The halves of the pair that `id` starts, in the order of their bytes.
+    #[inline]
+    fn pair(&self, cx: &Context<'_>, id: InstId) -> PassResult<Option<[Inst; 2]>> {
+        let Some(partner) = pairs::partner(cx.function, id) else { return Ok(None) };
+        let mut halves = [blank(), blank()];
+        for (half, id) in halves.iter_mut().zip([id, partner]) {
+            if self.translate(cx, id, 0, half)?.is_some() {
+                return cx.give_up(id, "half of a pair cannot name a symbol or a block");
+            }
+        }
+        if !self.codec.can_lead(halves[0].opcode) {
+            halves.reverse();
+        }
+        Ok(Some(halves))
     }
 
     /// Makes `inst` what `id` is encoded as. A block is `distance` bytes away.
@@ -260,7 +290,14 @@ impl<'a> Encoder<'a> {
             while let Some((index, &(id, end))) = encoded.next_if(|it| cx.function[it.1.0].block() == block) {
                 let (open, line) = (self.translate(cx, id, 0, &mut inst)?, text.len());
                 text.push('\t');
-                self.codec.write_text(&inst, &mut text).or_else(|error| cx.give_up(id, error.to_string()))?;
+                let written = match self.pair(cx, id)? {
+                    Some([first, second]) => {
+                        encoded.next();
+                        self.codec.write_pair_text(&first, &second, &mut text)
+                    }
+                    None => self.codec.write_text(&inst, &mut text),
+                };
+                written.or_else(|error| cx.give_up(id, error.to_string()))?;
                 match open {
                     None => {}
                     Some(Open::Block(target)) => {

@@ -5,7 +5,7 @@ use super::drivers::DriverRegisters;
 use super::identity::{Identity, System};
 use super::usage::Total;
 use crate::inputs;
-use crate::registers::{self, AGPR_GRANULE, ChipRegisters};
+use crate::registers::{self, AGPR_GRANULE, ChipRegisters, Limits};
 use crate::rules::Exports;
 use serde::Deserialize;
 use tinsel_engine::ir::{self, Placed};
@@ -141,7 +141,9 @@ pub struct Start {
     pub pixel_inputs: [u64; 2],
     pub lanes: usize,
     pub has_agprs: bool,
-    is_unified: bool,
+    pub limits: Limits,
+    /// How many waves fit a SIMD, as far as LDS and the size of the groups decide that.
+    pub most_waves: usize,
 }
 
 impl Start {
@@ -165,8 +167,11 @@ impl Start {
         let is_kernel = is_entry && is_kernel(convention);
         if is_entry && cx.subtarget.has(names.GroupIdsInTtmp) && (is_kernel || convention == "amdgpu_cs") {
             for (has_id, axis) in has_input[GROUP_IDS..].iter_mut().zip(["x", "y", "z"]) {
-                let is_unused =
-                    ir.is_some_and(|it| it.attributes.has(&format!("amdgpu-no-workgroup-id-{axis}")));
+                let is_unused = ir.is_some_and(|it| {
+                    ["workgroup", "cluster"]
+                        .iter()
+                        .all(|kind| it.attributes.has(&format!("amdgpu-no-{kind}-id-{axis}")))
+                });
                 *has_id |= !is_unused || is_kernel && axis == "x";
             }
         }
@@ -200,7 +205,8 @@ impl Start {
             pixel_inputs: [number("psInputEnable"), number("psInputAddr")],
             lanes: chip.limits.lanes,
             has_agprs: chip.limits.agprs > 0,
-            is_unified: chip.limits.unified,
+            limits: chip.limits,
+            most_waves: Some(number("occupancy") as usize).filter(|&it| it > 0).unwrap_or(chip.limits.waves),
         })
     }
 }
@@ -334,7 +340,7 @@ impl<'c> Program<'c> {
             DynamicStack => (self.total.has_dynamic_stack && self.identity.version >= 5).into(),
             ArgumentBytes => self.segment.bytes,
             ArgumentAlignment => self.segment.align.max(16).ilog2().into(),
-            Vgprs if start.is_unified && counts.agprs > 0 => self.get(FirstAgpr) + counts.agprs as u64,
+            Vgprs if start.limits.unified && counts.agprs > 0 => self.get(FirstAgpr) + counts.agprs as u64,
             Vgprs => counts.vgprs.max(counts.agprs).max(1) as u64,
             VgprBlocks => blocks(Vgprs, facts.vgpr_block),
             FirstAgpr => counts.vgprs.max(1).next_multiple_of(AGPR_GRANULE) as u64,

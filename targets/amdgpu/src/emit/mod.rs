@@ -15,6 +15,7 @@ mod identity;
 mod image;
 mod link;
 mod metadata;
+mod report;
 mod symbols;
 mod usage;
 
@@ -28,7 +29,7 @@ use serde::de::DeserializeOwned;
 use std::sync::OnceLock;
 use symbols::{Datum, Symbols};
 use tinsel_engine::tables::{DataId, Subtarget, Tables};
-use tinsel_engine::{Context, EmitError, Emitter, FileType, Order, PassResult};
+use tinsel_engine::{Context, EmitError, Emitter, FileType, Order, PassResult, Resources};
 
 type Emitted<T> = Result<T, EmitError>;
 
@@ -60,6 +61,7 @@ struct Entry<'c> {
     header: Option<Header<'c>>,
     /// The addresses and values of the registers that a driver other than PAL sets.
     registers: Vec<u32>,
+    resources: Resources,
 }
 
 /// All that a file holds.
@@ -101,7 +103,7 @@ impl Emitter for Unit<'_> {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Emitted<Vec<u8>> {
+    fn finish(self: Box<Self>) -> Emitted<(Vec<u8>, Vec<Resources>)> {
         let (module, system) = (self.order.module, self.identity.system);
         let added = || {
             self.functions
@@ -135,6 +137,7 @@ impl Emitter for Unit<'_> {
                 descriptor: None,
                 header: None,
                 registers: Vec::new(),
+                resources: report::of(program),
             };
             match system {
                 System::Hsa if program.is_kernel => {
@@ -165,10 +168,11 @@ impl Emitter for Unit<'_> {
             data,
             metadata,
         };
-        match self.order.file_type {
+        let file = match self.order.file_type {
             FileType::Object => elf::relocatable(&contents),
             FileType::CodeObject => link::linked(&contents),
             _ => Ok(assembly::of(&contents).into_bytes()),
-        }
+        }?;
+        Ok((file, contents.entries.into_iter().map(|it| it.resources).collect()))
     }
 }

@@ -124,7 +124,9 @@ fn expand(cx: &mut Context, names: &Exports, wave: &Wave, moves: &Moves, inst: I
         &operands[..operands.iter().take_while(|it| !it.flags().contains(RegFlags::IMPLICIT)).count()];
     match *explicit {
         _ if opcode == names.SI_RETURN => {
-            let address = read(ChipRegisters::of(cx, names)?.stack.return_address);
+            // No block lists it as live.
+            let address =
+                Operand::physical(ChipRegisters::of(cx, names)?.stack.return_address, RegFlags::UNDEF);
             cx.emit(names.S_SETPC_B64_return, &[&[address], &operands[..]].concat());
         }
         _ if opcode == names.SI_SPILL_S32_TO_VGPR => _ = cx.emit(names.V_WRITELANE_B32, explicit),

@@ -10,6 +10,8 @@ mod operands;
 mod origin;
 mod pairs;
 
+pub use forms::is_free;
+
 pub use forms::MultiplyAdd;
 
 use crate::rules::Exports;

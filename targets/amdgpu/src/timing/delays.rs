@@ -1,6 +1,7 @@
 //! Tells the hardware which instruction needs a result that is still on its way, so that another wave runs in the meantime.
 //! These are hints: the code is right without them.
 
+use super::pairs;
 use crate::rules::Exports;
 use crate::wave::build;
 use tinsel_engine::mir::{InstId, Operand, RegFlags, Units};
@@ -51,7 +52,8 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         let mut open: Option<(InstId, u32)> = None;
         let mut next = cx.function[cx.function.layout[position]].first();
         while let Some(inst) = next {
-            next = cx.function[inst].next();
+            let partner = pairs::partner(cx.function, inst);
+            next = cx.function[partner.unwrap_or(inst)].next();
             let opcode = cx.function[inst].opcode;
             open = open.map(|(hint, since)| (hint, since + 1)).filter(|it| it.1 <= FURTHEST);
             if !tables.is_in(names.VectorAluOps, opcode) {
@@ -63,7 +65,9 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
                 continue;
             }
             let (own, mut latest) = (usize::from(tables.is_in(names.Transcendental, opcode)), [0; 2]);
-            for operand in cx.function.operands(inst).iter().rev() {
+            // The second of a pair may overwrite what the first reads, and reads nothing that it writes.
+            let operands = |inst| cx.function.operands(inst).iter().rev();
+            for operand in operands(inst).chain(partner.into_iter().flat_map(operands)) {
                 let &Operand::Phys { reg, flags, .. } = operand else { continue };
                 for unit in if flags.contains(RegFlags::IMPLICIT) { 0..0 } else { units.of(reg) } {
                     if flags.contains(RegFlags::DEF) {

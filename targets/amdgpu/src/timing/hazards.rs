@@ -2,7 +2,7 @@
 //!
 //! An instruction *opens* a hazard for some registers. That runs out as others are issued, or stays open until its remedy.
 
-use super::{Pending, settle};
+use super::{Pending, pairs, settle};
 use crate::finish::expand::Step;
 use crate::registers::{self, ChipRegisters};
 use crate::rules::Exports;
@@ -274,7 +274,10 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             Remedy::Of(hazard) => {
                 let hazard = &model.hazards[hazard];
                 cx.at = if hazard.remedy_follows { cx.function.after(inst) } else { Point::Before(inst) };
-                hazard.remedy.as_ref().map(|step| step.build(cx));
+                if let Some(step) = &hazard.remedy {
+                    let wait = step.build(cx);
+                    merge_with_previous(cx.function, names, wait);
+                }
             }
         }
     }
@@ -282,6 +285,19 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         claim_next_blocks(cx, names)?;
     }
     Ok(())
+}
+
+/// Two waits for results in a row are one, which has the lower limit in each field. The remedies' limits are 0 or all ones.
+fn merge_with_previous(function: &mut Function, names: &Exports, wait: InstId) {
+    let limits = |inst: InstId| {
+        (function[inst].opcode == names.S_WAITCNT_DEPCTR).then(|| function.operands(inst)[0].number())?
+    };
+    if let Some(previous) = function[wait].prev()
+        && let Some((earlier, own)) = limits(previous).zip(limits(wait))
+    {
+        function.set_operand(previous, 0, Operand::Imm(earlier & own));
+        function.erase(wait);
+    }
 }
 
 /// Lets each 64-bit shift name the register after its amount, so that the wave gets that one too.
@@ -398,29 +414,54 @@ impl Walk<'_> {
         ranges
     }
 
+    /// Closes what the remedy of `hazard` at `inst` ends. One that follows is good only for the registers of `inst`.
+    fn mend(&self, open: &mut Open, hazard: &Hazard, inst: InstId) {
+        match hazard.to.as_ref().filter(|_| hazard.remedy_follows) {
+            None => {
+                open.close(self.model.those(|other| other.remedy == hazard.remedy && !other.remedy_follows))
+            }
+            Some(to) => {
+                let ranges = self.ranges(inst, to);
+                for (_, units) in open.lasting.iter_mut().filter(|it| self.model.hazards[it.0].remedy_follows)
+                {
+                    ranges.iter().for_each(|range| units.remove(range.clone()));
+                }
+            }
+        }
+    }
+
     fn block(&self, block: BlockId, open: &mut Open, remedies: &mut Vec<(InstId, Remedy)>) {
         let (hazards, mut has_branched) = (&self.model.hazards, false);
         let mut new: SmallVec<[(usize, Range<usize>); 8]> = SmallVec::new();
-        for inst in self.function.insts(block) {
-            let opcode = self.function[inst].opcode;
+        let mut next = self.function[block].first();
+        while let Some(inst) = next {
+            let (opcode, partner) = (self.function[inst].opcode, pairs::partner(self.function, inst));
             let (roles, mut nops) = (self.model.roles(self.tables, opcode), 0);
-            for index in bits(roles.second & open.any) {
-                let (hazard, missing) = (&hazards[index], self.missing(open, index, inst));
-                if missing > 0 && hazard.remedy.is_some() {
-                    remedies.push((inst, Remedy::Of(index)));
-                    open.close(self.model.those(|other| {
-                        other.remedy == hazard.remedy && other.remedy_follows == hazard.remedy_follows
-                    }));
-                } else {
-                    nops = nops.max(missing);
+            next = self.function[partner.unwrap_or(inst)].next();
+            // The halves of a pair are one instruction to the hardware.
+            let partner = partner.map(|it| (it, self.model.roles(self.tables, self.function[it].opcode)));
+            let halves = || std::iter::once((inst, roles)).chain(partner);
+            for (half, roles) in halves() {
+                for index in bits(roles.second & open.any) {
+                    let (hazard, missing) = (&hazards[index], self.missing(open, index, half));
+                    if missing > 0 && hazard.remedy.is_some() {
+                        remedies.push((if hazard.remedy_follows { half } else { inst }, Remedy::Of(index)));
+                        self.mend(open, hazard, half);
+                    } else {
+                        nops = nops.max(missing);
+                    }
                 }
             }
             if nops > 0 {
                 remedies.push((inst, Remedy::Nops(nops)));
                 open.pass(self.model.roles(self.tables, self.names.S_NOP).counts, nops);
             }
-            for index in bits(roles.first & self.possible) {
-                new.extend(self.opened(open, &hazards[index], inst).into_iter().map(|units| (index, units)));
+            for (half, roles) in halves() {
+                for index in bits(roles.first & self.possible) {
+                    new.extend(
+                        self.opened(open, &hazards[index], half).into_iter().map(|units| (index, units)),
+                    );
+                }
             }
             // What follows a branch does not run on the way that it takes.
             let more = if opcode == self.names.S_NOP {

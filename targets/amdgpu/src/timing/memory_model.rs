@@ -28,6 +28,7 @@ struct Scope {
 struct Policies {
     volatile: [i64; 2],
     non_temporal: [i64; 2],
+    both: [i64; 2],
     volatile_stores_wait: bool,
 }
 
@@ -103,7 +104,7 @@ fn release(cx: &mut Context, names: &Exports, scope: &Scope, ordered: Spaces, wr
 }
 
 fn acquire(cx: &mut Context, names: &Exports, scope: &Scope, (global, lds): (i64, bool), invalidates: bool) {
-    await_kinds(cx, names, if scope.acquires_global { global } else { 0 }, lds && scope.awaits_lds);
+    await_kinds(cx, names, global, lds && scope.awaits_lds);
     if invalidates {
         build_all(cx, &scope.invalidate);
     }
@@ -150,18 +151,20 @@ fn atomic(cx: &mut Context, names: &Exports, inst: InstId, access: MemOperand) -
         };
         add_policy(cx, names, inst, policy);
         let is_strongest = access.ordering.max(access.failure_ordering) == Ordering::SequentiallyConsistent;
-        if is_strongest || stores && access.ordering >= Ordering::Release {
+        let releases = is_strongest || stores && access.ordering >= Ordering::Release;
+        if releases {
             release(cx, names, scope, ordered, stores);
         }
         if loads && (acquires(access.ordering) || acquires(access.failure_ordering)) {
             cx.at = cx.function.after(inst);
             let global =
                 if cx.function[inst].result_count() > 0 { names.AWAIT_LOADS } else { names.AWAIT_STORES };
+            let awaits_global = own.global && (scope.acquires_global || releases && scope.releases_global);
             acquire(
                 cx,
                 names,
                 scope,
-                (if own.global { global } else { 0 }, own.lds && is_across),
+                (if awaits_global { global } else { 0 }, own.lds && is_across),
                 ordered.global,
             );
         }
@@ -177,12 +180,12 @@ fn plain(cx: &mut Context, names: &Exports, inst: InstId, access: MemOperand) ->
         return Ok(());
     }
     let is_volatile = access.flags.contains(MemFlags::VOLATILE);
-    add_policy(
-        cx,
-        names,
-        inst,
-        if is_volatile { policies.volatile } else { policies.non_temporal }[usize::from(stores)],
-    );
+    let policy = match (is_volatile, access.flags.contains(MemFlags::NON_TEMPORAL)) {
+        (true, true) => policies.both,
+        (true, false) => policies.volatile,
+        (false, _) => policies.non_temporal,
+    };
+    add_policy(cx, names, inst, policy[usize::from(stores)]);
     if is_volatile {
         if stores && policies.volatile_stores_wait {
             await_kinds(cx, names, names.AWAIT_LOADS | names.AWAIT_STORES, false);
@@ -226,7 +229,11 @@ fn fence(cx: &mut Context, names: &Exports, fence: InstId) -> PassResult {
         }
         if acquires {
             // The atomic that it pairs with may be one that returns nothing.
-            let global = if ordered.global { names.AWAIT_LOADS | names.AWAIT_STORES } else { 0 };
+            let global = if ordered.global && scope.acquires_global {
+                names.AWAIT_LOADS | names.AWAIT_STORES
+            } else {
+                0
+            };
             acquire(cx, names, scope, (global, ordered.lds), ordered.global);
         }
     })?;

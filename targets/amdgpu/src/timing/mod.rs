@@ -1,8 +1,12 @@
-//! The last passes, which see to it that things happen in time: the memory model, waits for memory, hazards and delays.
+//! The last passes, which see to it that things happen in time: the memory model, waits for memory, dual issue,
+//! hazards, clauses and delays.
 
+pub mod clauses;
 pub mod delays;
 pub mod hazards;
 pub mod memory_model;
+pub mod pairs;
+pub mod priority;
 pub mod waits;
 
 use tinsel_engine::mir::{BlockId, Function};

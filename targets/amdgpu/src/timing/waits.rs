@@ -7,7 +7,7 @@ use super::{Pending, settle};
 use crate::finish::expand::Step;
 use crate::registers::{self, ChipRegisters};
 use crate::rules::Exports;
-use crate::wave::{build, read};
+use crate::wave::{build, physical, read};
 use serde::Deserialize;
 use std::ops::Range;
 use std::sync::Arc;
@@ -47,6 +47,8 @@ struct Counted {
     awaited_as: i64,
     holds_inputs: bool,
     holds: Option<PhysReg>,
+    writes_in_order: bool,
+    drained: bool,
 }
 
 #[derive(Deserialize)]
@@ -92,12 +94,13 @@ impl Model {
             let Some(kinds) = kinds.filter(|kinds| kinds.len() <= 32 && counters.len() <= COUNTERS) else {
                 return cx.give_up_on_function("the rules have too many counters or kinds of `Counted`, or name a counter that is not there");
             };
+            let waiters = cx.read::<Vec<Waiter>>(names.Waiter)?;
             let sets = [facts.reads_lds, facts.drains, facts.calls, facts.follows_loads].into_iter().chain(facts.spoiled_branches);
-            let mut special: InstructionSet = [names.SI_AWAIT].into_iter().collect();
+            let mut special: InstructionSet = waiters.iter().map(|it| it.opcode).chain([names.SI_AWAIT]).collect();
             sets.chain(kinds.iter().map(|kind| kind.0.ops)).for_each(|set| special |= &cx.tables[set]);
             let chip = ChipRegisters::of(cx, names)?;
             let vectors = chip.vgprs.first_unit..chip.agprs.first_unit + chip.agprs.count;
-            Ok(Model { counters, kinds, waiters: cx.read(names.Waiter)?, facts, special, units: cx.units()?, vectors })
+            Ok(Model { counters, kinds, waiters, facts, special, units: cx.units()?, vectors })
         })
     }
 
@@ -133,6 +136,8 @@ struct Held {
     first: u16,
     end: u16,
     counter: u8,
+    /// Its place in [`Model::kinds`].
+    kind: u8,
     is_input: bool,
     /// How many operations of the counter have begun since.
     later: u8,
@@ -261,7 +266,7 @@ impl Walk<'_> {
                         self.need(
                             outstanding,
                             model.units.of(reg),
-                            flags.contains(RegFlags::DEF),
+                            flags.contains(RegFlags::DEF).then_some(opcode),
                             &mut limits,
                         );
                     }
@@ -276,7 +281,7 @@ impl Walk<'_> {
                 0
             };
             if is_in(facts.reads_lds) || awaited & self.names.AWAIT_LDS != 0 {
-                self.need(outstanding, model.units.of(facts.lds_token), false, &mut limits);
+                self.need(outstanding, model.units.of(facts.lds_token), None, &mut limits);
             }
             let (is_spoiled, drains) = (facts.spoiled_branches.is_some_and(is_in), is_in(facts.drains));
             let awaited = awaited | if is_in(facts.follows_loads) { self.names.AWAIT_LOADS } else { 0 };
@@ -284,7 +289,7 @@ impl Walk<'_> {
                 for (index, (kind, counter)) in model.kinds.iter().enumerate() {
                     let is_scalar = || self.tables[kind.ops].meets(&self.tables[self.names.ScalarMemoryOps]);
                     let is_wanted = kind.awaited_as & awaited != 0
-                        || drains && model.counters[*counter].drained
+                        || drains && kind.drained && model.counters[*counter].drained
                         || is_spoiled && is_scalar();
                     if is_wanted && outstanding.begun >> index & 1 != 0 {
                         limits[*counter] = 0;
@@ -312,20 +317,48 @@ impl Walk<'_> {
             }
             if is_in(facts.calls) {
                 *outstanding = self.after_other_function();
+            } else if let Some(stated) = self.stated_limits(outstanding, inst) {
+                self.retire(outstanding, &stated);
             } else if is_special {
                 self.begin(outstanding, inst);
             }
         }
     }
 
-    /// Lowers `limits` so that `units` may be read, or written.
+    /// What `inst` makes sure of, if it is a wait.
+    fn stated_limits(&self, outstanding: &Outstanding, inst: InstId) -> Option<Limits> {
+        let waiter = self.model.waiters.iter().find(|it| it.opcode == self.function[inst].opcode)?;
+        let (registers, rest) = self.function.operands(inst).split_at_checked(waiter.registers.len())?;
+        let is_plain =
+            registers.iter().zip(&waiter.registers).all(|(&operand, &it)| physical(operand) == Some(it));
+        let (bits, mut limits) = (rest.first()?.number().filter(|_| is_plain)?, NO_WAIT);
+        for (name, at, size, from) in &waiter.fields {
+            let limit = &mut limits[self.model.counter(name)?];
+            *limit = if *from == 0 { 0 } else { *limit } | ((bits >> at & ((1 << size) - 1)) as u8) << from;
+        }
+        let tells =
+            |counter: usize| limits[counter] == 0 || self.model.is_in_order(outstanding.begun, counter);
+        Some(std::array::from_fn(|counter| if tells(counter) { limits[counter] } else { ANY }))
+    }
+
+    /// Lowers `limits` so that `units` may be read, or written by `writer`.
     #[inline]
-    fn need(&self, outstanding: &Outstanding, units: Range<usize>, is_written: bool, limits: &mut Limits) {
+    fn need(
+        &self,
+        outstanding: &Outstanding,
+        units: Range<usize>,
+        writer: Option<Opcode>,
+        limits: &mut Limits,
+    ) {
         if !outstanding.units.has_any(units.clone()) {
             return;
         }
         let overlaps = |held: &&Held| usize::from(held.first) < units.end && units.start < held.end.into();
-        for held in outstanding.held.iter().filter(overlaps).filter(|held| is_written || !held.is_input) {
+        let is_in_the_way = |held: &&Held| match (writer, &self.model.kinds[usize::from(held.kind)].0) {
+            (Some(opcode), kind) => !(kind.writes_in_order && self.tables.is_in(kind.ops, opcode)),
+            (None, _) => !held.is_input,
+        };
+        for held in outstanding.held.iter().filter(overlaps).filter(is_in_the_way) {
             let counter = usize::from(held.counter);
             let limit = if self.model.is_in_order(outstanding.begun, counter) { held.later } else { 0 };
             limits[counter] = limits[counter].min(limit);
@@ -377,6 +410,7 @@ impl Walk<'_> {
                     first: units.start as u16,
                     end: units.end as u16,
                     counter: *counter as u8,
+                    kind: index as u8,
                     is_input: kind.holds_inputs,
                     later: 0,
                 };

@@ -1,0 +1,23 @@
+//! Keeps the result of a matrix product apart from its factors, which the hardware still reads while it writes.
+
+use crate::rules::Exports;
+use tinsel_engine::Context;
+use tinsel_engine::mir::{InstId, Operand, RegFlags};
+
+/// Tells the register allocator so. The result takes the registers of the addend, as the next product of a chain wants.
+pub fn constrain(cx: &mut Context<'_>, names: &Exports) {
+    let is_product = |&inst: &InstId| cx.tables.is_in(names.SlowProducts, cx.function[inst].opcode);
+    for inst in cx.function.all_insts().filter(is_product).collect::<Vec<_>>() {
+        let declared = &cx.tables.signature(cx.function[inst].opcode).operands;
+        if let Operand::Reg { reg, flags, subreg, tied } = cx.function.operands(inst)[0] {
+            let flags = flags | RegFlags::EARLY_CLOBBER;
+            cx.function.set_operand(inst, 0, Operand::Reg { reg, flags, subreg, tied });
+        }
+        if declared.iter().all(|it| it.tied_to.is_none())
+            && let Some(addend) = declared.iter().position(|it| it.name == "src2")
+            && let Operand::Reg { reg, flags, subreg, .. } = cx.function.operands(inst)[addend]
+        {
+            cx.function.set_operand(inst, addend, Operand::Reg { reg, flags, subreg, tied: Some(0) });
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Assembly, objects and code objects.
+
+use crate::common::compile;
+use crate::llc::{STACK, check_stack, llc, tool};
+use crate::programs::{SAXPY, SHARING, WORDS, arithmetic, assembly, file, kernel, options_for, programs};
+use crate::run_on;
+use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
+use tinsel::run::CodeObject;
+use tinsel::{FileType, Options};
+
+const CHIPS: [&str; 9] =
+    ["gfx803", "gfx900", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1150", "gfx1201"];
+const NAMES: [&str; 5] = ["a b", "größe", "核", "v1", "say \\22no\\22: #"];
+
+#[test]
+fn pairs_give_the_results_of_single_instructions() {
+    let word = |index: u32| {
+        if index.is_multiple_of(2) { index.wrapping_mul(0x9e37_79b9) } else { (1.0 / index as f32).to_bits() }
+    };
+    let words: Vec<u32> = (0..32 * WORDS as u32).map(word).collect();
+    for (seed, chip) in (0..24).zip(["gfx1100", "gfx1201"].into_iter().cycle()) {
+        let (program, singly) = (arithmetic(seed), format!("{chip}-vopd"));
+        assert!(assembly(&program, chip).contains(" :: ") && !assembly(&program, &singly).contains(" :: "));
+        let [paired, single] =
+            [chip, &singly].map(|chip| run_on(&file(&program, chip, FileType::CodeObject), 32, &words));
+        assert!(paired == single, "{chip}, seed {seed}");
+    }
+}
+
+#[test]
+fn branches_go_further_than_their_offsets_reach() {
+    let step =
+        |i: u32| format!("%m{i} = mul i32 %x{i}, %x{i}\n%x{} = xor i32 %m{i}, {}\n", i + 1, 1001 + 2 * i);
+    let (steps, lanes) = (9000, 4);
+    let program = kernel(&format!(
+        "%at = getelementptr i32, ptr addrspace(1) %words, i32 %id
+         %skips = icmp eq i32 %id, 0
+         br i1 %skips, label %end, label %loop
+         loop:
+         %round = phi i32 [0, %entry], [%next, %loop]
+         %x0 = phi i32 [%id, %entry], [%y, %loop]
+         {}%y = add i32 %x{steps}, %x0
+         %next = add i32 %round, 1
+         %again = icmp ult i32 %next, %id
+         br i1 %again, label %loop, label %end
+         end:
+         %result = phi i32 [7, %entry], [%y, %loop]
+         store i32 %result, ptr addrspace(1) %at",
+        (0..steps).map(step).collect::<String>()
+    ));
+    let round =
+        |start: u32, _| (0..steps).fold(start, |x, i| x.wrapping_mul(x) ^ (1001 + 2 * i)).wrapping_add(start);
+    let wanted: Vec<u32> = (0..lanes).map(|id| if id == 0 { 7 } else { (0..id).fold(id, round) }).collect();
+    for chip in ["gfx900", "gfx1100"] {
+        let output =
+            compile(&program, &Options { verify_each: false, ..options_for(chip, FileType::CodeObject) });
+        assert!(output.resources[0].code_bytes > 1 << 17);
+        assert_eq!(run_on(&output.into_bytes(), lanes, &[0; 4]), wanted, "{chip}");
+    }
+}
+
+#[test]
+fn only_a_linked_object_needs_every_symbol() {
+    let program = kernel("call void @elsewhere()") + "declare void @elsewhere()\n";
+    let error = tinsel::code_object(&program, "gfx1100").unwrap_err().to_string();
+    assert!(error.contains("`@elsewhere`: it is undefined"), "{error}");
+    let bytes = file(&program, "gfx1100", FileType::Object);
+    assert!(object::File::parse(&*bytes).unwrap().symbol_by_name("elsewhere").unwrap().is_undefined());
+}
+
+fn named(name: &str) -> String {
+    SHARING.replace("@main", &format!("@\"{name}\"")).replace("@total", &format!("@\"{name}.total\""))
+}
+
+#[test]
+fn names_stay_as_they_are() {
+    for name in NAMES {
+        let object = CodeObject::load(&tinsel::code_object(&named(name), "gfx1100").unwrap()).unwrap();
+        assert_eq!(object.kernels()[0].name, name.replace("\\22", "\""));
+    }
+}
+
+#[test]
+fn resources_are_reported() {
+    let large = SHARING.replace("[64 x i32]", "[4096 x i32]");
+    let output = compile(&large, &options_for("gfx900", FileType::Assembly));
+    let (resources, text) = (output.resources[0].clone(), String::from_utf8(output.into_bytes()).unwrap());
+    // Four groups of one wave fill the LDS of four SIMDs.
+    assert_eq!(
+        (&*resources.name, resources.lds_bytes, resources.occupancy, resources.scratch_bytes),
+        ("main", 16384, Some(1), 0)
+    );
+    assert!(text.contains("; LDS: 16384 bytes a group\n; Occupancy: 1 waves a SIMD\n"), "{text}");
+    assert!(text.contains(&format!(".amdhsa_next_free_vgpr {}\n", resources.vector_registers)));
+    let bytes = file(&large, "gfx900", FileType::Object);
+    assert_eq!(
+        object::File::parse(&*bytes).unwrap().symbol_by_name("main").unwrap().size(),
+        resources.code_bytes as u64
+    );
+    assert_eq!(compile(SAXPY, &options_for("gfx1100", FileType::Object)).resources[0].occupancy, Some(16));
+}
+
+#[test]
+fn exports_change_the_priority_where_they_must() {
+    let shader = "define amdgpu_ps void @main(float %x) {
+          call void @llvm.amdgcn.exp.f32(i32 0, i32 15, float %x, float %x, float %x, float %x, i1 true, i1 true)\nret void\n}
+        declare void @llvm.amdgcn.exp.f32(i32, i32, float, float, float, float, i1, i1)";
+    for (chip, wanted) in
+        [("gfx1100", "exp s_endpgm"), ("gfx1150", "s_setprio exp s_setprio s_nop s_nop s_endpgm")]
+    {
+        let options = Options { triple: Some("amdgcn--".into()), ..options_for(chip, FileType::Assembly) };
+        let text = String::from_utf8(compile(shader, &options).into_bytes()).unwrap();
+        let code = text
+            .lines()
+            .filter_map(|line| line.strip_prefix('\t')?.split(' ').next())
+            .filter(|it| !it.starts_with('.'));
+        assert_eq!(code.collect::<Vec<_>>().join(" "), wanted);
+    }
+}
+
+/// A line for each section that a loader reads, each relocation and each global symbol.
+fn contents(bytes: &[u8]) -> Vec<String> {
+    let (file, mut lines) = (object::File::parse(bytes).unwrap(), Vec::new());
+    for section in file.sections().filter(|it| it.kind() != object::SectionKind::Metadata && it.size() > 0) {
+        let name = section.name().unwrap();
+        lines.push(format!("{name} {}", hex::encode(section.data().unwrap())));
+        for (offset, relocation) in section.relocations() {
+            let RelocationTarget::Symbol(index) = relocation.target() else {
+                panic!("a relocation has a symbol")
+            };
+            // An assembler may name a local symbol by its section.
+            let symbol = file.symbol_by_index(index).unwrap();
+            let base = symbol
+                .section_index()
+                .map_or(symbol.name(), |it| file.section_by_index(it).unwrap().name())
+                .unwrap();
+            lines.push(format!(
+                "{name}+{offset} {:?} {base}+{}",
+                relocation.flags(),
+                symbol.address() as i64 + relocation.addend()
+            ));
+        }
+    }
+    lines.extend(
+        file.symbols()
+            .filter(|it| it.is_global())
+            .map(|it| format!("{:?}", (it.name(), it.address(), it.size(), it.flags()))),
+    );
+    lines.push(format!("{:?}", file.flags()));
+    lines.sort();
+    lines
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_mc_makes_our_object_of_our_assembly() {
+    let check = |program: &str, chip: &str, system: &str| {
+        let triple = format!("amdgcn-amd-{system}");
+        let [text, ours] = [FileType::Assembly, FileType::Object].map(|kind| {
+            compile(program, &Options { triple: Some(triple.clone()), ..options_for(chip, kind) })
+                .into_bytes()
+        });
+        let mut theirs = tool(
+            &format!("llvm-mc-22 -triple={triple} -mcpu={chip} -mattr=-real-true16 -filetype=obj"),
+            &text,
+        );
+        if system == "mesa3d" {
+            // No directive reaches this bit of the header, which llvm-mc sets.
+            let text = object::File::parse(&*theirs)
+                .unwrap()
+                .section_by_name(".text")
+                .unwrap()
+                .file_range()
+                .unwrap()
+                .0;
+            theirs[text as usize + 55] &= 0x7f;
+        }
+        assert_eq!(contents(&ours), contents(&theirs), "{chip} {system}");
+    };
+    for chip in CHIPS {
+        programs(chip).for_each(|program| check(&program, chip, "amdhsa"));
+        ["amdpal", "mesa3d", "unknown"].into_iter().for_each(|system| check(SAXPY, chip, system));
+    }
+    NAMES.into_iter().for_each(|name| check(&named(name), "gfx1100", "amdhsa"));
+    // The assembler knows the limits on pairs.
+    (2..12)
+        .zip(["gfx1100", "gfx1201"].into_iter().cycle())
+        .for_each(|(seed, chip)| check(&arithmetic(seed), chip, "amdhsa"));
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn lld_links_our_objects() {
+    for chip in CHIPS {
+        check_stack(&tool("ld.lld-22 -shared -o -", &file(STACK, chip, FileType::Object)), chip);
+    }
+}
+
+/// What an object tells the runtime or the driver, less what depends on its code.
+fn records(object: &[u8], system: &str) -> Vec<String> {
+    let mut text = String::from_utf8(tool("llvm-readelf-22 --file-header --notes", object)).unwrap();
+    let file = object::File::parse(object).unwrap();
+    if system == "amdhsa" {
+        let listing = tool("llvm-objdump-22 -D --disassemble-symbols=main.kd", object);
+        text += String::from_utf8(listing).unwrap().split_once(".amdhsa_kernel").unwrap().1;
+    } else if let Some(section) = file.section_by_name(".AMDGPU.config") {
+        let words: Vec<u32> =
+            section.data().unwrap().as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        text.extend(words.chunks(2).map(|pair| format!("{}: {}\n", pair[0] / 4, pair[1])));
+    }
+    let varies =
+        regex::Regex::new("gpr_count: |next_free|accum_offset|inst_pref|INST_PREF|ection header|NT_AMD")
+            .unwrap();
+    // The first register of resources starts with ten bits that count registers.
+    let masked = |line: &str| {
+        line.strip_prefix("11794:")
+            .map_or(line.into(), |value| format!("{:#x}", value.trim().parse::<u32>().unwrap() >> 10))
+    };
+    text.lines().map(str::trim).filter(|line| !varies.is_match(line)).map(masked).collect()
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn descriptors_and_metadata_are_those_of_llc() {
+    let saxpy = SAXPY.replace("@saxpy", "@main");
+    for (chip, version) in CHIPS.into_iter().zip([500, 600].into_iter().cycle()) {
+        let flags = format!(
+            "!llvm.module.flags = !{{!0}}\n!0 = !{{i32 1, !\"amdhsa_code_object_version\", i32 {version}}}\n"
+        );
+        for (program, system) in [
+            (SHARING, "amdhsa"),
+            (&saxpy, "amdhsa"),
+            (&saxpy, "amdpal"),
+            (&saxpy, "mesa3d"),
+            (&saxpy, "unknown"),
+        ] {
+            let (program, triple) = (format!("{program}{flags}"), format!("amdgcn-amd-{system}"));
+            let theirs = llc(chip, &format!("-mtriple={triple} -filetype=obj"), &program);
+            let ours =
+                compile(&program, &Options { triple: Some(triple), ..options_for(chip, FileType::Object) })
+                    .into_bytes();
+            assert_eq!(records(&ours, system), records(&theirs, system), "{chip} {system}");
+        }
+    }
+}

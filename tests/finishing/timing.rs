@@ -1,0 +1,212 @@
+//! Waits, hazards, pairs and clauses, on code after register allocation.
+
+use crate::common::{compile, mir, options};
+use crate::llc::llc;
+use crate::programs::{assembly, chip_and_features, mir_after, products, programs};
+use tinsel::{Options, Passes};
+
+/// The labels and instructions of a MIR file, without flags, implicit operands and accesses.
+pub fn instructions(mir: &str) -> Vec<String> {
+    let noise = regex::Regex::new(r",? implicit.*| ::.*|(renamable|killed|dead|undef|nofpexcept) ").unwrap();
+    let bodies =
+        mir.split("\nbody:").skip(1).flat_map(|body| body.lines().skip(1).take_while(|line| *line != "..."));
+    let is_code = |line: &&str| {
+        !line.is_empty()
+            && !["successors", "liveins", ";", "bb.0", "frame-setup CFI", "frame-destroy CFI"]
+                .iter()
+                .any(|it| line.starts_with(it))
+    };
+    bodies.map(str::trim).filter(is_code).map(|line| noise.replace_all(line, "").into()).collect()
+}
+
+fn after(pass: &'static str, chip: &str, body: &str) -> Vec<String> {
+    let (chip, features) = chip_and_features(chip);
+    let options = Options { passes: Passes::only([pass]), features, verify_each: false, ..options(chip) };
+    instructions(
+        &compile(
+            &mir(body)
+                .replace("tracksRegLiveness: true\n", "machineFunctionInfo:\n  isEntryFunction: true\n"),
+            &options,
+        )
+        .mir(),
+    )
+}
+
+/// Each case is a chip and its code, in which `pass` must add just the lines that start with `+`.
+fn check(pass: &'static str, cases: &[(&str, &[&str])]) {
+    for (chip, lines) in cases {
+        let given: Vec<_> = lines.iter().copied().filter(|line| !line.starts_with('+')).collect();
+        let wanted = format!("\nbody: |\n{}", lines.join("\n").replace('+', ""));
+        assert_eq!(after(pass, chip, &given.join("\n")), instructions(&wanted), "{chip}");
+    }
+}
+
+const LOAD_0: &str = "$vgpr0 = GLOBAL_LOAD_DWORD $vgpr8_vgpr9, 0, 0, implicit $exec";
+const LOAD_1: &str = "$vgpr1 = GLOBAL_LOAD_DWORD $vgpr8_vgpr9, 4, 0, implicit $exec";
+const STORE: &str = "GLOBAL_STORE_DWORD $vgpr8_vgpr9, $vgpr7, 0, 0, implicit $exec";
+const LDS_1: &str = "$vgpr1 = DS_READ_B32_gfx9 $vgpr8, 0, 0, implicit $exec";
+const LDS_0: &str = "$vgpr0 = DS_READ_B32_gfx9 $vgpr8, 4, 0, implicit $exec";
+const SCALAR: &str = "$sgpr4 = S_LOAD_DWORD_IMM $sgpr0_sgpr1, 0, 0";
+const USE_0: &str = "$vgpr2 = V_MOV_B32_e32 $vgpr0, implicit $exec";
+const USE_1: &str = "$vgpr3 = V_MOV_B32_e32 $vgpr1, implicit $exec";
+const OTHER: &str = "$vgpr30 = V_MOV_B32_e32 0, implicit $exec";
+
+#[test]
+fn waits_are_as_late_and_as_weak_as_they_can_be() {
+    check(
+        "si-insert-waitcnts",
+        &[
+            ("gfx1201", &[LOAD_0, LOAD_1, OTHER, "+S_WAIT_LOADCNT 1", USE_0, "+S_WAIT_LOADCNT 0", USE_1]),
+            ("gfx1201", &[LOAD_0, LOAD_1, "+S_WAIT_LOADCNT 0", USE_1, USE_0]),
+            // Stores share the counter of loads until GFX10.
+            ("gfx900", &[LOAD_0, STORE, "+S_WAITCNT 3953", USE_0]),
+            ("gfx1100", &[LOAD_0, STORE, "+S_WAITCNT 1015", USE_0]),
+            // A scalar load may end before an earlier access to LDS.
+            ("gfx1100", &[LDS_0, LDS_1, "+S_WAITCNT 64535", USE_0]),
+            ("gfx1100", &[LDS_0, SCALAR, LDS_1, "+S_WAITCNT 64519", USE_0]),
+            ("gfx1100", &[LOAD_0, LOAD_0, "+S_WAITCNT 1015", USE_0]),
+            ("gfx1201", &[LOAD_0, "+S_WAIT_LOADCNT 0", LOAD_0]),
+            ("gfx1100", &[LOAD_0, "+S_WAITCNT 1015", LDS_0]),
+            // The input's own waits count, as far as they tell anything.
+            ("gfx900", &[LOAD_0, LOAD_1, "S_WAITCNT 3953", USE_0, "+S_WAITCNT 3952", USE_1]),
+            ("gfx900", &[LOAD_0, LOAD_1, "S_WAITCNT 20336", "+S_WAITCNT 3953", USE_0]),
+            ("gfx1100", &[LDS_0, SCALAR, "S_WAITCNT 64535", "+S_WAITCNT 64519", USE_0]),
+            ("gfx1201", &["bb.0:", OTHER, "bb.1:", "+S_WAIT_LOADCNT 0", USE_0, LOAD_0, "S_BRANCH %bb.1"]),
+        ],
+    );
+}
+
+const FIRST_LANE: &str = "$sgpr4 = V_READFIRSTLANE_B32 $vgpr20, implicit $exec";
+const READS_SCALAR: &str = "$vgpr21 = V_MOV_B32_e32 $sgpr4, implicit $exec";
+const LOADS_BY_SCALAR: &str = "$vgpr0 = GLOBAL_LOAD_DWORD_SADDR $sgpr4_sgpr5, $vgpr8, 0, 0, implicit $exec";
+const RECIPROCAL: &str = "$vgpr0 = V_RCP_F32_e64 0, $vgpr9, 0, 0, implicit $mode, implicit $exec";
+const PRODUCT: &str = "$vgpr0_vgpr1_vgpr2_vgpr3 = V_MFMA_F32_16X16X16F16_vgprcd_e64 $vgpr8_vgpr9, $vgpr10_vgpr11, $vgpr0_vgpr1_vgpr2_vgpr3, 0, 0, 0, implicit $mode, implicit $exec";
+const SELECTS: [&str; 2] = [
+    "$vgpr0 = V_CNDMASK_B32_e64 0, 0, 0, 1, $sgpr4_sgpr5, implicit $exec",
+    "$vgpr1 = V_CNDMASK_B32_e64 0, 0, 0, 1, $sgpr6_sgpr7, implicit $exec",
+];
+
+#[test]
+fn hazards_get_their_remedies() {
+    let (sets_4, sets_6, mask_wait) =
+        ("$sgpr4 = S_MOV_B32 0", "$sgpr6 = S_MOV_B32 0", "+S_WAITCNT_DEPCTR 65534");
+    check(
+        "post-RA-hazard-rec",
+        &[
+            ("gfx900", &[FIRST_LANE, OTHER, "+S_NOP 3", LOADS_BY_SCALAR]),
+            ("gfx900", &["bb.0:", FIRST_LANE, "S_BRANCH %bb.1", "bb.1:", "+S_NOP 3", LOADS_BY_SCALAR]),
+            ("gfx1030", &[FIRST_LANE, LOADS_BY_SCALAR]),
+            ("gfx942", &[FIRST_LANE, "+S_NOP 1", READS_SCALAR]),
+            ("gfx942", &[RECIPROCAL, "+S_NOP 0", USE_0]),
+            ("gfx90a", &[PRODUCT, PRODUCT, "+S_NOP 7", "+S_NOP 2", USE_1]),
+            ("gfx942", &[PRODUCT, PRODUCT, "+S_NOP 6", USE_1]),
+            ("gfx950", &[PRODUCT, PRODUCT, "+S_NOP 7", USE_1]),
+            ("gfx1100", &[RECIPROCAL, OTHER, "+S_WAITCNT_DEPCTR 4095", USE_0]),
+            ("gfx1150", &[RECIPROCAL, USE_0]),
+            // Each mask needs its own wait, but only once.
+            (
+                "gfx1100+wavefrontsize64",
+                &[SELECTS[0], SELECTS[1], sets_4, mask_wait, sets_6, mask_wait, sets_4],
+            ),
+            ("gfx1201", &[READS_SCALAR, sets_4, "+S_WAITCNT_DEPCTR 65534", READS_SCALAR]),
+            ("gfx1201", &[READS_SCALAR, sets_4, FIRST_LANE, "+S_WAITCNT_DEPCTR 61950", READS_SCALAR]),
+        ],
+    );
+}
+
+#[test]
+fn runs_of_one_kind_of_access_are_clauses() {
+    check(
+        "si-insert-hard-clauses",
+        &[
+            (
+                "gfx1100",
+                &["+S_CLAUSE 1", LOAD_0, LOAD_1, "+S_CLAUSE 2", STORE, STORE, STORE, SCALAR, OTHER, LOAD_0],
+            ),
+            ("gfx1030", &["+S_CLAUSE 1", LOAD_0, LOAD_1, STORE, STORE]),
+            ("gfx900", &[LOAD_0, LOAD_1]),
+        ],
+    );
+}
+
+#[test]
+fn pairs_keep_to_banks_and_dependences() {
+    let add = |to: u8, a: &str, b: &str| {
+        format!("$vgpr{to} = V_ADD_F32_e64 0, {a}, 0, {b}, 0, 0, implicit $mode, implicit $exec")
+    };
+    let and = |to: u8, a: &str, b: &str| format!("$vgpr{to} = V_AND_B32_e64 {a}, {b}, implicit $exec");
+    let (first, free) = (add(0, "$vgpr4", "$vgpr5"), add(1, "$vgpr6", "$vgpr7"));
+    let [wait, exec, feeds, reads] = [
+        "S_WAITCNT 0",
+        "$exec_lo = S_MOV_B32 1",
+        "$vgpr6 = V_NOT_B32_e32 $vgpr9, implicit $exec",
+        "$vgpr9 = V_NOT_B32_e32 $vgpr0, implicit $exec",
+    ]
+    .map(String::from);
+    // The chip, the code, and the place of the instruction that starts a pair.
+    let cases = [
+        ("gfx1100", vec![first.clone(), free.clone()], Some(0)),
+        ("gfx1100+wavefrontsize64", vec![first.clone(), free.clone()], None),
+        ("gfx1100", vec![first.clone(), add(2, "$vgpr6", "$vgpr7")], None),
+        ("gfx1100", vec![first.clone(), add(1, "$vgpr8", "$vgpr9")], Some(0)),
+        ("gfx1100", vec![add(0, "$vgpr4", "$vgpr8"), add(1, "$vgpr12", "$vgpr16")], None),
+        ("gfx1100", vec![first.clone(), add(1, "$vgpr6", "$vgpr0")], None),
+        ("gfx1100", vec![add(0, "1000", "$vgpr5"), add(1, "1000", "$vgpr7")], Some(0)),
+        ("gfx1100", vec![add(0, "1000", "$vgpr5"), add(1, "1001", "$vgpr7")], None),
+        ("gfx1100", vec![and(0, "$vgpr4", "$vgpr5"), and(1, "$vgpr6", "$vgpr7")], None),
+        ("gfx1100", vec![and(0, "$vgpr4", "$vgpr1"), free.clone()], Some(0)),
+        ("gfx1201", vec![and(0, "$vgpr4", "$vgpr1"), free.clone()], None),
+        ("gfx1100", vec![first.clone(), reads.clone(), free.clone()], Some(0)),
+        ("gfx1100", vec![first.clone(), feeds.clone(), free.clone()], Some(1)),
+        ("gfx1100", vec![first.clone(), wait.clone(), free.clone()], Some(1)),
+        ("gfx1100", vec![first.clone(), reads.clone(), wait, free.clone()], None),
+        ("gfx1100", vec![first.clone(), reads, feeds, free.clone()], None),
+        ("gfx1100", vec![first, exec, free], None),
+    ];
+    for (chip, lines, start) in cases {
+        let code = after("gcn-create-vopd", chip, &lines.join("\n"));
+        assert_eq!(code.iter().position(|line| line == "}").map(|end| end - 2), start, "{chip}: {code:#?}");
+    }
+}
+
+#[test]
+fn wide_products_spare_their_factors() {
+    let numbers = regex::Regex::new(r"v\[([0-9]+):([0-9]+)\]").unwrap();
+    for chip in ["gfx950", "gfx1100", "gfx1201"] {
+        let text = assembly(&products(chip).unwrap(), chip);
+        let lines: Vec<_> =
+            text.lines().filter(|line| line.contains("mma_f32") || line.contains("mfma_f32")).collect();
+        assert_eq!(lines.len(), 2, "{text}");
+        for line in lines {
+            let tuples: Vec<[u32; 2]> =
+                numbers.captures_iter(line).map(|it| [1, 2].map(|at| it[at].parse().unwrap())).collect();
+            let is_apart = |factor: &[u32; 2]| factor[1] < tuples[0][0] || tuples[0][1] < factor[0];
+            assert!(tuples[1..3].iter().all(is_apart) && tuples[3] == tuples[0], "{line}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llc_finds_no_wait_or_hazard_to_add() {
+    for chip in [
+        "gfx803", "gfx900", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1150",
+        "gfx1201",
+    ] {
+        for program in programs(chip) {
+            // llc knows a pair only as one opcode.
+            let ours = mir_after(&program, &format!("{chip}-vopd"), "post-RA-hazard-rec");
+            let more = if chip == "gfx1201" { ",amdgpu-wait-sgpr-hazards" } else { "" };
+            let theirs =
+                llc(chip, &format!("-x mir -run-pass=si-insert-waitcnts,post-RA-hazard-rec{more}"), &ours);
+            let [ours, theirs] = [&ours, &String::from_utf8(theirs).unwrap()].map(|mir| instructions(mir));
+            let waits = |code: &[String]| {
+                code.iter()
+                    .filter(|it| it.starts_with("S_WAIT") || it.contains("_NOP"))
+                    .cloned()
+                    .collect::<Vec<_>>()
+            };
+            assert_eq!(waits(&ours), waits(&theirs), "{chip}");
+        }
+    }
+}
