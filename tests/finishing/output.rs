@@ -181,7 +181,11 @@ fn llvm_mc_makes_our_object_of_our_assembly() {
         programs(chip).for_each(|program| check(&program, chip, "amdhsa"));
         ["amdpal", "mesa3d", "unknown"].into_iter().for_each(|system| check(SAXPY, chip, system));
     }
-    NAMES.into_iter().for_each(|name| check(&named(name), "gfx1100", "amdhsa"));
+    // llvm-mc reads no escapes in the name of a kernel.
+    NAMES
+        .into_iter()
+        .filter(|name| !name.contains('\\'))
+        .for_each(|name| check(&named(name), "gfx1100", "amdhsa"));
     // The assembler knows the limits on pairs.
     (2..12)
         .zip(["gfx1100", "gfx1201"].into_iter().cycle())
