@@ -13,7 +13,7 @@ mod promote;
 mod spaces;
 mod structure;
 
-pub use accesses::{Entry, improve_accesses};
+pub use accesses::{Entry, Sharing, improve_accesses};
 pub use branches::simplify_branches;
 pub use machine::{Machine, Space};
 pub use motion::move_code;

@@ -37,6 +37,8 @@ pub struct Machine {
     pub most_indexed_words: u32,
     /// What gives the address of a kernel's arguments.
     pub kernel_arguments: Opcode,
+    /// How far from there the first one lies.
+    pub arguments_offset: i64,
     /// `G_ADDRSPACE_CAST`.
     pub space_cast: Opcode,
     /// Loads of what never changes, whose inputs are a descriptor, an offset in bytes and flags.

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod optimizing;
+mod optimizing_cases;
 mod random_graphs;
 mod random_shaders;
 mod structure;

@@ -11,8 +11,19 @@ use tinsel_engine::{Context, Stage};
 
 /// What is known of a function that the hardware starts, so that no caller has written anything before it.
 pub struct Entry {
-    /// The offsets of the kernel's `noalias` pointers among its arguments.
-    pub unaliased: Vec<i64>,
+    /// The kernel's `noalias` pointers, by their offsets among its arguments, in order.
+    pub unaliased: Vec<(i64, Sharing)>,
+}
+
+/// What else reaches the memory that a pointer argument does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sharing {
+    /// Any pointer may.
+    Shared,
+    /// Only those that are derived from it, if one of them writes.
+    Exclusive,
+    /// The same, and none of them writes.
+    Unwritten,
 }
 
 /// What an address lies in.
@@ -21,7 +32,7 @@ enum Object {
     /// What the kernel argument at this offset points to.
     Argument {
         offset: i64,
-        is_unaliased: bool,
+        sharing: Sharing,
     },
     Stack(StackSlot),
 }
@@ -31,6 +42,12 @@ enum Object {
 struct Area {
     space: u32,
     object: Option<Object>,
+}
+
+impl Area {
+    fn is_unwritten(self) -> bool {
+        matches!(self.object, Some(Object::Argument { sharing: Sharing::Unwritten, .. }))
+    }
 }
 
 /// What an instruction does to memory.
@@ -72,7 +89,9 @@ pub fn improve_accesses(cx: &mut Context<'_>, machine: &Machine, entry: Option<&
                 .is_some_and(|def| cx.function[def].opcode == machine.kernel_arguments);
             match entry.filter(|_| is_argument) {
                 Some(entry) => {
-                    Says::Origin(Object::Argument { offset, is_unaliased: entry.unaliased.contains(&offset) })
+                    let found = entry.unaliased.binary_search_by_key(&offset, |it| it.0);
+                    let sharing = found.map_or(Sharing::Shared, |index| entry.unaliased[index].1);
+                    Says::Origin(Object::Argument { offset, sharing })
                 }
                 None => Says::Unknown,
             }
@@ -96,10 +115,11 @@ pub fn improve_accesses(cx: &mut Context<'_>, machine: &Machine, entry: Option<&
 impl Aliasing<'_> {
     fn may_overlap(&self, a: Area, b: Area) -> bool {
         self.machine.may_overlap(a.space, b.space)
+ && !a.is_unwritten() && !b.is_unwritten()
             && match a.object.zip(b.object) {
                 Some((
-                    Object::Argument { is_unaliased: false, .. },
-                    Object::Argument { is_unaliased: false, .. },
+                    Object::Argument { sharing: Sharing::Shared, .. },
+                    Object::Argument { sharing: Sharing::Shared, .. },
                 ))
                 | None => true,
                 Some((a, b)) => a == b,

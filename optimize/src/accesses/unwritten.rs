@@ -89,7 +89,7 @@ pub(super) fn mark(cx: &mut Context, aliasing: &Aliasing, flag: u8) {
         let mut written = at_entry[block.index()];
         for event in &events[spans[block.index()].clone()] {
             if let Event::Load(load, area) = *event
-                && written & ANYTHING == 0
+                && (written & ANYTHING == 0 || area.is_unwritten())
                 && !areas
                     .iter()
                     .zip(1..)

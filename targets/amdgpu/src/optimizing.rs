@@ -2,7 +2,7 @@
 
 use crate::rules::Exports;
 use tinsel_engine::{Context, PassResult};
-use tinsel_optimize::{Entry, Machine};
+use tinsel_optimize::{Entry, Machine, Sharing};
 
 pub fn structurize(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let control = cx.read(names.StructuredControl)?;
@@ -24,7 +24,18 @@ with_machine!(resolve_pointers, promote, simplify_branches, number_values, move_
 pub fn improve_accesses(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let machine = cx.read::<Machine>(names.Optimizing)?;
     let is_entry = cx.function.info.target.get("isEntryFunction").and_then(|it| it.text()) == Some("true");
-    let entry = is_entry.then(|| Entry { unaliased: Vec::new() });
+    let entry = is_entry.then(|| Entry { unaliased: unaliased(cx, &machine).unwrap_or_default() });
     tinsel_optimize::improve_accesses(cx, &machine, entry.as_ref());
     Ok(())
+}
+
+/// The `noalias` pointers among a kernel's arguments. That of a `byref` one is about the argument's own bytes.
+fn unaliased(cx: &Context, machine: &Machine) -> Option<Vec<(i64, Sharing)>> {
+    let ir = cx.ir_function().filter(|ir| ir.parameters.iter().any(|it| it.attributes.has("noalias")))?;
+    let placed = ir.parameters.iter().map(|it| &it.attributes).zip(cx.module?.packed_parameters(ir)?);
+    let found = placed.filter(|(says, _)| says.has("noalias") && !says.has("byref")).map(|(says, place)| {
+        let sharing = if says.has("readonly") { Sharing::Unwritten } else { Sharing::Exclusive };
+        (machine.arguments_offset + place.offset as i64, sharing)
+    });
+    Some(found.collect())
 }
