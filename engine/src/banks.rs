@@ -423,12 +423,31 @@ impl Context<'_> {
         let unmerge = self.unmerge(padded, word);
         self.place_from(first, from);
         let first = self.function.reg_count() as u32;
-        let move_word = |index| self.build(opcode, Ty::scalar(word), &[self.reg_at(unmerge, index)]);
+        let move_word = |index| match self.word_in(reg, index as u32 * word, to) {
+            Some(there) if self.is_rebuilt(there) => self.rebuild(there, to),
+            Some(there) => there,
+            None => self.build(opcode, Ty::scalar(word), &[self.reg_at(unmerge, index)]),
+        };
         let words: Regs = (0..(whole.bits() / word) as usize).map(move_word).collect();
         let merged = self.build(op::G_MERGE_VALUES, whole, &words);
         let value = self.resize(merged, ty, op::G_ANYEXT);
         self.place_from(first, to);
         Ok(value)
+    }
+
+    /// The word of `reg` from bit `offset`, if it was put there from `bank` or is a constant.
+    fn word_in(&self, mut reg: Reg, mut offset: u32, bank: BankId) -> Option<Reg> {
+        let word = Ty::scalar(self.tables.target.word_bits);
+        while self.ty(reg) != word || self.function[reg].bank != Some(bank) && !self.is_rebuilt(reg) {
+            let def = self.visible_definition(reg)?;
+            if is_merge(self.function[def].opcode) {
+                let part = Some(self.ty(self.reg_at(def, 1)).bits()).filter(|it| it % word.bits() == 0)?;
+                (reg, offset) = (self.reg_at(def, 1 + (offset / part) as usize), offset % part);
+            } else {
+                reg = self.cast_source(def)?;
+            }
+        }
+        Some(reg)
     }
 
     /// Puts every register from `first` on in `bank`.

@@ -112,14 +112,15 @@ impl Context<'_> {
                 let (a, b) = (input(self, 1), input(self, 2));
                 (a.zeros | b.zeros, a.either(b).1)
             }
-            op::G_OR | op::G_XOR | op::G_SMIN | op::G_UMAX => input(self, 1).either(input(self, 2)),
+            op::G_OR | op::G_XOR | op::G_UMAX => input(self, 1).either(input(self, 2)),
             op::G_SMAX => {
                 let (a, b) = (input(self, 1), input(self, 2));
                 (a.either(b).0 | (a.zeros | b.zeros) & 1 << (bits - 1), a.either(b).1)
             }
-            op::G_UMIN => {
+            op::G_UMIN | op::G_SMIN => {
                 let (a, b) = (input(self, 1), input(self, 2));
-                (a.either(b).0 | at_most(Some(a.max().min(b.max())), bits), a.either(b).1)
+                let is_unsigned = opcode == op::G_UMIN || a.either(b).0 >> (bits - 1) & 1 == 1;
+                (a.either(b).0 | at_most(is_unsigned.then(|| a.max().min(b.max())), bits), a.either(b).1)
             }
             op::G_SELECT => input(self, 2).either(input(self, 3)),
             op::G_PHI if self.function.operands(def).len() == 5 => input(self, 1).either(input(self, 3)),
@@ -134,7 +135,8 @@ impl Context<'_> {
                     | low(a.trailing_zeros() + b.trailing_zeros());
                 (zeros, (a.sign_bits + b.sign_bits).saturating_sub(bits + 1))
             }
-            op::G_UDIV | op::G_UREM => (at_most(Some(input(self, 1).max()), bits), 1),
+            op::G_UDIV => (at_most(Some(input(self, 1).max()), bits), 1),
+            op::G_UREM => (at_most(Some(input(self, 1).max().min(input(self, 2).max())), bits), 1),
             op::G_SHL => match (input(self, 1), count(self, 2)) {
                 (a, Some(n)) => (a.zeros << n | low(n), a.sign_bits.saturating_sub(n)),
                 (a, None) => (low(a.trailing_zeros()), 1),
@@ -153,7 +155,15 @@ impl Context<'_> {
             op::G_CTPOP | op::G_CTLZ | op::G_CTTZ => (at_most(Some(size(self, 1).into()), bits), 1),
             op::G_MERGE_VALUES if self.function.operands(def).len() == 3 => {
                 let (half, lo, hi) = (bits / 2, input(self, 1), input(self, 2));
-                (lo.zeros & low(half) | hi.zeros << half, hi.sign_bits)
+                let extends = self.function[self.reg_at(def, 2)].def().is_some_and(|top| {
+                    self.function[top].opcode == op::G_ASHR
+                        && self.reg_at(top, 1) == self.reg_at(def, 1)
+                        && self.constant_value(self.reg_at(top, 2)) == Some(i64::from(half) - 1)
+                });
+                (
+                    lo.zeros & low(half) | hi.zeros << half,
+                    if extends { half + lo.sign_bits } else { hi.sign_bits },
+                )
             }
             op::G_UNMERGE_VALUES if self.function[def].result_count() == 2 => {
                 let whole = input(self, 2);

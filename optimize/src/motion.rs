@@ -7,7 +7,7 @@ use tinsel_engine::tables::{Divergence, Traits, op};
 use tinsel_engine::uniformity::{incoming, is_constant, is_undefined};
 use tinsel_engine::{Context, Flow};
 
-/// How many dominators up it looks for the block that two uses have in common.
+/// How many dominators up it looks for the block that two uses have in common, and how many loops code may leave.
 const REACH: usize = 16;
 
 /// It also removes what is dead.
@@ -29,6 +29,9 @@ fn hoist(cx: &mut Context, machine: &Machine, flow: &Flow) {
     for &block in cycles.order().iter().filter(|&&block| cycles.innermost(block).is_some()) {
         let mut walk = Walk::new(cx.function, block);
         while let Some(inst) = walk.next(cx.function) {
+            if machine.cost_of_speculating(cx, inst).is_none() {
+                continue;
+            }
             let function = &*cx.function;
             let homes = || {
                 function
@@ -38,13 +41,13 @@ fn hoist(cx: &mut Context, machine: &Machine, flow: &Flow) {
             };
             let left = cycles
                 .around(block)
+                .take(REACH)
                 .take_while(|&it| cycles.is_reducible(it) && !homes().any(|home| cycles.contains(it, home)));
             // The block above a loop may lie in another that it follows.
             let outside = left
                 .filter_map(|it| cfg.idom(cycles.header(it)))
                 .filter(|&it| cycles.left_between(it, block).next().is_none());
-            if let Some(outside) = outside.last().filter(|_| machine.cost_of_speculating(cx, inst).is_some())
-            {
+            if let Some(outside) = outside.last() {
                 cx.function.move_to(inst, cx.end_of(outside));
             }
         }

@@ -87,7 +87,9 @@ const NEXT: &str = "%n = getelementptr i32, G %p, i64 1";
 #[test]
 fn loads_merge_unless_something_may_come_between() {
     let around = |code| {
-        format!("{NEXT}; %x = load i32, G %p; {code}; %y = load i32, G %n; %v = add i32 %x, %y; store i32 %v, G %q")
+        format!(
+            "{NEXT}; %x = load i32, G %p; {code}; %y = load i32, G %n; %v = add i32 %x, %y; store i32 %v, G %q"
+        )
     };
     let cases = [
         (&*around("store i32 0, G %own"), 1),
@@ -98,7 +100,12 @@ fn loads_merge_unless_something_may_come_between() {
         (&around("fence acquire"), 2),
         (&around("call void @other()"), 2),
         (&format!("{NEXT}; %x = load volatile i32, G %p; %y = load volatile i32, G %n"), 2),
-        (&format!("{NEXT}; %x = load atomic i32, G %p monotonic, align 4; %y = load i32, G %n; store i32 %y, G %q"), 2),
+        (
+            &format!(
+                "{NEXT}; %x = load atomic i32, G %p monotonic, align 4; %y = load i32, G %n; store i32 %y, G %q"
+            ),
+            2,
+        ),
     ];
     check("load-store-vectorizer", &["G_LOAD", "addrspace 1"], &cases);
 }

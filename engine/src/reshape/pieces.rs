@@ -34,12 +34,12 @@ pub(super) fn piece_type(whole: Ty, offset: u32, bits: u32) -> Ty {
 
 impl Context<'_> {
     /// The definition of `reg`, if new code may read its inputs.
-    fn visible_definition(&self, reg: Reg) -> Option<InstId> {
+    pub(crate) fn visible_definition(&self, reg: Reg) -> Option<InstId> {
         self.function[reg].def().filter(|&def| self.sees_inputs_of(def, self.function.block_at(self.at)))
     }
 
     /// The register that `def` gives another type of the same size.
-    fn cast_source(&self, def: InstId) -> Option<Reg> {
+    pub(crate) fn cast_source(&self, def: InstId) -> Option<Reg> {
         let source = match self.function[def].opcode {
             op::G_BITCAST | op::G_INTTOPTR | op::G_PTRTOINT => self.reg_at(def, 1),
             // A value of several words, cut to a ragged size and extended again, may keep the bits that it had.

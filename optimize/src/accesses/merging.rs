@@ -223,8 +223,14 @@ impl Merger<'_, '_> {
                     break;
                 }
                 end = end.max(member.bytes.end);
-                let size = (end - start) as u64;
-                if (size.is_power_of_two() || size == 3 * word as u64) && align >= size.min(word as u64) {
+                // A buffer checks the range of each word, so more of it may be read.
+                let size = match key.rest {
+                    Some((None, _)) => ((end - start) as u64).next_power_of_two(),
+                    _ => (end - start) as u64,
+                };
+                if (size.is_power_of_two() || size == 3 * word as u64 && key.rest.is_none())
+                    && align >= size.min(word as u64)
+                {
                     best = (count, size);
                 }
             }

@@ -115,7 +115,8 @@ pub fn improve_accesses(cx: &mut Context<'_>, machine: &Machine, entry: Option<&
 impl Aliasing<'_> {
     fn may_overlap(&self, a: Area, b: Area) -> bool {
         self.machine.may_overlap(a.space, b.space)
- && !a.is_unwritten() && !b.is_unwritten()
+            && !a.is_unwritten()
+            && !b.is_unwritten()
             && match a.object.zip(b.object) {
                 Some((
                     Object::Argument { sharing: Sharing::Shared, .. },

@@ -1,7 +1,8 @@
 //! Takes the constant parts out of an address, and adds them last.
 //!
 //! An index is often computed in 32 bits and then extended. A constant may leave it only through operations that do not
-//! wrap, and what remains is then computed in the full size, where it might have wrapped without the constant.
+//! wrap, and what remains is then computed in the full size, where it might have wrapped without the constant. That is
+//! too dear for a sum of two values, which is left to [`neighbours`](super::neighbours).
 
 use super::Numbering;
 use crate::graph::result_of;
@@ -9,24 +10,26 @@ use tinsel_engine::mir::{InstId, Reg};
 use tinsel_engine::tables::{InstFlags, Opcode, Ty, op, sign_extend};
 
 /// How many definitions deep a constant is looked for.
-const DEPTH: u32 = 6;
+pub(super) const DEPTH: u32 = 6;
 const IN_BOUNDS: InstFlags = InstFlags::INBOUNDS.union(InstFlags::NUSW).union(InstFlags::NUW);
 
 /// How a part of an offset gets to the size of the whole.
-#[derive(Clone, Copy, PartialEq)]
-enum Widening {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Widening {
     None,
     Signed,
     Unsigned,
 }
 
 /// An operation that a constant can pass through.
-enum Step {
+pub(super) enum Step {
     Constant(i64),
     Sum(Reg, Reg),
     Difference(Reg, Reg),
     Product(Reg, i64),
     Extension(Reg, Widening),
+    /// One of those, which may wrap before it is widened.
+    Wrapping,
     Opaque,
 }
 
@@ -36,7 +39,7 @@ impl Numbering<'_, '_> {
         Some(if widening == Widening::Unsigned { value & !(-1i64).unbounded_shl(bits) } else { value })
     }
 
-    fn step(&mut self, reg: Reg, widening: Widening) -> Step {
+    pub(super) fn step(&mut self, reg: Reg, widening: Widening) -> Step {
         let Some(def) = self.cx.function[reg].def() else { return Step::Opaque };
         let (opcode, flags) = (self.cx.function[def].opcode, self.cx.function[def].flags);
         let input = |this: &Self, index| this.cx.reg_at(def, index);
@@ -57,7 +60,7 @@ impl Numbering<'_, '_> {
             }
             op::G_ZEXT => Step::Extension(input(self, 1), Widening::Unsigned),
             op::G_SEXT if widening != Widening::Unsigned => Step::Extension(input(self, 1), Widening::Signed),
-            _ if !is_exact => Step::Opaque,
+            op::G_ADD | op::G_SUB | op::G_MUL | op::G_SHL if !is_exact => Step::Wrapping,
             op::G_ADD => Step::Sum(input(self, 1), input(self, 2)),
             op::G_SUB => Step::Difference(input(self, 1), input(self, 2)),
             op::G_MUL => self
@@ -87,11 +90,16 @@ impl Numbering<'_, '_> {
         match self.step(reg, widening) {
             Step::Constant(value) => value,
             _ if depth == 0 => 0,
+            Step::Sum(_, b) | Step::Difference(_, b)
+                if widening != Widening::None && self.cx.constant_value(b).is_none() =>
+            {
+                0
+            }
             Step::Sum(a, b) => part(self, a, widening).wrapping_add(part(self, b, widening)),
             Step::Difference(a, b) => part(self, a, widening).wrapping_sub(part(self, b, widening)),
             Step::Product(a, factor) => part(self, a, widening).wrapping_mul(factor),
             Step::Extension(a, inner) => part(self, a, inner),
-            Step::Opaque => 0,
+            Step::Wrapping | Step::Opaque => 0,
         }
     }
 
@@ -121,7 +129,7 @@ impl Numbering<'_, '_> {
                 Some(self.combine(op::G_MUL, [a, factor], widening, full))
             }
             Step::Extension(a, inner) => part(self, a, inner).map(|a| self.widened(a, inner, full)),
-            Step::Opaque => Some(reg),
+            Step::Wrapping | Step::Opaque => Some(reg),
         }
     }
 

@@ -4,6 +4,8 @@
 //! constant parts last, so that neighbours share the rest.
 
 mod addresses;
+mod neighbours;
+mod strides;
 
 use crate::graph::{self, Walk, result_of};
 use crate::leaves::Leaves;
@@ -23,6 +25,8 @@ struct Numbering<'n, 'a> {
     table: Vec<Option<(u32, InstId)>>,
     filled: usize,
     leaves: Leaves,
+    neighbours: neighbours::Neighbours,
+    strides: strides::Strides,
 }
 
 /// It also removes copies, and phis that have only one value.
@@ -32,7 +36,16 @@ pub fn number_values(cx: &mut Context<'_>, machine: &Machine) {
         return;
     }
     let table = vec![None; (2 * cx.function.inst_count()).next_power_of_two()];
-    let mut numbering = Numbering { cx, machine, flow: &flow, table, filled: 0, leaves: Leaves::default() };
+    let mut numbering = Numbering {
+        cx,
+        machine,
+        flow: &flow,
+        table,
+        filled: 0,
+        leaves: Leaves::default(),
+        neighbours: Default::default(),
+        strides: Default::default(),
+    };
     for (block, _) in graph::dominator_order(numbering.cx.function, &flow.cfg) {
         let mut walk = Walk::new(numbering.cx.function, block);
         while let Some(inst) = walk.next(numbering.cx.function) {
@@ -58,7 +71,10 @@ impl Numbering<'_, '_> {
     #[inline]
     fn visit(&mut self, inst: InstId) {
         self.cx.function.update_inputs(inst);
-        let opcode = self.cx.function[inst].opcode;
+        let (opcode, flags) = (self.cx.function[inst].opcode, self.cx.function[inst].flags);
+        if matches!(opcode, op::G_LOAD | op::G_STORE) {
+            self.share_address(inst);
+        }
         match opcode {
             op::G_PHI => _ = self.remove_plain_phi(inst),
             op::COPY => {
@@ -68,6 +84,13 @@ impl Numbering<'_, '_> {
             }
             op::G_CONSTANT | op::G_IMPLICIT_DEF => self.share_leaf(inst),
             op::G_PTR_ADD if let Some(pointer) = self.split_address(inst) => _ = self.replace(inst, pointer),
+            op::G_MUL if let Some(sum) = self.reduce_product(inst) => _ = self.replace(inst, sum),
+            op::G_ADD
+                if flags.is_empty()
+                    && let Some(sum) = self.reduce_sum(inst) =>
+            {
+                _ = self.replace(inst, sum)
+            }
             _ if is_pure(self.cx, inst)
                 || opcode == op::G_LOAD
                     && plain_access(self.cx, inst).is_some_and(|it| self.machine.is_invariant(&it)) =>
