@@ -123,7 +123,21 @@ impl Context<'_> {
                 (a.either(b).0 | at_most(is_unsigned.then(|| a.max().min(b.max())), bits), a.either(b).1)
             }
             op::G_SELECT => input(self, 2).either(input(self, 3)),
-            op::G_PHI if self.function.operands(def).len() == 5 => input(self, 1).either(input(self, 3)),
+            op::G_PHI if self.function.operands(def).len() == 5 => {
+                let step = |index: usize| {
+                    let next = self.function[self.reg_at(def, index)].def()?;
+                    (self.function[next].opcode == op::G_ADD && self.reg_at(next, 1) == reg)
+                        .then(|| (4 - index, self.reg_at(next, 2)))
+                };
+                match step(1).or_else(|| step(3)) {
+                    // A counter keeps the low zeros that its start and its step share.
+                    Some((start, step)) => {
+                        let shared = input(self, start).zeros & self.known_within(step, depth).zeros;
+                        (low(shared.trailing_ones()), 1)
+                    }
+                    None => input(self, 1).either(input(self, 3)),
+                }
+            }
             op::G_ADD | op::G_SUB | op::G_PTR_ADD if size(self, 2) == bits => {
                 let (a, b) = (input(self, 1), input(self, 2));
                 let high = if opcode == op::G_SUB { 0 } else { at_most(a.max().checked_add(b.max()), bits) };

@@ -15,7 +15,7 @@ mod structure;
 
 pub use accesses::{Entry, Sharing, improve_accesses};
 pub use branches::simplify_branches;
-pub use machine::{Machine, Space};
+pub use machine::{BufferLoad, Machine, Space};
 pub use motion::move_code;
 pub use numbering::number_values;
 pub use promote::promote;

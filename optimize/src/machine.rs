@@ -18,6 +18,19 @@ pub struct Space {
     pub needs_base_in_bounds: bool,
 }
 
+/// A load from a buffer. Its first input is the descriptor, and its last its flags.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct BufferLoad {
+    /// The instruction.
+    pub load: Opcode,
+    /// Which operand is its offset in bytes.
+    pub offset: usize,
+    /// Whether what it reads never changes.
+    pub is_constant: bool,
+    /// Whether a format comes before its flags.
+    pub has_format: bool,
+}
+
 /// The facts of a chip.
 #[derive(Debug, Deserialize)]
 pub struct Machine {
@@ -41,8 +54,12 @@ pub struct Machine {
     pub arguments_offset: i64,
     /// `G_ADDRSPACE_CAST`.
     pub space_cast: Opcode,
-    /// Loads of what never changes, whose inputs are a descriptor, an offset in bytes and flags.
-    pub constant_buffer_loads: SetId,
+    /// The loads from buffers that can be merged.
+    pub buffer_loads: Vec<BufferLoad>,
+    /// The formats of one to four words that differ in nothing else.
+    pub word_formats: Vec<Vec<i64>>,
+    /// The flags of a buffer's load that say only how to cache it.
+    pub cache_flags: i64,
     /// What says that a stack object starts or stops being used.
     pub lifetime_markers: SetId,
     /// The accesses that may go through a pointer of any space but the private one, if they may through a flat one.
@@ -61,6 +78,16 @@ impl Machine {
     pub(crate) fn space(&self, number: u32) -> Space {
         let unknown = Space { memory: -1, widest: 0, is_constant: false, needs_base_in_bounds: true };
         self.spaces.get(number as usize).copied().unwrap_or(unknown)
+    }
+
+    /// How `inst` loads from a buffer, if it does so in the plain way.
+    #[inline]
+    pub(crate) fn buffer_load(&self, cx: &Context, inst: InstId) -> Option<BufferLoad> {
+        let opcode = Some(cx.function[inst].opcode).filter(|it| it.index() >= op::NAMES.len())?;
+        let is_plain = |_: &_| {
+            cx.function.operands(inst).last().and_then(|it| it.number()).is_some_and(|it| it & !self.cache_flags == 0)
+        };
+        self.buffer_loads.iter().copied().find(|it| it.load == opcode).filter(is_plain)
     }
 
     pub(crate) fn may_overlap(&self, a: u32, b: u32) -> bool {

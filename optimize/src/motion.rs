@@ -1,57 +1,22 @@
-//! Moves computations out of loops, and into the branches that need them.
+//! Moves computations into the branches that need them.
 
-use crate::graph::{self, Walk};
-use crate::machine::{Machine, is_pure, words_of};
+use crate::graph;
+use crate::machine::{is_pure, words_of};
 use tinsel_engine::mir::{BlockId, InstId, Operand, Point, Reg};
 use tinsel_engine::tables::{Divergence, Traits, op};
 use tinsel_engine::uniformity::{incoming, is_constant, is_undefined};
 use tinsel_engine::{Context, Flow};
 
-/// How many dominators up it looks for the block that two uses have in common, and how many loops code may leave.
+/// How many dominators up it looks for the block that two uses have in common.
 const REACH: usize = 16;
 
 /// It also removes what is dead.
-pub fn move_code(cx: &mut Context<'_>, machine: &Machine) {
+pub fn move_code(cx: &mut Context<'_>) {
     let flow = cx.flow();
     if flow.cfg.order().len() < flow.order.len() {
         return;
     }
-    if flow.cycles.count() > 0 {
-        crate::dead::remove(cx);
-        hoist(cx, machine, &flow);
-    }
     sink(cx, &flow);
-}
-
-/// Moves what is the same in each round of a loop to before it.
-fn hoist(cx: &mut Context, machine: &Machine, flow: &Flow) {
-    let Flow { cfg, cycles, .. } = flow;
-    for &block in cycles.order().iter().filter(|&&block| cycles.innermost(block).is_some()) {
-        let mut walk = Walk::new(cx.function, block);
-        while let Some(inst) = walk.next(cx.function) {
-            if machine.cost_of_speculating(cx, inst).is_none() {
-                continue;
-            }
-            let function = &*cx.function;
-            let homes = || {
-                function
-                    .inputs(inst)
-                    .iter()
-                    .filter_map(|it| Some(function[function[it.reg()?].def()?].block()))
-            };
-            let left = cycles
-                .around(block)
-                .take(REACH)
-                .take_while(|&it| cycles.is_reducible(it) && !homes().any(|home| cycles.contains(it, home)));
-            // The block above a loop may lie in another that it follows.
-            let outside = left
-                .filter_map(|it| cfg.idom(cycles.header(it)))
-                .filter(|&it| cycles.left_between(it, block).next().is_none());
-            if let Some(outside) = outside.last() {
-                cx.function.move_to(inst, cx.end_of(outside));
-            }
-        }
-    }
 }
 
 /// Moves what only one branch reads into that, unless more registers would be live on the way.

@@ -1,7 +1,7 @@
 //! Keeps the stack objects that only loads and stores reach in registers.
 //!
 //! An object is cut wherever an access starts or ends, and each piece becomes a variable in SSA form. If some access has an
-//! index that is not known, the pieces are words, and that access works on a vector of them all.
+//! index that is not known, the pieces are words, and that access selects among them.
 
 use crate::graph::{self, Inputs, Walk, result_of};
 use crate::leaves::Leaves;
@@ -9,7 +9,7 @@ use crate::machine::{Machine, plain_access};
 use smallvec::SmallVec;
 use std::ops::Range;
 use tinsel_engine::mir::{BlockId, InstId, Operand, Reg, StackSlot};
-use tinsel_engine::tables::{Ty, op};
+use tinsel_engine::tables::{Predicate, Ty, op};
 use tinsel_engine::uniformity::Lists;
 use tinsel_engine::{Context, Flow, Stage};
 
@@ -297,19 +297,24 @@ impl Promotion<'_, '_> {
         }
     }
 
-    /// How many bytes into its object `pointer` is.
-    fn offset_of(&mut self, mut pointer: Reg) -> Reg {
-        let (ty, mut sum) = (Ty::scalar(self.cx.ty(pointer).bits()), None);
+    /// How many bytes into its object `pointer` is: a value, and a constant to add to that.
+    fn offset_of(&mut self, mut pointer: Reg) -> (Reg, i64) {
+        let (ty, mut sum, mut constant) = (Ty::scalar(self.cx.ty(pointer).bits()), None, 0i64);
         while let Some(def) =
             self.cx.function[pointer].def().filter(|&it| self.cx.function[it].opcode != op::G_FRAME_INDEX)
         {
             if self.cx.function[def].opcode == op::G_PTR_ADD {
-                let step = self.cx.resize(self.cx.reg_at(def, 2), ty, op::G_SEXT);
-                sum = Some(sum.map_or(step, |sum| self.cx.build(op::G_ADD, ty, &[step, sum])));
+                let step = self.cx.reg_at(def, 2);
+                if let Some(known) = self.cx.constant_value(step) {
+                    constant = constant.wrapping_add(known);
+                } else {
+                    let step = self.cx.resize(step, ty, op::G_SEXT);
+                    sum = Some(sum.map_or(step, |sum| self.cx.build(op::G_ADD, ty, &[step, sum])));
+                }
             }
             pointer = self.cx.reg_at(def, 1);
         }
-        sum.unwrap_or_else(|| self.leaves.constant(self.cx.function, ty, 0))
+        (sum.unwrap_or_else(|| self.leaves.constant(self.cx.function, ty, 0)), constant)
     }
 
     fn replace(&mut self, inst: InstId, access: Access) {
@@ -322,7 +327,7 @@ impl Promotion<'_, '_> {
                 self.write(pieces, data);
                 None
             }
-            (None, _) => self.replace_indexed(inst, access, pieces),
+            (None, _) => self.replace_indexed(inst, access),
         };
         self.cx.at = self.cx.function.after(inst);
         self.cx.function.erase(inst);
@@ -331,32 +336,45 @@ impl Promotion<'_, '_> {
         }
     }
 
-    /// Gives the value of a load.
-    fn replace_indexed(&mut self, inst: InstId, access: Access, pieces: Range<usize>) -> Option<Reg> {
+    /// Chooses among the places that the low bits of the index allow. Gives the value of a load.
+    fn replace_indexed(&mut self, inst: InstId, access: Access) -> Option<Reg> {
         let (word, is_store) =
             (Ty::scalar(self.cx.tables.target.word_bits), self.cx.function[inst].opcode == op::G_STORE);
-        let whole =
-            word.with_lanes(self.types[pieces.clone()].iter().map(|ty| ty.bits()).sum::<u32>() / word.bits());
-        let (mut vector, offset) =
-            (self.read(pieces.clone(), whole), self.offset_of(self.cx.reg_at(inst, 1)));
-        let number = self.cx.ty(offset);
-        let shift = self.leaves.constant(self.cx.function, number, (word.bits() / 8).ilog2().into());
-        let (first, mut words) =
-            (self.cx.build(op::G_LSHR, number, &[offset, shift]), SmallVec::<[Reg; 4]>::new());
-        for position in 0..access.ty.bits() / word.bits() {
-            let step = self.leaves.constant(self.cx.function, number, position.into());
-            let index = self.cx.build(op::G_ADD, number, &[first, step]);
-            if is_store {
-                let part = self.cx.slice(self.cx.reg_at(inst, 0), position * word.bits(), word);
-                vector = self.cx.build(op::G_INSERT_VECTOR_ELT, whole, &[vector, part, index]);
-            } else {
-                words.push(self.cx.build(op::G_EXTRACT_VECTOR_ELT, word, &[vector, index]));
+        let (object, step) = (access.place.object, word.bits() / 8);
+        let (size, bytes) = (self.cx.function.info.frame.locals[object].size as u32, access.ty.bits() / 8);
+        let (index, constant) = self.offset_of(self.cx.reg_at(inst, 1));
+        let impossible = self.cx.known_bits(index).zeros & 0xff;
+        let mut words = SmallVec::<[Reg; 4]>::new();
+        if is_store {
+            let data = self.cx.reg_at(inst, 0);
+            words.extend((0..bytes / step).map(|it| self.cx.slice(data, it * word.bits(), word)));
+        }
+        for start in (0..=size - bytes).step_by(step as usize) {
+            let wanted = i64::from(start).wrapping_sub(constant);
+            if wanted as u64 & impossible != 0 {
+                continue;
+            }
+            let (wanted, is_here) =
+                (self.leaves.constant(self.cx.function, self.cx.ty(index), wanted), self.cx.function.add_reg(Ty::S1));
+            let equal = Operand::Predicate(Predicate::EQUAL);
+            self.cx.emit(op::G_ICMP, &[Operand::write(is_here), equal, Operand::read(index), Operand::read(wanted)]);
+            for (position, first) in (start..start + bytes).step_by(step as usize).enumerate() {
+                let pieces = self.objects[object].pieces(first..first + step);
+                let here = self.read(pieces.clone(), word);
+                if is_store {
+                    let chosen = self.cx.build(op::G_SELECT, word, &[is_here, words[position], here]);
+                    self.write(pieces, chosen);
+                } else if let Some(so_far) = words.get_mut(position) {
+                    *so_far = self.cx.build(op::G_SELECT, word, &[is_here, here, *so_far]);
+                } else {
+                    words.push(here);
+                }
             }
         }
-        if is_store {
-            self.write(pieces, vector);
-        }
-        (!is_store).then(|| self.cx.assemble(&words, access.ty))
+        (!is_store).then(|| match words.is_empty() {
+            true => self.leaves.undefined(self.cx.function, access.ty),
+            false => self.cx.assemble(&words, access.ty),
+        })
     }
 }
 

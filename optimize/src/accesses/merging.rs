@@ -10,7 +10,7 @@ use crate::pointers::base_and_offset;
 use smallvec::SmallVec;
 use std::ops::Range;
 use tinsel_engine::Context;
-use tinsel_engine::mir::{InstId, MemBase, MemFlags, MemOperand, Operand, Reg};
+use tinsel_engine::mir::{InstId, MemBase, MemFlags, MemOperand, Operand, Reg, StackSlot};
 use tinsel_engine::tables::{InstFlags, Opcode, Ty, op};
 
 /// These bound the time that each access takes.
@@ -23,10 +23,18 @@ struct Key {
     opcode: Opcode,
     /// A pointer, or the descriptor of a buffer.
     base: Reg,
-    /// For a buffer: the part of the offset that is not known, and the flags.
-    rest: Option<(Option<Reg>, Operand)>,
+    buffer: Option<InBuffer>,
     flags: MemFlags,
     target_flags: u8,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct InBuffer {
+    /// Which operand is the offset, and the part of that which is not known.
+    offset: (usize, Option<Reg>),
+    /// Its row of [`Machine::word_formats`](crate::Machine::word_formats).
+    formats: Option<usize>,
+    others: [Option<Operand>; 3],
 }
 
 #[derive(Clone)]
@@ -52,6 +60,8 @@ struct Merger<'m, 'a> {
     aliasing: &'m Aliasing<'m>,
     unwritten: u8,
     groups: Vec<Group>,
+    /// The address of the first argument that the block loads from the stack, and its offset in the frame.
+    first_argument: Option<(Reg, i64)>,
 }
 
 fn overlap(a: &Range<i64>, b: &Range<i64>) -> bool {
@@ -59,7 +69,7 @@ fn overlap(a: &Range<i64>, b: &Range<i64>) -> bool {
 }
 
 pub(super) fn merge(cx: &mut Context, aliasing: &Aliasing, unwritten: u8) {
-    let mut merger = Merger { cx, aliasing, unwritten, groups: Vec::new() };
+    let mut merger = Merger { cx, aliasing, unwritten, groups: Vec::new(), first_argument: None };
     for position in 0..merger.cx.function.layout.len() {
         let (mut walk, mut rank) = (Walk::new(merger.cx.function, merger.cx.function.layout[position]), 0);
         while let Some(inst) = walk.next(merger.cx.function) {
@@ -67,6 +77,7 @@ pub(super) fn merge(cx: &mut Context, aliasing: &Aliasing, unwritten: u8) {
             rank += 1;
         }
         merger.close(|_| true);
+        merger.first_argument = None;
     }
 }
 
@@ -97,7 +108,7 @@ impl Merger<'_, '_> {
                 {
                     return false;
                 }
-                let Some((_, Member { bytes, .. })) = found.as_ref().filter(|it| it.0.base == group.key.base)
+                let Some((_, Member { bytes, .. })) = found.as_ref().filter(|it| it.0.base == group.key.base && it.0.buffer.is_none() && group.key.buffer.is_none())
                 else {
                     return true;
                 };
@@ -128,29 +139,49 @@ impl Merger<'_, '_> {
 
     /// `inst` as a member of a group, if it can be one.
     #[inline]
-    fn member(&self, inst: InstId, rank: usize) -> Option<(Key, Member)> {
-        let (cx, opcode) = (&*self.cx, self.cx.function[inst].opcode);
-        let (key, offset, align) = if let Some(access) = plain_access(cx, inst) {
-            let (base, offset) = base_and_offset(cx, cx.reg_at(inst, 1));
-            (
-                Key { opcode, base, rest: None, flags: access.flags, target_flags: access.target_flags },
-                offset,
-                access.align(),
-            )
-        } else if cx.tables.is_in(self.aliasing.machine.constant_buffer_loads, opcode) {
-            let (variable, offset) = self.buffer_offset(cx.reg_at(inst, 2));
-            let rest = Some((variable, cx.function.operands(inst)[3]));
-            let is_words = cx.ty(cx.reg_at(inst, 0)).bits().is_multiple_of(32) && offset % 4 == 0;
-            (
-                Key { opcode, base: cx.reg_at(inst, 1), rest, flags: MemFlags::INVARIANT, target_flags: 0 },
-                is_words.then_some(offset)?,
-                4,
-            )
+    fn member(&mut self, inst: InstId, rank: usize) -> Option<(Key, Member)> {
+        let opcode = self.cx.function[inst].opcode;
+        let (key, offset, align) = if let Some(access) = plain_access(self.cx, inst) {
+            let (base, offset) = self.place_of(self.cx.reg_at(inst, 1), &access);
+            let key = Key { opcode, base, buffer: None, flags: access.flags, target_flags: access.target_flags };
+            (key, offset, access.align())
         } else {
-            return None;
+            let (buffer, offset) = self.place_in_buffer(inst)?;
+            let (base, flags) = (self.cx.reg_at(inst, 1), MemFlags::empty());
+            (Key { opcode, base, buffer: Some(buffer), flags, target_flags: 0 }, offset, 4)
         };
-        let bytes = offset..offset + i64::from(cx.ty(cx.reg_at(inst, 0)).bits() / 8);
+        let bytes = offset..offset + i64::from(self.cx.ty(self.cx.reg_at(inst, 0)).bits() / 8);
         Some((key, Member { inst, rank, bytes, align }))
+    }
+
+    /// A base and an offset. Arguments on the stack are objects of their own, but lie a known way from the first.
+    fn place_of(&mut self, pointer: Reg, access: &MemOperand) -> (Reg, i64) {
+        let ((base, offset), function) = (base_and_offset(self.cx, pointer), &*self.cx.function);
+        match function[base].def().map(|def| function.inputs(def)) {
+            Some(&[Operand::Stack(StackSlot::Fixed(object))]) if access.flags.contains(MemFlags::INVARIANT) => {
+                let start = function.info.frame.fixed[object as usize].offset;
+                let (first, origin) = *self.first_argument.get_or_insert((base, start));
+                if start >= origin { (first, start - origin + offset) } else { (base, offset) }
+            }
+            _ => (base, offset),
+        }
+    }
+
+    fn place_in_buffer(&self, inst: InstId) -> Option<(InBuffer, i64)> {
+        let (cx, machine) = (&*self.cx, self.aliasing.machine);
+        let (load, operands) = (machine.buffer_load(cx, inst)?, cx.function.operands(inst));
+        let (ty, (variable, offset)) = (cx.ty(cx.reg_at(inst, 0)), self.buffer_offset(cx.reg_at(inst, load.offset)));
+        let format_at = load.has_format.then(|| operands.len() - 2);
+        let formats = match format_at {
+            Some(at) if ty.element_bits() == 32 => Some(
+                machine.word_formats.iter().position(|row| row.get(ty.lanes() as usize - 1).copied() == operands[at].number())?,
+            ),
+            Some(_) => return None,
+            None => None,
+        };
+        let mut others = (2..operands.len()).filter(|&it| it != load.offset && Some(it) != format_at).map(|it| operands[it]);
+        let buffer = InBuffer { offset: (load.offset, variable), formats, others: std::array::from_fn(|_| others.next()) };
+        (ty.bits().is_multiple_of(32) && offset % 4 == 0).then_some((buffer, offset))
     }
 
     /// An offset into a buffer, as a part that is not known and a small one that is.
@@ -191,23 +222,19 @@ impl Merger<'_, '_> {
             return;
         }
         let (machine, word) = (self.aliasing.machine, i64::from(self.cx.tables.target.word_bits / 8));
-        let space =
-            self.cx.ty(key.base).address_space().filter(|_| key.rest.is_none()).map(|it| machine.space(it));
+        let space = self.cx.ty(key.base).address_space().filter(|_| key.buffer.is_none());
+        let space = machine.space(space.unwrap_or(machine.global));
         let is_unwritten =
             key.opcode != op::G_STORE && (area.is_none() || key.target_flags & self.unwritten != 0);
-        let widest = match space {
-            Some(space) if !is_unwritten || space.widest == 0 => space.widest,
-            _ => machine.widest_unwritten,
-        };
-        // What lies between two arguments of a kernel can be read too.
-        let gap = if area.is_none() && (key.flags.contains(MemFlags::DEREFERENCEABLE) || key.rest.is_some()) {
-            2 * word
-        } else {
-            0
-        };
+        let is_wide = is_unwritten && space.widest > 0 && space.memory == machine.space(machine.global).memory;
+        let widest = if is_wide { machine.widest_unwritten } else { space.widest };
+        // What lies between two arguments of a kernel can be read too, and a buffer checks the range of each word.
+        let is_constant_buffer = area.is_none() && key.buffer.is_some();
+        let has_gaps = is_constant_buffer || area.is_none() && key.flags.contains(MemFlags::DEREFERENCEABLE);
+        let gap = if has_gaps { 2 * word } else { 0 };
         members.sort_by_key(|it| (it.bytes.start, it.rank));
         let known =
-            if key.rest.is_none() { self.cx.known_bits(key.base).zeros.trailing_ones().min(8) } else { 0 };
+            if key.buffer.is_none() { self.cx.known_bits(key.base).zeros.trailing_ones().min(8) } else { 0 };
 
         let mut rest = &members[..];
         while let [first, ..] = rest {
@@ -223,12 +250,11 @@ impl Merger<'_, '_> {
                     break;
                 }
                 end = end.max(member.bytes.end);
-                // A buffer checks the range of each word, so more of it may be read.
-                let size = match key.rest {
-                    Some((None, _)) => ((end - start) as u64).next_power_of_two(),
+                let size = match key.buffer {
+                    Some(InBuffer { offset: (_, None), .. }) if is_constant_buffer => ((end - start) as u64).next_power_of_two(),
                     _ => (end - start) as u64,
                 };
-                if (size.is_power_of_two() || size == 3 * word as u64 && key.rest.is_none())
+                if (size.is_power_of_two() || size == 3 * word as u64 && !is_constant_buffer)
                     && align >= size.min(word as u64)
                 {
                     best = (count, size);
@@ -262,7 +288,7 @@ impl Merger<'_, '_> {
         // A load goes up, perhaps above its own address.
         if !is_store && anchor != lowest.inst {
             let (index, opcode, from) =
-                key.rest.map_or((1, op::G_PTR_ADD, Some(key.base)), |rest| (2, op::G_ADD, rest.0));
+                key.buffer.map_or((1, op::G_PTR_ADD, Some(key.base)), |it| (it.offset.0, op::G_ADD, it.offset.1));
             let old = cx.reg_at(lowest.inst, index);
             let mut address = cx.constant(Ty::scalar(cx.ty(old).bits()), lowest.bytes.start);
             if let Some(from) = from {
@@ -274,6 +300,10 @@ impl Merger<'_, '_> {
                 cx.function[sum].flags = like.map_or(InstFlags::empty(), |def| cx.function[def].flags);
             }
             operands[index] = Operand::read(address);
+        }
+        if let Some(row) = key.buffer.and_then(|it| it.formats) {
+            let at = operands.len() - 2;
+            operands[at] = Operand::Imm(self.aliasing.machine.word_formats[row][ty.lanes() as usize - 1]);
         }
         let merged = cx.emit(key.opcode, &operands);
         if let &[access] = cx.function.memory(lowest.inst) {

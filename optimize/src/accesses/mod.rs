@@ -72,7 +72,7 @@ struct Aliasing<'m> {
 pub fn improve_accesses(cx: &mut Context<'_>, machine: &Machine, entry: Option<&Entry>) {
     let touches_memory = |it: InstId| {
         matches!(cx.function[it].opcode, op::G_LOAD | op::G_STORE)
-            || cx.tables.is_in(machine.constant_buffer_loads, cx.function[it].opcode)
+            || machine.buffer_load(cx, it).is_some()
     };
     if !cx.function.all_insts().any(touches_memory) {
         return;
@@ -151,6 +151,7 @@ impl Aliasing<'_> {
                     false => Effect::Reads(area),
                 }
             }
+            [] if self.machine.buffer_load(cx, inst).is_some() => Effect::Reads(Area { space: self.machine.global, object: None }),
             [] if !traits.contains(Traits::MAY_STORE) => Effect::Orders,
             _ => Effect::Unknown,
         }

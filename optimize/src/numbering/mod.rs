@@ -4,6 +4,7 @@
 //! constant parts last, so that neighbours share the rest.
 
 mod addresses;
+mod hoisting;
 mod neighbours;
 mod strides;
 
@@ -25,6 +26,8 @@ struct Numbering<'n, 'a> {
     table: Vec<Option<(u32, InstId)>>,
     filled: usize,
     leaves: Leaves,
+    /// Whether the current block runs in each round of a loop.
+    repeats: bool,
     neighbours: neighbours::Neighbours,
     strides: strides::Strides,
 }
@@ -42,11 +45,12 @@ pub fn number_values(cx: &mut Context<'_>, machine: &Machine) {
         flow: &flow,
         table,
         filled: 0,
-        leaves: Leaves::default(),
+        leaves: Leaves::default(), repeats: false,
         neighbours: Default::default(),
         strides: Default::default(),
     };
     for (block, _) in graph::dominator_order(numbering.cx.function, &flow.cfg) {
+        numbering.repeats = hoisting::is_in_each_round(&flow, block);
         let mut walk = Walk::new(numbering.cx.function, block);
         while let Some(inst) = walk.next(numbering.cx.function) {
             numbering.visit(inst);
@@ -142,6 +146,9 @@ impl Numbering<'_, '_> {
 
     /// Replaces `inst` by an earlier instruction like it, or else notes it. Gives the one that remains.
     fn number(&mut self, inst: InstId) -> InstId {
+        if self.repeats {
+ self.leave_loops(inst);
+ }
         if 2 * self.filled > self.table.len() {
             self.grow();
         }
@@ -150,13 +157,13 @@ impl Numbering<'_, '_> {
         while self.table[slot].is_some_and(|(known, other)| known != hash || !self.is_same(inst, other)) {
             slot = (slot + 1) & mask;
         }
-        let function = &mut *self.cx.function;
-        let dominates =
-            |it: &(u32, InstId)| self.flow.cfg.dominates(function[it.1].block(), function[inst].block());
-        let Some((_, earlier)) = self.table[slot].filter(dominates) else {
+        let (block, found) = (self.cx.function[inst].block(), self.table[slot].map(|it| it.1));
+        let serves = |&it: &InstId| self.flow.cfg.dominates(self.cx.function[it].block(), block) || self.leave_branch(it, block);
+        let Some(earlier) = found.filter(serves) else {
             self.filled += usize::from(self.table[slot].replace((hash, inst)).is_none());
             return inst;
         };
+        let function = &mut *self.cx.function;
         let flags = function[inst].flags;
         function[earlier].flags &= flags;
         for index in 0..function[inst].result_count() {
