@@ -85,7 +85,11 @@ impl Machine {
     pub(crate) fn buffer_load(&self, cx: &Context, inst: InstId) -> Option<BufferLoad> {
         let opcode = Some(cx.function[inst].opcode).filter(|it| it.index() >= op::NAMES.len())?;
         let is_plain = |_: &_| {
-            cx.function.operands(inst).last().and_then(|it| it.number()).is_some_and(|it| it & !self.cache_flags == 0)
+            cx.function
+                .operands(inst)
+                .last()
+                .and_then(|it| it.number())
+                .is_some_and(|it| it & !self.cache_flags == 0)
         };
         self.buffer_loads.iter().copied().find(|it| it.load == opcode).filter(is_plain)
     }

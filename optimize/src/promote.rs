@@ -354,10 +354,15 @@ impl Promotion<'_, '_> {
             if wanted as u64 & impossible != 0 {
                 continue;
             }
-            let (wanted, is_here) =
-                (self.leaves.constant(self.cx.function, self.cx.ty(index), wanted), self.cx.function.add_reg(Ty::S1));
+            let (wanted, is_here) = (
+                self.leaves.constant(self.cx.function, self.cx.ty(index), wanted),
+                self.cx.function.add_reg(Ty::S1),
+            );
             let equal = Operand::Predicate(Predicate::EQUAL);
-            self.cx.emit(op::G_ICMP, &[Operand::write(is_here), equal, Operand::read(index), Operand::read(wanted)]);
+            self.cx.emit(
+                op::G_ICMP,
+                &[Operand::write(is_here), equal, Operand::read(index), Operand::read(wanted)],
+            );
             for (position, first) in (start..start + bytes).step_by(step as usize).enumerate() {
                 let pieces = self.objects[object].pieces(first..first + step);
                 let here = self.read(pieces.clone(), word);

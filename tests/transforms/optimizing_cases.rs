@@ -163,3 +163,50 @@ fn code_leaves_loops_and_enters_the_branch_that_needs_it() {
     let one_arm = "%x = mul i32 %a, %a; br i1 %c, label %arm, label %out; arm:; store i32 %x, G %p; br label %out; out:";
     assert!(is_before(one_arm, "G_BRCOND", "G_MUL"));
 }
+
+#[test]
+fn neighbours_share_an_address_however_they_add_it_up() {
+    let pair = |first, second| {
+        format!(
+            "%even = shl i32 %a, 1; %odd = add nsw i32 %even, 1; %next = add nsw i32 %b, 1; %b2 = shl i32 %b, 3; \
+             %i = {first}; %j = {second}; %x = getelementptr i32, G %p, i32 %i; %y = getelementptr i32, G %p, i32 %j; \
+             store i32 0, G %x; store i32 1, G %y"
+        )
+    };
+    let cases = [
+        (&*pair("add nsw i32 %a, %b", "add nsw i32 %next, %a"), 1),
+        (&pair("add i32 %even, %b2", "add i32 %b2, %odd"), 1),
+        (&pair("add i32 %even, %b", "add i32 %b, %odd"), 2),
+    ];
+    check("load-store-vectorizer", &["G_STORE"], &cases);
+}
+
+#[test]
+fn a_product_like_an_earlier_one_is_a_sum() {
+    let body = "%x = mul i32 %a, %b; store volatile i32 %x, G %p; %n = add i32 %a, 1; %y = mul i32 %b, %n; store volatile i32 %y, G %p";
+    check("legalizer", &["G_MUL"], &[(body, 1)]);
+}
+
+#[test]
+fn loads_from_a_buffer_merge() {
+    let pair = |format, flags, between| {
+        let load = |offset| {
+            format!(
+                "call i32 @llvm.amdgcn.struct.tbuffer.load.i32(<4 x i32> %d, i32 %a, i32 {offset}, i32 0, i32 {format}, i32 {flags})"
+            )
+        };
+        format!(
+            "%d = load <4 x i32>, G %q; %x = {}; {between}; %y = {}; %v = add i32 %x, %y; store i32 %v, G %p",
+            load(0),
+            load(4)
+        )
+    };
+    let cases = [
+        (&*pair(22, 0, ""), 1),
+        (&pair(13, 0, ""), 2),
+        (&pair(22, 8, ""), 2),
+        (&pair(22, 0, "store i32 0, G %p"), 2),
+    ];
+    check("load-store-vectorizer", &["tbuffer"], &cases);
+    check("load-store-vectorizer", &["tbuffer", ", 50, 0"], &cases[..1]);
+}

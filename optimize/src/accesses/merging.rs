@@ -35,6 +35,7 @@ struct InBuffer {
     /// Its row of [`Machine::word_formats`](crate::Machine::word_formats).
     formats: Option<usize>,
     others: [Option<Operand>; 3],
+    is_constant: bool,
 }
 
 #[derive(Clone)]
@@ -108,8 +109,9 @@ impl Merger<'_, '_> {
                 {
                     return false;
                 }
-                let Some((_, Member { bytes, .. })) = found.as_ref().filter(|it| it.0.base == group.key.base && it.0.buffer.is_none() && group.key.buffer.is_none())
-                else {
+                let Some((_, Member { bytes, .. })) = found.as_ref().filter(|it| {
+                    it.0.base == group.key.base && it.0.buffer.is_none() && group.key.buffer.is_none()
+                }) else {
                     return true;
                 };
                 group.stored.extend(reach.clone().filter(|_| !is_of_stores));
@@ -143,7 +145,8 @@ impl Merger<'_, '_> {
         let opcode = self.cx.function[inst].opcode;
         let (key, offset, align) = if let Some(access) = plain_access(self.cx, inst) {
             let (base, offset) = self.place_of(self.cx.reg_at(inst, 1), &access);
-            let key = Key { opcode, base, buffer: None, flags: access.flags, target_flags: access.target_flags };
+            let key =
+                Key { opcode, base, buffer: None, flags: access.flags, target_flags: access.target_flags };
             (key, offset, access.align())
         } else {
             let (buffer, offset) = self.place_in_buffer(inst)?;
@@ -158,7 +161,9 @@ impl Merger<'_, '_> {
     fn place_of(&mut self, pointer: Reg, access: &MemOperand) -> (Reg, i64) {
         let ((base, offset), function) = (base_and_offset(self.cx, pointer), &*self.cx.function);
         match function[base].def().map(|def| function.inputs(def)) {
-            Some(&[Operand::Stack(StackSlot::Fixed(object))]) if access.flags.contains(MemFlags::INVARIANT) => {
+            Some(&[Operand::Stack(StackSlot::Fixed(object))])
+                if access.flags.contains(MemFlags::INVARIANT) =>
+            {
                 let start = function.info.frame.fixed[object as usize].offset;
                 let (first, origin) = *self.first_argument.get_or_insert((base, start));
                 if start >= origin { (first, start - origin + offset) } else { (base, offset) }
@@ -170,17 +175,28 @@ impl Merger<'_, '_> {
     fn place_in_buffer(&self, inst: InstId) -> Option<(InBuffer, i64)> {
         let (cx, machine) = (&*self.cx, self.aliasing.machine);
         let (load, operands) = (machine.buffer_load(cx, inst)?, cx.function.operands(inst));
-        let (ty, (variable, offset)) = (cx.ty(cx.reg_at(inst, 0)), self.buffer_offset(cx.reg_at(inst, load.offset)));
+        let (ty, (variable, offset)) =
+            (cx.ty(cx.reg_at(inst, 0)), self.buffer_offset(cx.reg_at(inst, load.offset)));
         let format_at = load.has_format.then(|| operands.len() - 2);
         let formats = match format_at {
             Some(at) if ty.element_bits() == 32 => Some(
-                machine.word_formats.iter().position(|row| row.get(ty.lanes() as usize - 1).copied() == operands[at].number())?,
+                machine
+                    .word_formats
+                    .iter()
+                    .position(|row| row.get(ty.lanes() as usize - 1).copied() == operands[at].number())?,
             ),
             Some(_) => return None,
             None => None,
         };
-        let mut others = (2..operands.len()).filter(|&it| it != load.offset && Some(it) != format_at).map(|it| operands[it]);
-        let buffer = InBuffer { offset: (load.offset, variable), formats, others: std::array::from_fn(|_| others.next()) };
+        let mut others = (2..operands.len())
+            .filter(|&it| it != load.offset && Some(it) != format_at)
+            .map(|it| operands[it]);
+        let buffer = InBuffer {
+            offset: (load.offset, variable),
+            formats,
+            is_constant: load.is_constant,
+            others: std::array::from_fn(|_| others.next()),
+        };
         (ty.bits().is_multiple_of(32) && offset % 4 == 0).then_some((buffer, offset))
     }
 
@@ -226,10 +242,13 @@ impl Merger<'_, '_> {
         let space = machine.space(space.unwrap_or(machine.global));
         let is_unwritten =
             key.opcode != op::G_STORE && (area.is_none() || key.target_flags & self.unwritten != 0);
-        let is_wide = is_unwritten && space.widest > 0 && space.memory == machine.space(machine.global).memory;
+        let is_wide = is_unwritten
+            && key.buffer.is_none_or(|it| it.is_constant)
+            && space.widest > 0
+            && space.memory == machine.space(machine.global).memory;
         let widest = if is_wide { machine.widest_unwritten } else { space.widest };
         // What lies between two arguments of a kernel can be read too, and a buffer checks the range of each word.
-        let is_constant_buffer = area.is_none() && key.buffer.is_some();
+        let is_constant_buffer = key.buffer.is_some_and(|it| it.is_constant);
         let has_gaps = is_constant_buffer || area.is_none() && key.flags.contains(MemFlags::DEREFERENCEABLE);
         let gap = if has_gaps { 2 * word } else { 0 };
         members.sort_by_key(|it| (it.bytes.start, it.rank));
@@ -251,7 +270,9 @@ impl Merger<'_, '_> {
                 }
                 end = end.max(member.bytes.end);
                 let size = match key.buffer {
-                    Some(InBuffer { offset: (_, None), .. }) if is_constant_buffer => ((end - start) as u64).next_power_of_two(),
+                    Some(InBuffer { offset: (_, None), .. }) if is_constant_buffer => {
+                        ((end - start) as u64).next_power_of_two()
+                    }
                     _ => (end - start) as u64,
                 };
                 if (size.is_power_of_two() || size == 3 * word as u64 && !is_constant_buffer)
@@ -287,8 +308,9 @@ impl Merger<'_, '_> {
         operands[0] = if is_store { Operand::read(data) } else { Operand::write(data) };
         // A load goes up, perhaps above its own address.
         if !is_store && anchor != lowest.inst {
-            let (index, opcode, from) =
-                key.buffer.map_or((1, op::G_PTR_ADD, Some(key.base)), |it| (it.offset.0, op::G_ADD, it.offset.1));
+            let (index, opcode, from) = key
+                .buffer
+                .map_or((1, op::G_PTR_ADD, Some(key.base)), |it| (it.offset.0, op::G_ADD, it.offset.1));
             let old = cx.reg_at(lowest.inst, index);
             let mut address = cx.constant(Ty::scalar(cx.ty(old).bits()), lowest.bytes.start);
             if let Some(from) = from {

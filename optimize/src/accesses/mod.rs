@@ -71,8 +71,7 @@ struct Aliasing<'m> {
 /// Marks the loads of what nothing has written since an `entry` began, and merges accesses that lie side by side.
 pub fn improve_accesses(cx: &mut Context<'_>, machine: &Machine, entry: Option<&Entry>) {
     let touches_memory = |it: InstId| {
-        matches!(cx.function[it].opcode, op::G_LOAD | op::G_STORE)
-            || machine.buffer_load(cx, it).is_some()
+        matches!(cx.function[it].opcode, op::G_LOAD | op::G_STORE) || machine.buffer_load(cx, it).is_some()
     };
     if !cx.function.all_insts().any(touches_memory) {
         return;
@@ -151,7 +150,9 @@ impl Aliasing<'_> {
                     false => Effect::Reads(area),
                 }
             }
-            [] if self.machine.buffer_load(cx, inst).is_some() => Effect::Reads(Area { space: self.machine.global, object: None }),
+            [] if self.machine.buffer_load(cx, inst).is_some() => {
+                Effect::Reads(Area { space: self.machine.global, object: None })
+            }
             [] if !traits.contains(Traits::MAY_STORE) => Effect::Orders,
             _ => Effect::Unknown,
         }

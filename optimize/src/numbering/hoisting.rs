@@ -11,7 +11,8 @@ const REACH: usize = 16;
 pub(super) fn is_in_each_round(Flow { cfg, cycles, .. }: &Flow, block: BlockId) -> bool {
     cycles.innermost(block).is_some_and(|cycle| {
         let preds = cfg.preds(cycles.header(cycle));
-        preds.len() <= REACH && preds.iter().all(|&it| !cycles.contains(cycle, it) || cfg.dominates(block, it))
+        preds.len() <= REACH
+            && preds.iter().all(|&it| !cycles.contains(cycle, it) || cfg.dominates(block, it))
     })
 }
 
@@ -25,15 +26,16 @@ impl Numbering<'_, '_> {
     /// Moves `inst` to before the loops in which it is always the same.
     pub(super) fn leave_loops(&mut self, inst: InstId) {
         let (Flow { cfg, cycles, .. }, block) = (self.flow, self.cx.function[inst].block());
-        let left = cycles
-            .around(block)
-            .take(REACH)
-            .take_while(|&it| cycles.is_reducible(it) && !self.homes(inst).any(|home| cycles.contains(it, home)));
+        let left = cycles.around(block).take(REACH).take_while(|&it| {
+            cycles.is_reducible(it) && !self.homes(inst).any(|home| cycles.contains(it, home))
+        });
         // The block above a loop may lie in another that it follows.
         let outside = left
             .filter_map(|it| cfg.idom(cycles.header(it)))
             .filter(|&it| cycles.left_between(it, block).next().is_none());
-        if let Some(outside) = outside.last().filter(|_| self.machine.cost_of_speculating(self.cx, inst).is_some()) {
+        if let Some(outside) =
+            outside.last().filter(|_| self.machine.cost_of_speculating(self.cx, inst).is_some())
+        {
             self.cx.function.move_to(inst, self.cx.end_of(outside));
         }
     }

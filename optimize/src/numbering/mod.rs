@@ -45,7 +45,8 @@ pub fn number_values(cx: &mut Context<'_>, machine: &Machine) {
         flow: &flow,
         table,
         filled: 0,
-        leaves: Leaves::default(), repeats: false,
+        leaves: Leaves::default(),
+        repeats: false,
         neighbours: Default::default(),
         strides: Default::default(),
     };
@@ -147,8 +148,8 @@ impl Numbering<'_, '_> {
     /// Replaces `inst` by an earlier instruction like it, or else notes it. Gives the one that remains.
     fn number(&mut self, inst: InstId) -> InstId {
         if self.repeats {
- self.leave_loops(inst);
- }
+            self.leave_loops(inst);
+        }
         if 2 * self.filled > self.table.len() {
             self.grow();
         }
@@ -158,7 +159,9 @@ impl Numbering<'_, '_> {
             slot = (slot + 1) & mask;
         }
         let (block, found) = (self.cx.function[inst].block(), self.table[slot].map(|it| it.1));
-        let serves = |&it: &InstId| self.flow.cfg.dominates(self.cx.function[it].block(), block) || self.leave_branch(it, block);
+        let serves = |&it: &InstId| {
+            self.flow.cfg.dominates(self.cx.function[it].block(), block) || self.leave_branch(it, block)
+        };
         let Some(earlier) = found.filter(serves) else {
             self.filled += usize::from(self.table[slot].replace((hash, inst)).is_none());
             return inst;
