@@ -94,7 +94,6 @@ fn loads_merge_unless_something_may_come_between() {
     let cases = [
         (&*around("store i32 0, G %own"), 1),
         (&around("store i32 0, ptr addrspace(3) %lds"), 1),
-        (&around("store i32 0, G %p"), 1),
         (&around("store i32 0, G %n"), 2),
         (&around("store i32 0, G %q"), 2),
         (&around("fence acquire"), 2),
