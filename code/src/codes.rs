@@ -14,7 +14,7 @@ pub(crate) type Key = (CodingId, OperandKind, Option<ConstantsId>);
 pub(crate) struct Codes<'t> {
     runs: Vec<Runs<'t>>,
     named: Vec<(u32, PhysReg, &'t str)>,
-    /// With the text of those that are floats.
+    /// With the text of those that are floats, in the order of their [`signed`] values.
     constants: Vec<(u32, i64, Option<&'t str>)>,
     literal: Option<u32>,
     reading: Option<&'t Constants>,
@@ -36,21 +36,33 @@ struct Runs<'t> {
 }
 
 impl Runs<'_> {
+    /// Whether one starts at number `first`.
+    #[inline]
+    fn has(&self, first: u16) -> bool {
+        (self.align == 1 || first.is_multiple_of(self.align.into()))
+            && u32::from(first) + u32::from(self.length) <= self.limit.into()
+    }
+
     fn register(&self, code: u32) -> Option<PhysReg> {
         let (file, first) = (self.file, u16::try_from(code.checked_sub(self.first)?).ok()?);
-        let fits =
-            first % u16::from(self.align) == 0 && first <= self.limit.checked_sub(self.length.into())?;
-        fits.then(|| match self.half {
+        self.has(first).then(|| match self.half {
             Some(high) => PhysReg::new(PhysKind::Half { file, number: first, high }),
             None => PhysReg::new(PhysKind::Run { file, first, count: self.length }),
         })
     }
 
+    #[inline]
     fn code(&self, register: PhysReg) -> Option<u32> {
-        let (PhysKind::Run { first, .. } | PhysKind::Half { number: first, .. }) = register.kind() else {
-            return None;
+        let first = match register.kind() {
+            PhysKind::Run { file, first, count }
+                if (file, count, None) == (self.file, self.length, self.half) =>
+            {
+                first
+            }
+            PhysKind::Half { file, number, high } if (file, Some(high)) == (self.file, self.half) => number,
+            _ => return None,
         };
-        Some(self.first + u32::from(first)).filter(|&code| self.register(code) == Some(register))
+        self.has(first).then_some(self.first + u32::from(first))
     }
 }
 
@@ -115,6 +127,7 @@ impl<'t> Codec<'t> {
                 CodeMeaning::Literal => codes.literal = Some(first),
             }
         }
+        codes.constants.sort_by_key(|constant| signed(constant.1, codes.width));
         codes
     }
 }
@@ -142,11 +155,13 @@ impl Codes<'_> {
     fn literal_for(&self, value: i64) -> Option<u32> {
         let literal = (value >> self.reading.map_or(0, |reading| reading.literal_shift)) as u32;
         let literal = literal & ones(self.literal_bits()) as u32;
-        same_bits(self.literal_value(literal)?, value, self.width).then_some(literal)
+        (signed(self.literal_value(literal)?, self.width) == signed(value, self.width)).then_some(literal)
     }
 
     fn constant(&self, value: i64) -> Option<&(u32, i64, Option<&str>)> {
-        self.constants.iter().find(|&&(_, known, _)| same_bits(known, value, self.width))
+        let value = signed(value, self.width);
+        let place = self.constants.partition_point(|constant| signed(constant.1, self.width) < value);
+        self.constants.get(place).filter(|constant| signed(constant.1, self.width) == value)
     }
 
     /// The operand with this code, and whether it is the `literal`.
@@ -160,6 +175,7 @@ impl Codes<'_> {
         Some((register.map(Operand::Register).or_else(constant)?, false))
     }
 
+    #[inline]
     pub(crate) fn encode(&self, operand: Operand) -> Option<Coded> {
         let code = match operand {
             Operand::Register(register) => {
@@ -205,8 +221,8 @@ impl Codes<'_> {
     }
 }
 
-/// Whether two numbers are equal, or are the signed and the unsigned reading of one value of `width` bits.
-fn same_bits(a: i64, b: i64, width: u32) -> bool {
-    let (low, high) = (a.min(b), a.max(b));
-    low == high || width < 64 && (-1 << (width - 1)..0).contains(&low) && low + (1 << width) == high
+/// `value`, or if it is the unsigned reading of `width` bits, their signed one.
+#[inline]
+fn signed(value: i64, width: u32) -> i64 {
+    if (1..64).contains(&width) && value >> (width - 1) == 1 { value | -1 << width } else { value }
 }

@@ -36,13 +36,17 @@ pub(crate) struct Word {
 }
 
 impl Word {
+    #[inline]
     fn put(&mut self, bits: u128, set: u128) -> Option<()> {
         ((self.bits ^ bits) & self.set & set == 0)
             .then(|| (self.bits, self.set) = (self.bits | bits & set, self.set | set))
     }
 
     fn append_to(self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&(self.bits | self.filler & !self.set).to_le_bytes()[..self.bytes]);
+        // A copy of a fixed size needs no call.
+        let end = out.len() + self.bytes;
+        out.extend_from_slice(&(self.bits | self.filler & !self.set).to_le_bytes());
+        out.truncate(end);
     }
 }
 
@@ -66,7 +70,7 @@ impl Slot<'_> {
 impl<'t> Codec<'t> {
     /// Appends the bytes of `inst` to `out`. An abbreviated opcode must first be put [in full](Inst::in_full).
     pub fn encode(&self, inst: &Inst, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        self.choose(inst, |form| self.is_alone(form)).map(|(_, word)| word.append_to(out))
+        self.choose(inst, |form| form.is_alone).map(|(_, word)| word.append_to(out))
     }
 
     /// Appends the bytes that issue two instructions together.
@@ -77,11 +81,6 @@ impl<'t> Codec<'t> {
     /// Whether `opcode` can be the first of two instructions that are issued together.
     pub fn can_lead(&self, opcode: Opcode) -> bool {
         self.forms(opcode).iter().any(|form| !self.encodings[form.format].partners.is_empty())
-    }
-
-    pub(crate) fn is_alone(&self, form: &Form) -> bool {
-        let format = &self.encodings[form.format];
-        format.partners.is_empty() && !format.is_partner
     }
 
     pub(crate) fn choose_pair(
@@ -107,7 +106,7 @@ impl<'t> Codec<'t> {
         let own = self.tables.signature(inst.opcode).operands.len();
         let is_asked_for = |form: &Form| match inst.format {
             Some(format) => form.format == format,
-            None => form.slots.len() == own || form.slots[own..].iter().any(|extra| extra.same_as.is_some()),
+            None => form.is_usual,
         };
         let (mut best, mut furthest) = (None::<(&Form, Word)>, None);
         for form in self.forms(inst.opcode).iter().filter(|form| is_asked_for(form)) {
@@ -133,6 +132,9 @@ impl<'t> Codec<'t> {
             let repeated =
                 || slot.same_as.map_or(Operand::Number(0), |other| inst.operands[usize::from(other)]);
             let operand = inst.operands.get(index).copied().unwrap_or_else(repeated);
+            if slot.only == Some(operand) {
+                continue;
+            }
             let is_same = slot.same_as.is_none_or(|other| inst.operands[usize::from(other)] == operand);
             let is_placed = (slot.same_as.is_some() || slot.is_hint) && slot.pieces.is_empty()
                 || place(form, slot, operand, &mut word).is_some();
@@ -140,8 +142,8 @@ impl<'t> Codec<'t> {
                 return Err(Refusal::Operand(index));
             }
         }
-        match form.subject(self, &inst.operands).number(self.encodings[form.format].requires) {
-            0 => Err(Refusal::Combination),
+        match form.requires.map(|it| form.subject(self, &inst.operands).number(it)) {
+            Some(0) => Err(Refusal::Combination),
             _ => Ok(word),
         }
     }
@@ -167,6 +169,7 @@ impl<'t> Codec<'t> {
     }
 }
 
+#[inline]
 fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<()> {
     let code = match (&slot.codes, operand) {
         (Some(codes), _) => {
@@ -185,6 +188,10 @@ fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<
         let (bits, covered) = piece.scatter(code);
         word.put(bits, covered)?;
     }
-    // Whatever the pieces have no room for shows in what comes back.
-    (slot.gather(word.bits) == code).then_some(())
+    let fits = match slot.unheld {
+        Some(unheld) => (code ^ slot.default.unwrap_or(0)) & unheld == 0,
+        // Whatever the pieces have no room for shows in what comes back.
+        None => slot.gather(word.bits) == code,
+    };
+    fits.then_some(())
 }

@@ -4,7 +4,7 @@ use crate::phrase::{Named, Subject};
 use crate::{Codec, Codes, FormatId, Operand, ones};
 use smallvec::SmallVec;
 use std::sync::{Arc, OnceLock};
-use tinsel_tables::encoding::{Column, Content, Field, Row};
+use tinsel_tables::encoding::{Column, Content, Field, PhraseId, Row};
 use tinsel_tables::{Opcode, OperandKind};
 
 /// One way to encode an instruction.
@@ -24,6 +24,11 @@ pub struct Form<'t> {
     /// One for each operand of an [`Inst`](crate::Inst).
     pub(crate) slots: Vec<Slot<'t>>,
     pub(crate) named: Vec<Named>,
+    /// What the operands must meet together, unless all do.
+    pub(crate) requires: Option<PhraseId>,
+    /// Whether it is for an instruction that names no format, and whether that has its bytes to itself.
+    pub(crate) is_usual: bool,
+    pub(crate) is_alone: bool,
     pub(crate) column: &'t Column,
     pub(crate) row: &'t Row,
     pub(crate) mnemonic: OnceLock<String>,
@@ -43,6 +48,10 @@ pub(crate) struct Slot<'t> {
     pub max: i64,
     pub unknown_bits: i64,
     pub is_hint: bool,
+    /// The bits of a code that no piece holds, and that so must be the default's. With a signed piece they are not fixed.
+    pub unheld: Option<i64>,
+    /// The only value that it takes, if it is a number without a field.
+    pub only: Option<Operand>,
 }
 
 /// Some bits of an operand's code, from bit `from`.
@@ -53,6 +62,8 @@ pub(crate) struct Piece {
     pub from: u8,
     pub signed: bool,
     pub inverted: bool,
+    /// Its bits in an instruction.
+    pub covered: u128,
 }
 
 /// Why a format cannot hold an instruction.
@@ -71,9 +82,10 @@ pub enum Misfit<'t> {
 
 impl Piece {
     /// Its part of `code` where it goes in an instruction, and the bits that it covers there.
-    pub fn scatter(self, code: i64) -> (u128, u128) {
-        let covered = ones(self.bits) << self.at;
-        (((if self.inverted { !code } else { code } >> self.from) as u128) << self.at & covered, covered)
+    #[inline]
+    pub fn scatter(&self, code: i64) -> (u128, u128) {
+        let part = (if self.inverted { !code } else { code } >> self.from) as u64;
+        (u128::from(part) << self.at & self.covered, self.covered)
     }
 }
 
@@ -160,7 +172,7 @@ impl<'t> Codec<'t> {
                         continue;
                     };
                     open |= covered;
-                    slots[index].pieces.push(Piece { at, bits, from, signed, inverted });
+                    slots[index].pieces.push(Piece { at, bits, from, signed, inverted, covered });
                     if let Some(coding) = coding {
                         let wrong = Misfit::WrongKind(&format.name, &self.encodings[name]);
                         let kind = operands.get(index).ok_or(wrong)?.kind;
@@ -179,6 +191,17 @@ impl<'t> Codec<'t> {
                 return Err(Misfit::WrongKind(&format.name, &operand.name));
             }
         }
+        for slot in &mut slots {
+            let unheld = |rest: i64, piece: &Piece| {
+                (!piece.signed).then(|| rest & !((ones(piece.bits) as i64) << piece.from))
+            };
+            slot.unheld = slot.pieces.iter().try_fold(-1, unheld);
+            let is_bare = slot.pieces.is_empty() && slot.same_as.is_none();
+            slot.only = slot.default.filter(|&it| is_bare && it >= 0 && slot.allows(it)).map(Operand::Number);
+        }
+        let requires = Some(format.requires).filter(|&it| !subject.always_holds(it));
+        let extras = &slots[operands.len()..];
+        let is_usual = extras.is_empty() || extras.iter().any(|extra| extra.same_as.is_some());
         mask |= ones(8 * format.bytes) & !open;
         let (opcode, bytes, mnemonic) = (row.opcode, format.bytes.into(), OnceLock::new());
         Ok(Form {
@@ -191,6 +214,9 @@ impl<'t> Codec<'t> {
             literal,
             slots,
             named,
+            requires,
+            is_usual,
+            is_alone: format.partners.is_empty() && !format.is_partner,
             column,
             row,
             mnemonic,

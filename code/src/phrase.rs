@@ -2,8 +2,8 @@
 
 use crate::{Codec, Operand};
 use smallvec::SmallVec;
-use tinsel_tables::PhysKind;
 use tinsel_tables::encoding::{NameId, Phrase, PhraseId};
+use tinsel_tables::{BinaryOp, PhysKind};
 
 /// An operand that formats can name.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +38,32 @@ impl Subject<'_, '_> {
 
     pub fn chosen(&self, index: PhraseId, all: &[PhraseId]) -> PhraseId {
         all[(self.number(index) as usize).min(all.len() - 1)]
+    }
+
+    /// Whether `id` is true whatever the operands are. It may miss that.
+    pub fn always_holds(&self, id: PhraseId) -> bool {
+        match &self.codec.encodings[id] {
+            Phrase::Binary(BinaryOp::Or, a, b) => self.always_holds(*a) || self.always_holds(*b),
+            Phrase::Choice(index, all) if self.is_fixed(*index) => {
+                self.always_holds(self.chosen(*index, all))
+            }
+            _ => self.is_fixed(id) && self.number(id) != 0,
+        }
+    }
+
+    /// Whether `id` looks at no operand's value.
+    fn is_fixed(&self, id: PhraseId) -> bool {
+        match &self.codec.encodings[id] {
+            Phrase::Operand(name)
+            | Phrase::IsRegister(name)
+            | Phrase::IsPerLane(name)
+            | Phrase::IsHigh(name) => self.find(*name).is_none(),
+            Phrase::Not(x) => self.is_fixed(*x),
+            Phrase::Binary(_, a, b) => self.is_fixed(*a) && self.is_fixed(*b),
+            Phrase::Pure(_, all) => all.iter().all(|&each| self.is_fixed(each)),
+            Phrase::Choice(index, all) => self.is_fixed(*index) && self.is_fixed(self.chosen(*index, all)),
+            _ => true,
+        }
     }
 
     pub fn number(&self, id: PhraseId) -> i64 {

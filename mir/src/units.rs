@@ -160,6 +160,10 @@ impl Units {
     /// Whether any of `units` is a member.
     #[inline]
     pub fn has_any(&self, units: Range<usize>) -> bool {
+        let (bit, count) = (units.start % 64, units.len());
+        if count > 0 && bit + count <= 64 {
+            return self.0[units.start / 64] >> bit << (64 - count) != 0;
+        }
         masks(units).any(|(word, mask)| self.0[word] & mask != 0)
     }
 

@@ -163,6 +163,9 @@ fn pairs_keep_to_banks_and_dependences() {
         ("gfx1100", vec![first.clone(), reads, feeds, free.clone()], None),
         ("gfx1100", vec![first, exec, free], None),
     ];
+    let waits =
+        ["S_WAITCNT 2039", &add(0, "$vgpr4", "$vgpr5"), "S_WAITCNT 64519", &add(1, "$vgpr6", "$vgpr7")];
+    assert_eq!(after("gcn-create-vopd", "gfx1100", &waits.join("\n"))[0], "S_WAITCNT 1031");
     for (chip, lines, start) in cases {
         let code = after("gcn-create-vopd", chip, &lines.join("\n"));
         assert_eq!(code.iter().position(|line| line == "}").map(|end| end - 2), start, "{chip}: {code:#?}");

@@ -136,7 +136,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn draft(&self, cx: &Context<'_>) -> PassResult<Draft> {
-        let (function, mut inst) = (&*cx.function, blank());
+        let (function, mut inst, mut halves) = (&*cx.function, blank(), [blank(), blank()]);
         let mut draft = Draft { blocks: vec![0; function.block_count()], ..Draft::default() };
         draft.bytes.reserve(2 * function.inst_count());
         for &block in &function.layout {
@@ -145,8 +145,8 @@ impl<'a> Encoder<'a> {
                 .insts(block)
                 .filter(|&id| !cx.tables.is_in(self.names.SilentOps, function[id].opcode))
             {
-                if let Some([first, second]) = self.pair(cx, id)? {
-                    let encoded = self.codec.encode_pair(&first, &second, &mut draft.bytes);
+                if let Some([first, second]) = self.pair(cx, id, &mut halves)? {
+                    let encoded = self.codec.encode_pair(first, second, &mut draft.bytes);
                     encoded.or_else(|error| cx.give_up(id, error.to_string()))?;
                     draft.ends.extend(
                         [Some(id), function[id].next()]
@@ -190,18 +190,20 @@ impl<'a> Encoder<'a> {
 
     /// The halves of the pair that `id` starts, in the order of their bytes.
     #[inline]
-    fn pair(&self, cx: &Context<'_>, id: InstId) -> PassResult<Option<[Inst; 2]>> {
+    fn pair<'h>(
+        &self,
+        cx: &Context<'_>,
+        id: InstId,
+        halves: &'h mut [Inst; 2],
+    ) -> PassResult<Option<[&'h Inst; 2]>> {
         let Some(partner) = pairs::partner(cx.function, id) else { return Ok(None) };
-        let mut halves = [blank(), blank()];
         for (half, id) in halves.iter_mut().zip([id, partner]) {
             if self.translate(cx, id, 0, half)?.is_some() {
                 return cx.give_up(id, "half of a pair cannot name a symbol or a block");
             }
         }
-        if !self.codec.can_lead(halves[0].opcode) {
-            halves.reverse();
-        }
-        Ok(Some(halves))
+        let [first, second] = halves.each_ref();
+        Ok(Some(if self.codec.can_lead(first.opcode) { [first, second] } else { [second, first] }))
     }
 
     /// Makes `inst` what `id` is encoded as. A block is `distance` bytes away.
@@ -278,6 +280,7 @@ impl<'a> Encoder<'a> {
 
     fn text(&self, cx: &Context<'_>, draft: &Draft, number: usize, shows_bytes: bool) -> PassResult<String> {
         let (mut text, mut inst) = (String::with_capacity(32 * draft.ends.len()), blank());
+        let mut halves = [blank(), blank()];
         let mut is_target = vec![false; draft.blocks.len()];
         draft.branches.iter().for_each(|branch| is_target[branch.1.index()] = true);
         let mut places = vec![0; cx.function.block_count()];
@@ -290,10 +293,10 @@ impl<'a> Encoder<'a> {
             while let Some((index, &(id, end))) = encoded.next_if(|it| cx.function[it.1.0].block() == block) {
                 let (open, line) = (self.translate(cx, id, 0, &mut inst)?, text.len());
                 text.push('\t');
-                let written = match self.pair(cx, id)? {
+                let written = match self.pair(cx, id, &mut halves)? {
                     Some([first, second]) => {
                         encoded.next();
-                        self.codec.write_pair_text(&first, &second, &mut text)
+                        self.codec.write_pair_text(first, second, &mut text)
                     }
                     None => self.codec.write_text(&inst, &mut text),
                 };

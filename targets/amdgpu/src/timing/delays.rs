@@ -3,8 +3,8 @@
 
 use super::pairs;
 use crate::rules::Exports;
-use crate::wave::build;
-use tinsel_engine::mir::{InstId, Operand, RegFlags, Units};
+use crate::wave::{build, physical};
+use tinsel_engine::mir::{InstId, Operand, RegFlags};
 use tinsel_engine::{Context, PassResult};
 
 /// How many instructions back `s_delay_alu` can name a vector one and a transcendental one, and the code before the first of each.
@@ -17,8 +17,6 @@ const FURTHEST: u32 = 5;
 
 /// The results of one pipeline, which come out in order.
 struct Pipe {
-    /// For each unit, the number of the instruction that last wrote it.
-    writers: Vec<u32>,
     issued: u32,
     /// Those up to this number are done.
     done: u32,
@@ -27,7 +25,7 @@ struct Pipe {
 
 impl Pipe {
     fn new(reach: (u32, u32)) -> Pipe {
-        Pipe { writers: vec![0; Units::CAPACITY], issued: 0, done: 0, reach }
+        Pipe { issued: 0, done: 0, reach }
     }
 
     /// The code that waits for instruction `number`, if that is needed.
@@ -46,6 +44,8 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     }
     let (units, tables) = (cx.units()?, cx.tables);
     let mut pipes = [Pipe::new(VECTOR), Pipe::new(TRANSCENDENTAL)];
+    // For each unit and pipe, the number of the instruction that last wrote it.
+    let mut writers = vec![[0_u32; 2]; units.count()];
     for position in 0..cx.function.layout.len() {
         pipes.iter_mut().for_each(|pipe| pipe.done = pipe.issued);
         // A hint that has room for a second instruction, and how many have followed it.
@@ -66,17 +66,26 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             }
             let (own, mut latest) = (usize::from(tables.is_in(names.Transcendental, opcode)), [0; 2]);
             // The second of a pair may overwrite what the first reads, and reads nothing that it writes.
-            let operands = |inst| cx.function.operands(inst).iter().rev();
-            for operand in operands(inst).chain(partner.into_iter().flat_map(operands)) {
-                let &Operand::Phys { reg, flags, .. } = operand else { continue };
-                for unit in if flags.contains(RegFlags::IMPLICIT) { 0..0 } else { units.of(reg) } {
-                    if flags.contains(RegFlags::DEF) {
-                        (pipes[own].writers[unit], pipes[1 - own].writers[unit]) = (pipes[own].issued + 1, 0);
-                    } else {
-                        latest = [0, 1].map(|pipe| latest[pipe].max(pipes[pipe].writers[unit]));
+            let mut written = [0; 2];
+            written[own] = pipes[own].issued + 1;
+            let mut visit = |half| {
+                for operand in cx.function.inputs(half) {
+                    match *operand {
+                        Operand::Phys { flags, .. } if flags.contains(RegFlags::IMPLICIT) => break,
+                        Operand::Phys { reg, .. } => {
+                            for writer in &writers[units.of(reg)] {
+                                latest = [latest[0].max(writer[0]), latest[1].max(writer[1])];
+                            }
+                        }
+                        _ => {}
                     }
                 }
-            }
+                for register in cx.function.results(half).iter().filter_map(|&it| physical(it)) {
+                    writers[units.of(register)].fill(written);
+                }
+            };
+            visit(inst);
+            partner.into_iter().for_each(visit);
             let codes = [0, 1].map(|pipe| pipes[pipe].wait_for(latest[pipe]));
             pipes[own].issued += 1;
             cx.build_for(inst);

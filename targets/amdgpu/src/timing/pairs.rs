@@ -3,6 +3,7 @@
 //! A pair is a bundle of two, in an order in which they could also run one after the other. Each instruction looks for a
 //! partner among the last few that have none. It moves up to that one, or that one moves down to it.
 
+use super::waits;
 use crate::fold::is_free;
 use crate::registers::{ChipRegisters, File};
 use crate::rules::Exports;
@@ -204,7 +205,9 @@ impl Model {
     fn each_unit(&self, function: &Function, inst: InstId, mut visit: impl FnMut(usize, bool)) {
         for operand in function.operands(inst) {
             if let Operand::Phys { reg, flags, .. } = *operand {
-                self.units.of(reg).for_each(|unit| visit(unit, flags.contains(RegFlags::DEF)));
+                for unit in self.units.of(reg) {
+                    visit(unit, flags.contains(RegFlags::DEF));
+                }
             }
         }
     }
@@ -238,6 +241,8 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         return Ok(());
     }
     let (mut touches, mut position, mut last_wait) = (Touches(vec![(0, 0); Units::CAPACITY]), 0, 0);
+    // Those from which the instruction before has moved away.
+    let mut bared_waits = Vec::new();
     let mut waiting: Vec<Half> = Vec::with_capacity(WAITING);
     for place in 0..function.layout.len() {
         waiting.clear();
@@ -247,18 +252,23 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             let is_alone = !function[inst].bundled && next.is_none_or(|next| !function[next].bundled);
             let Some(own) = model.half(tables, function, inst, position).filter(|_| is_alone) else {
                 let opcode = function[inst].opcode;
-                if !is_alone || tables.is_in(model.facts.fixed, opcode) {
+                // What no instruction waits across need not be noted.
+                if waiting.last().is_none_or(|last| position - last.position > WINDOW)
+                    || !is_alone
+                    || tables.is_in(model.facts.fixed, opcode)
+                {
                     waiting.clear();
-                } else if !waiting.is_empty() {
+                } else {
                     touches.note(model, function, inst, position);
                     last_wait = if tables.is_in(model.facts.waits, opcode) { position } else { last_wait };
                 }
                 continue;
             };
-            let (written, read) = touches.last(model, function, inst);
+            let mut own_last = None;
             let found = waiting.iter().enumerate().find_map(|(index, other)| {
                 let at = other.position;
                 let way = model.fit(other, &own).filter(|_| position - at <= WINDOW)?;
+                let (written, read) = *own_last.get_or_insert_with(|| touches.last(model, function, inst));
                 let rises = written < at && read <= at && last_wait < at;
                 let sinks = || matches!(touches.last(model, function, other.inst), (written, read) if written.max(read) <= at);
                 let overwrites = || overlap(model, function, [inst, other.inst]);
@@ -277,7 +287,11 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             if function[other.inst].next() != Some(inst) {
                 match rises {
                     true => function.move_to(inst, function.after(other.inst)),
-                    false => function.move_to(other.inst, Point::Before(inst)),
+                    false => {
+                        let is_wait = |it: &InstId| tables.is_in(model.facts.waits, function[*it].opcode);
+                        bared_waits.extend(function[other.inst].next().filter(is_wait));
+                        function.move_to(other.inst, Point::Before(inst))
+                    }
                 }
             }
             function[inst].bundled = true;
@@ -292,7 +306,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             }
         }
     }
-    Ok(())
+    bared_waits.into_iter().try_for_each(|wait| waits::merge_with_previous(cx, names, wait))
 }
 
 /// Whether `writer` writes a register that `user` names.

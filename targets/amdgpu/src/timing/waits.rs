@@ -108,6 +108,21 @@ impl Model {
         self.counters.iter().position(|it| it.name == name)
     }
 
+    /// The limits that `inst` states, if it is a wait.
+    fn limits_of(&self, function: &Function, inst: InstId) -> Option<Limits> {
+        let waiter = self.waiters.iter().find(|it| it.opcode == function[inst].opcode)?;
+        let (registers, rest) = function.operands(inst).split_at_checked(waiter.registers.len())?;
+        let is_plain =
+            registers.iter().zip(&waiter.registers).all(|(&operand, &it)| physical(operand) == Some(it));
+        let (bits, mut limits) = (rest.first()?.number().filter(|_| is_plain)?, NO_WAIT);
+        for (name, at, size, from) in &waiter.fields {
+            let limit = &mut limits[self.counter(name)?];
+            *limit = if *from == 0 { 0 } else { *limit } | ((bits >> at & ((1 << size) - 1)) as u8) << from;
+        }
+        limits.iter_mut().zip(self.counters.iter()).filter(|it| *it.0 > it.1.most).for_each(|it| *it.0 = ANY);
+        Some(limits)
+    }
+
     /// A bit for each kind of operation that passes `test`.
     fn kinds(&self, test: impl Fn(&Counted, usize) -> bool) -> u32 {
         self.kinds
@@ -211,6 +226,20 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
                 |index| if model.counters.get(index).is_some_and(|it| it.drained) { 0 } else { ANY },
             ),
         );
+    }
+    Ok(())
+}
+
+/// Makes one wait of `inst` and the instruction before it, if both are waits.
+pub fn merge_with_previous(cx: &mut Context<'_>, names: &Exports, inst: InstId) -> PassResult {
+    let model = Model::of(cx, names)?;
+    let Some(previous) = cx.function[inst].prev().filter(|_| !cx.function[inst].is_erased()) else {
+        return Ok(());
+    };
+    if let [Some(first), Some(second)] = [previous, inst].map(|it| model.limits_of(cx.function, it)) {
+        cx.build_for(inst);
+        build_waits(cx, &model, std::array::from_fn(|counter| first[counter].min(second[counter])));
+        [previous, inst].into_iter().for_each(|it| cx.function.erase(it));
     }
     Ok(())
 }
@@ -327,15 +356,7 @@ impl Walk<'_> {
 
     /// What `inst` makes sure of, if it is a wait.
     fn stated_limits(&self, outstanding: &Outstanding, inst: InstId) -> Option<Limits> {
-        let waiter = self.model.waiters.iter().find(|it| it.opcode == self.function[inst].opcode)?;
-        let (registers, rest) = self.function.operands(inst).split_at_checked(waiter.registers.len())?;
-        let is_plain =
-            registers.iter().zip(&waiter.registers).all(|(&operand, &it)| physical(operand) == Some(it));
-        let (bits, mut limits) = (rest.first()?.number().filter(|_| is_plain)?, NO_WAIT);
-        for (name, at, size, from) in &waiter.fields {
-            let limit = &mut limits[self.model.counter(name)?];
-            *limit = if *from == 0 { 0 } else { *limit } | ((bits >> at & ((1 << size) - 1)) as u8) << from;
-        }
+        let limits = self.model.limits_of(self.function, inst)?;
         let tells =
             |counter: usize| limits[counter] == 0 || self.model.is_in_order(outstanding.begun, counter);
         Some(std::array::from_fn(|counter| if tells(counter) { limits[counter] } else { ANY }))
