@@ -121,7 +121,7 @@ struct Case<'a> {
     /// What must be in the assembly that runs, so that the case tests what it is meant to. `|` separates choices.
     shows: &'a str,
     flags: &'a [&'a str],
-    /// Whether llc compiles it, and not Tinsel.
+    /// Whether llc compiles it as well as Tinsel.
     by_llc: bool,
 }
 
@@ -171,11 +171,8 @@ impl Case<'_> {
         Ok([words(&arguments[1]), words(&arguments[2])])
     }
 
-    /// llc's objects, linked and not, or Tinsel's with and without optimization.
-    fn objects(&self, target: Target) -> [Vec<u8>; 2] {
-        if self.by_llc {
-            return objects(&self.text(), target, self.flags);
-        }
+    /// Tinsel's objects, with and without optimization.
+    fn own_objects(&self, target: Target) -> [Vec<u8>; 2] {
         [true, false].map(|optimize| {
             let output = tinsel::compile(&self.text(), &tinsel::Options { optimize, ..target.options() });
             output.unwrap_or_else(|error| panic!("{target:?}: {error}\n{}", self.body)).into_bytes()
@@ -186,8 +183,11 @@ impl Case<'_> {
     #[track_caller]
     fn leaves(&self, check: impl Fn(Target, &[u32], &[u32])) {
         for &target in self.on {
-            for object in self.objects(target) {
-                match self.run(&object) {
+            let llcs = self.by_llc.then(|| objects(&self.text(), target, self.flags)).into_iter().flatten();
+            // Flags are for llc, and what must show is its choice.
+            let own = self.flags.is_empty().then(|| self.own_objects(target)).into_iter().flatten();
+            for (case, object) in llcs.map(|it| (*self, it)).chain(own.map(|it| (Case { shows: "", ..*self }, it))) {
+                match case.run(&object) {
                     Ok([out, spare]) => check(target, &out, &spare),
                     Err(error) => panic!("{target:?}: {error}\n{}", self.body),
                 }
