@@ -69,21 +69,19 @@ fn end_of(class: u8, text: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// The token that starts with the byte `first` at `start`, and its end. This is written out because tokens
-/// are a third of the cost of reading, and a generated lexer takes about three times as long.
+/// The token at `start` and its end, if it is of a common kind. Tokens are a third of the cost of reading a body.
 #[inline(always)]
-pub(crate) fn token_at(text: &[u8], start: usize, first: u8) -> (Token, usize) {
+pub(crate) fn usual_token_at(text: &[u8], start: usize) -> Option<(Token, usize)> {
+    let first = *text.get(start)?;
     let (class, next) = (CLASSES[usize::from(first)], start + 1);
     if class & STARTS_WORD != 0 {
-        (Token::Word, end_of(IN_WORD, text, next))
+        Some((Token::Word, end_of(IN_WORD, text, next)))
     } else if class & MARK != 0 {
-        (Token::Mark(first), next)
+        Some((Token::Mark(first), next))
     } else if first == b'%' && is_at(IN_NAME, text, next) {
-        (Token::Local, end_of(IN_NAME, text, next + 1))
-    } else if class & DIGIT != 0 {
-        (Token::Number, end_of_number(text, next))
+        Some((Token::Local, end_of(IN_NAME, text, next + 1)))
     } else {
-        rarer_token_at(text, start, first)
+        (class & DIGIT != 0).then(|| (Token::Number, end_of_number(text, next)))
     }
 }
 
@@ -98,7 +96,9 @@ fn end_of_number(text: &[u8], mut at: usize) -> usize {
     }
 }
 
-fn rarer_token_at(text: &[u8], start: usize, first: u8) -> (Token, usize) {
+/// Any other token, whose `first` byte is at `start`.
+#[inline]
+pub(crate) fn rarer_token_at(text: &[u8], start: usize, first: u8) -> (Token, usize) {
     let (next, rest) = (start + 1, &text[start + 1..]);
     let quoted = |token, inside: usize| {
         memchr(b'"', &text[inside..]).map_or((Token::Invalid, inside), |length| (token, inside + length + 1))

@@ -1,6 +1,6 @@
 //! A cursor over tokens, with what every part of the grammar needs.
 
-use crate::lexer::{Token, is_name_byte, token_at, unquote};
+use crate::lexer::{Token, is_name_byte, rarer_token_at, unquote, usual_token_at};
 use crate::{Error, ErrorKind, Text};
 use std::str::FromStr;
 
@@ -94,26 +94,35 @@ impl<'a> Parser<'a> {
     /// Makes the first token from `offset` on the current one.
     #[inline(never)]
     pub fn jump(&mut self, offset: usize) {
-        let (bytes, mut at) = (self.source.text.as_bytes(), offset);
+        let whole = self.source.text;
+        let start = offset + usize::from(whole.as_bytes().get(offset) == Some(&b' '));
         self.previous_end = offset;
+        match usual_token_at(whole.as_bytes(), start)
+            .and_then(|(token, end)| Some((token, whole.get(start..end)?)))
+        {
+            Some((token, text)) => (self.token, self.start, self.text) = (token, start, text),
+            None => self.search(start),
+        }
+    }
+
+    /// Makes the first token from `at` on the current one, of whatever kind it is and whatever comes before it.
+    #[inline(never)]
+    fn search(&mut self, mut at: usize) {
+        let bytes = self.source.text.as_bytes();
         while let Some(&first) = bytes.get(at) {
-            if first == b' ' {
+            if matches!(first, b' ' | b'\n' | b'\r' | b'\t') {
                 at += 1;
+                if first == b'\n' && at > self.counted_to {
+                    (self.lines, self.counted_to) = (self.lines + 1, at);
+                }
                 continue;
             }
-            let (token, end) = match first {
-                b'\n' | b'\r' | b'\t' => (Token::Comment, at + 1),
-                _ => token_at(bytes, at, first),
-            };
+            let (token, end) = usual_token_at(bytes, at).unwrap_or_else(|| rarer_token_at(bytes, at, first));
             if !matches!(token, Token::Comment) {
                 (self.token, self.start, self.text) = (token, at, &self.source.text[at..end]);
                 return;
-            } else if matches!(first, b'\n' | b'/') && at >= self.counted_to {
-                self.lines += if first == b'/' {
-                    bytes[at..end].iter().filter(|&&it| it == b'\n').count() as u32
-                } else {
-                    1
-                };
+            } else if first == b'/' && at >= self.counted_to {
+                self.lines += memchr::memchr_iter(b'\n', &bytes[at..end]).count() as u32;
                 self.counted_to = end;
             }
             at = end;

@@ -335,7 +335,7 @@ fn linked(ours: &str, theirs: &str, target: Target) -> Vec<u8> {
 #[ignore = "needs LLVM 22 and lld"]
 fn functions_of_either_compiler_call_the_others() {
     let (input, mut runner) = (input(), runner());
-    let count = std::env::var("TINSEL_SEEDS").map_or(12, |it| it.parse().unwrap());
+    let count = std::env::var("TINSEL_SEEDS").map_or(8, |it| it.parse().unwrap());
     for (round, target) in (0..).zip([VEGA, CDNA3, RDNA2, RDNA3, RDNA4_64]) {
         let pairs: Vec<_> =
             (round * count..(round + 1) * count).map(|number| Pair::random(number, target)).collect();

@@ -48,6 +48,9 @@ const RDNA4_64: Target = Target { chip: "gfx1201", lanes: 64 };
 const RDNA: &[Target] = &[RDNA3, RDNA3_64, RDNA4, RDNA4_64];
 const ALL: &[Target] = &[VEGA, CDNA3, CDNA4, RDNA2, RDNA3, RDNA3_64, RDNA4, RDNA4_64];
 
+/// What Tinsel refuses.
+const ONLY_FOR_LLC: [&str; 3] = [" asm ", "@llvm.set.rounding", "@llvm.fptrunc.round"];
+
 const GROUP: usize = 128;
 const ITEMS: usize = 3 * GROUP;
 
@@ -185,8 +188,11 @@ impl Case<'_> {
         for &target in self.on {
             let llcs = self.by_llc.then(|| objects(&self.text(), target, self.flags)).into_iter().flatten();
             // Flags are for llc, and what must show is its choice.
-            let own = self.flags.is_empty().then(|| self.own_objects(target)).into_iter().flatten();
-            for (case, object) in llcs.map(|it| (*self, it)).chain(own.map(|it| (Case { shows: "", ..*self }, it))) {
+            let is_taken = self.flags.is_empty() && !ONLY_FOR_LLC.iter().any(|it| self.text().contains(it));
+            let own = is_taken.then(|| self.own_objects(target)).into_iter().flatten();
+            for (case, object) in
+                llcs.map(|it| (*self, it)).chain(own.map(|it| (Case { shows: "", ..*self }, it)))
+            {
                 match case.run(&object) {
                     Ok([out, spare]) => check(target, &out, &spare),
                     Err(error) => panic!("{target:?}: {error}\n{}", self.body),
