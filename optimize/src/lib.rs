@@ -1,6 +1,7 @@
 //! Passes on generic machine IR in SSA form, for before selection. They name no target, and take its facts as parameters.
 
 mod accesses;
+mod atomics;
 mod branches;
 mod dead;
 mod graph;
@@ -14,6 +15,7 @@ mod spaces;
 mod structure;
 
 pub use accesses::{Entry, Sharing, improve_accesses};
+pub use atomics::{Combinable, WaveOperations, combine_atomics};
 pub use branches::simplify_branches;
 pub use machine::{BufferLoad, Machine, Space};
 pub use motion::move_code;

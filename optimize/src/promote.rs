@@ -13,6 +13,9 @@ use tinsel_engine::tables::{Predicate, Ty, op};
 use tinsel_engine::uniformity::Lists;
 use tinsel_engine::{Context, Flow, Stage};
 
+/// How many steps placing the phis may take for each instruction of the function. Each input of a phi is one.
+const GROWTH: usize = 64;
+
 /// An address within a stack object.
 #[derive(Clone, Copy)]
 struct Place {
@@ -90,7 +93,7 @@ pub fn promote(cx: &mut Context<'_>, machine: &Machine) {
         return;
     }
     promotion.cut(&accesses);
-    let phis = promotion.place_phis(&flow, &accesses);
+    let Some(phis) = promotion.place_phis(&flow, &accesses) else { return };
     promotion.rename(&flow, &phis);
     for (object, local) in promotion.objects.iter().zip(&mut promotion.cx.function.info.frame.locals) {
         if !object.escapes {
@@ -205,38 +208,47 @@ impl Promotion<'_, '_> {
     }
 
     /// For each block, the pieces of which different stores may reach it, each with a register for its phi.
-    fn place_phis(&mut self, flow: &Flow, accesses: &[InstId]) -> Lists<(usize, Reg)> {
+    /// Gives nothing if they would be out of all proportion to the function.
+    fn place_phis(&mut self, flow: &Flow, accesses: &[InstId]) -> Option<Lists<(usize, Reg)>> {
         let (cfg, blocks) = (&flow.cfg, self.cx.function.block_count());
-        let mut frontiers = Lists::new(blocks);
+        let (mut frontiers, mut budget) = (Lists::new(blocks), GROWTH * self.cx.function.inst_count());
         for &join in cfg.order() {
             for &pred in cfg.preds(join) {
                 let above = std::iter::successors(Some(pred), |&block| cfg.idom(block));
-                above
-                    .take_while(|&block| {
-                        Some(block) != cfg.idom(join) && frontiers.push_new(block.index(), join)
-                    })
-                    .for_each(drop);
+                let new = above.take_while(|&block| {
+                    Some(block) != cfg.idom(join) && frontiers.push_new(block.index(), join)
+                });
+                budget = budget.checked_sub(new.count())?;
             }
         }
-        let mut writers = Lists::new(self.types.len());
-        for &store in accesses.iter().filter(|&&it| self.cx.function[it].opcode == op::G_STORE) {
-            for piece in self.access(store).map_or(0..0, |access| self.pieces_of(access)) {
-                writers.push_new(piece, self.cx.function[store].block());
+        // A piece needs no phi if each block stores it before it loads it.
+        let (mut writers, mut crosses) = (Lists::new(self.types.len()), vec![false; self.types.len()]);
+        for (inst, access) in
+            accesses.iter().filter_map(|&it| Some((&self.cx.function[it], self.access(it)?)))
+        {
+            for piece in self.pieces_of(access) {
+                let reads = inst.opcode == op::G_LOAD || access.place.offset.is_none();
+                crosses[piece] |= reads && writers.get(piece).next() != Some(inst.block());
+                if inst.opcode == op::G_STORE {
+                    writers.push_new(piece, inst.block());
+                }
             }
         }
         let mut phis: Lists<(usize, Reg)> = Lists::new(blocks);
-        for (piece, &ty) in self.types.iter().enumerate() {
+        for (piece, &ty) in self.types.iter().enumerate().filter(|it| crosses[it.0]) {
             let mut open: Vec<BlockId> = writers.get(piece).collect();
             while let Some(block) = open.pop() {
                 for join in frontiers.get(block.index()) {
+                    budget = budget.checked_sub(1)?;
                     if phis.get(join.index()).next().is_none_or(|phi| phi.0 != piece) {
                         phis.push(join.index(), (piece, self.cx.function.add_reg(ty)));
+                        budget = budget.checked_sub(cfg.preds(join).len())?;
                         open.push(join);
                     }
                 }
             }
         }
-        phis
+        Some(phis)
     }
 
     fn rename(&mut self, flow: &Flow, phis: &Lists<(usize, Reg)>) {

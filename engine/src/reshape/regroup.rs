@@ -117,11 +117,17 @@ impl Context<'_> {
         };
         let (first, second) = (self.reg_at(inst, 1), self.reg_at(inst, 2));
         let length = i64::from(self.ty(first).lanes());
-        let lanes = (0..ty.lanes() as usize).map(|lane| match self.function.list(mask)[lane] {
-            index if index < length => self.lane(first, index),
-            index => self.lane(second, index - length),
-        });
-        let lanes: Regs = lanes.collect();
+        let (mut lanes, mut latest) = (Regs::new(), None);
+        for lane in 0..ty.lanes() as usize {
+            let value = match (self.function.list(mask)[lane], latest) {
+                // Rules know a splat by its lanes being one register.
+                (index, Some((same, value))) if index == same => value,
+                (index, _) if index < length => self.lane(first, index),
+                (index, _) => self.lane(second, index - length),
+            };
+            latest = Some((self.function.list(mask)[lane], value));
+            lanes.push(value);
+        }
         Ok(self.assemble(&lanes, ty))
     }
 

@@ -26,6 +26,15 @@ pub fn move_code(cx: &mut Context<'_>, _: &Exports) -> PassResult {
     Ok(())
 }
 
+pub fn combine_atomics(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+    // A pixel shader has helper lanes, which count as active and store nothing. So has what it calls.
+    if cx.ir_function().is_none_or(|it| matches!(it.convention, "amdgpu_ps" | "amdgpu_gfx")) {
+        return Ok(());
+    }
+    let (machine, wave) = (cx.read::<Machine>(names.Optimizing)?, cx.read(names.AcrossLanes)?);
+    tinsel_optimize::combine_atomics(cx, &machine, &wave)
+}
+
 pub fn improve_accesses(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let machine = cx.read::<Machine>(names.Optimizing)?;
     let is_entry = cx.function.info.target.get("isEntryFunction").and_then(|it| it.text()) == Some("true");

@@ -13,6 +13,7 @@ pub const PIPELINE: &[(Pass, Run)] = &[
     (Pass::early(&["gvn"]).optimizing(), crate::optimizing::number_values),
     (Pass::early(&["load-store-vectorizer"]).optimizing(), crate::optimizing::improve_accesses),
     (Pass::early(&["code-motion"]).optimizing(), crate::optimizing::move_code),
+    (Pass::early(&["amdgpu-atomic-optimizer"]).optimizing(), crate::optimizing::combine_atomics),
     (Pass::early(&["structurizecfg"]), crate::optimizing::structurize),
     (Pass::late(&["finalize-isel"]), crate::frame::choose_registers),
     (Pass::late(&["expand-isel-pseudos"]), crate::pseudos::expand),

@@ -34,6 +34,9 @@ impl Builder<'_> {
             _ if self.ty(update.value).bits() < self.tables.target.word_bits => {
                 self.update_part_of_word(update)
             }
+            Way::Loop if self.only_reads(update) => {
+                self.load(update.pointer, &update.access, Leaf { ty: self.ty(update.value), offset: 0 })
+            }
             Way::Loop if update.expected.is_none() => {
                 let (ty, bits) = (self.ty(update.value), Ty::scalar(self.ty(update.value).bits()));
                 let old = self.swap_until_done(update, bits, |builder, old| {
@@ -45,6 +48,15 @@ impl Builder<'_> {
             }
             _ => self.update_natively(update),
         }
+    }
+
+    /// Whether `update` leaves memory as it is, and releases nothing.
+    fn only_reads(&self, Update { opcode, value, access, .. }: Update) -> bool {
+        let g = &self.rules.generic;
+        [g.G_ATOMICRMW_ADD, g.G_ATOMICRMW_SUB, g.G_ATOMICRMW_OR, g.G_ATOMICRMW_XOR].contains(&opcode)
+            && self.number_in(value) == Some(0)
+            && matches!(access.ordering, Ordering::Monotonic | Ordering::Acquire)
+            && !access.flags.contains(MemFlags::VOLATILE)
     }
 
     fn update_natively(&mut self, Update { opcode, pointer, value, expected, access }: Update) -> Reg {
