@@ -16,7 +16,7 @@ use tinsel_engine::tables::Subtarget;
 use tinsel_engine::{Context, Emitter, Order, Target, Translator};
 
 /// Below this much code, in bytes, starting threads takes longer than they save.
-const PARALLEL_FROM: usize = 1 << 16;
+const PARALLEL_FROM: usize = 1 << 19;
 
 /// What a compilation gave.
 #[derive(Debug, Default)]

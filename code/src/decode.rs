@@ -66,7 +66,7 @@ impl<'t> Codec<'t> {
 
     fn index_forms(&self) -> Index {
         let mut by_mask = FxHashMap::<u128, ByValue>::default();
-        for opcode in (0..self.forms.len() as u16).map(Opcode) {
+        for opcode in (0..self.tables.opcodes.len() as u16).map(Opcode) {
             for (form, at) in self.forms(opcode).iter().zip(0..) {
                 by_mask.entry(form.mask).or_default().entry(form.fixed).or_default().push((opcode, at));
             }

@@ -92,7 +92,7 @@ impl<'t> Codec<'t> {
             self.choose(first, |form| !self.encodings[form.format].partners.is_empty())?;
         let (partner, other) =
             self.choose(second, |form| self.encodings[leader.format].partners.contains(&form.format))?;
-        let name = |inst: &Inst| self.tables[inst.opcode].name.clone();
+        let name = |inst: &Inst| self.tables[inst.opcode].name.to_string();
         word.put(other.bits, other.set).ok_or_else(|| EncodeError::Pair(name(first), name(second)))?;
         Ok(([leader, partner], Word { bytes: word.bytes.max(other.bytes), ..word }))
     }
@@ -150,7 +150,7 @@ impl<'t> Codec<'t> {
 
     fn refuse(&self, inst: &Inst, refusal: Option<Refusal>) -> EncodeError {
         let (opcode, own) =
-            (self.tables[inst.opcode].name.clone(), &self.tables.signature(inst.opcode).operands);
+            (self.tables[inst.opcode].name.to_string(), &self.tables.signature(inst.opcode).operands);
         match refusal {
             None => EncodeError::NoForm(opcode),
             Some(Refusal::Count(wanted)) => EncodeError::Count { opcode, wanted, given: inst.operands.len() },
@@ -158,7 +158,11 @@ impl<'t> Codec<'t> {
             Some(Refusal::Operand(index)) => {
                 let extra =
                     || Some(&self.encodings[self.encodings[inst.format?].extras[index - own.len()].0]);
-                let operand = own.get(index).map(|own| &own.name).or_else(extra).cloned().unwrap_or_default();
+                let operand = own
+                    .get(index)
+                    .map(|own| own.name.to_string())
+                    .or_else(|| extra().cloned())
+                    .unwrap_or_default();
                 let value = match inst.operands[index] {
                     Operand::Register(register) => format!("`${}`", self.tables.register_name(register)),
                     Operand::Number(value) => value.to_string(),

@@ -20,10 +20,9 @@ pub use tinsel_tables::encoding::FormatId;
 
 use codes::Codes;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, OnceLock};
 use tinsel_tables::encoding::{Column, Encodings, NameId, Row};
-use tinsel_tables::{Opcode, Subtarget, Tables};
+use tinsel_tables::{ByOpcode, Opcode, Subtarget, Tables};
 
 /// The encoder, decoder and printer for one chip. It keeps what it works out, so reuse it.
 pub struct Codec<'t> {
@@ -31,9 +30,9 @@ pub struct Codec<'t> {
     encodings: &'t Encodings,
     subtarget: Subtarget,
     names: FxHashMap<&'t str, NameId>,
-    /// By opcode.
-    rows: Vec<SmallVec<[(&'t Column, &'t Row); 1]>>,
-    forms: Vec<OnceLock<Vec<Form<'t>>>>,
+    /// In the order of their opcodes.
+    rows: Vec<(&'t Column, &'t Row)>,
+    forms: ByOpcode<Vec<Form<'t>>>,
     codes: Mutex<FxHashMap<codes::Key, Arc<Codes<'t>>>>,
     index: OnceLock<decode::Index>,
 }
@@ -42,19 +41,17 @@ impl<'t> Codec<'t> {
     /// A codec for `subtarget`.
     pub fn new(tables: &'t Tables, subtarget: &Subtarget) -> Codec<'t> {
         let encodings = tables.encodings.get();
-        let mut rows = vec![SmallVec::new(); tables.opcodes.len()];
-        for column in &encodings.columns {
-            if subtarget.allows(encodings[column.numbering].guard) {
-                let here = column.rows.iter().filter(|row| subtarget.allows(tables[row.opcode].guard));
-                here.for_each(|row| rows[row.opcode.index()].push((column, row)));
-            }
-        }
+        let columns = encodings.columns.iter().filter(|it| subtarget.allows(encodings[it.numbering].guard));
+        let mut rows: Vec<_> =
+            columns.flat_map(|column| column.rows.iter().map(move |row| (column, row))).collect();
+        rows.retain(|(_, row)| subtarget.allows(tables[row.opcode].guard));
+        rows.sort_by_key(|(_, row)| row.opcode);
         Codec {
             tables,
             encodings,
             subtarget: subtarget.clone(),
             names: encodings.names.iter().zip(0..).map(|(name, id)| (name.as_str(), NameId(id))).collect(),
-            forms: rows.iter().map(|_| OnceLock::new()).collect(),
+            forms: ByOpcode::new(tables),
             rows,
             codes: Mutex::default(),
             index: OnceLock::new(),
@@ -68,12 +65,13 @@ impl<'t> Codec<'t> {
 
     /// The ways to encode `opcode` on this chip.
     pub fn forms(&self, opcode: Opcode) -> &[Form<'t>] {
-        self.forms[opcode.index()].get_or_init(|| self.attempts(opcode).flatten().collect())
+        self.forms.get_or_init(opcode, || self.attempts(opcode).flatten().collect())
     }
 
     /// Each format that is listed for `opcode` on this chip, fitted to it or with the reason why not.
     pub fn attempts(&self, opcode: Opcode) -> impl Iterator<Item = Result<Form<'t>, Misfit<'t>>> {
-        self.rows[opcode.index()].iter().flat_map(move |&(column, row)| {
+        let rows = &self.rows[self.rows.partition_point(|(_, row)| row.opcode < opcode)..];
+        rows.iter().take_while(move |(_, row)| row.opcode == opcode).flat_map(move |&(column, row)| {
             let here = column.formats.iter().filter(|&&id| self.subtarget.allows(self.encodings[id].guard));
             here.map(move |&format| self.fit(column, row, format))
         })

@@ -31,7 +31,7 @@ impl<'t> Codec<'t> {
 
     fn syntax(&self, form: &Form<'t>, inst: &Inst, out: &mut String) -> Result<(), EncodeError> {
         self.text(form, form.subject(self, &inst.operands), self.encodings[form.format].syntax, out)
-            .map_err(|fmt::Error| EncodeError::Combination(self.tables[inst.opcode].name.clone()))
+            .map_err(|fmt::Error| EncodeError::Combination(self.tables[inst.opcode].name.to_string()))
     }
 
     fn text(&self, form: &Form<'t>, subject: Subject, id: PhraseId, out: &mut String) -> fmt::Result {

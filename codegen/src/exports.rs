@@ -119,10 +119,12 @@ impl Exporter<'_> {
         let mut fields = Vec::new();
         for (name, _) in names {
             let value = record.field(name).map_or(Ok(Data::Unset), |value| self.data(value))?;
-            fields.push((name.to_string(), value));
+            fields.push((name.to_string().into(), value));
         }
-        let data =
-            Data::Record(record.classes.last().map_or(String::new(), |class| class.to_string()), fields);
+        let data = Data::Record(
+            record.classes.last().map_or(String::new(), |class| class.to_string()).into(),
+            fields,
+        );
         let guards = self.r.guards(d, record)?;
         Ok(match self.r.guard(d, guards)? {
             Some(guard) => Data::Choice(guard, Box::new([data, Data::Unset])),

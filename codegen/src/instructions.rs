@@ -86,7 +86,7 @@ impl Resolved {
             let (info, row) = self.instruction(d, id, opcode, &mut signatures).ok().unzip();
             self.instructions.push(info.map(Rc::new));
             self.tables.opcodes.push(row.unwrap_or_else(|| OpcodeInfo {
-                name: record.name.to_string(),
+                name: record.name.to_string().into(),
                 kind: OpcodeKind::Target,
                 traits: Traits::empty(),
                 divergence: Divergence::Inherited,
@@ -168,7 +168,7 @@ impl Resolved {
         let signature = self.signature_id(signatures, signature);
         let name = d.string(record, "name")?;
         let stem = self.stem(d, &info, &name)?;
-        Ok((info, OpcodeInfo { name, kind, traits, divergence, signature, flags, guard, stem }))
+        Ok((info, OpcodeInfo { name: name.into(), kind, traits, divergence, signature, flags, guard, stem }))
     }
 
     /// Lists the instruction under the `Stem` that is its last operand, if it has one.
@@ -274,7 +274,7 @@ impl Resolved {
             found.map_or_else(|| d.unknown(term.span(), what, &format!("${name}"), names), Ok)
         };
         let plain = |operand: &Operand| OperandInfo {
-            name: operand.name.to_string(),
+            name: operand.name.to_string().into(),
             kind: operand.kind,
             tied_to: None,
             early_clobber: false,

@@ -118,7 +118,7 @@ impl Rules<'_> {
                                 origin,
                                 derived,
                                 tolerance: rule.tolerance,
-                                tests,
+                                tests: tests.into(),
                                 action,
                             },
                             span,

@@ -112,7 +112,7 @@ impl Lowering<'_> {
         let signature = self.tables.signature(opcode);
         let names = || signature.operands.iter().map(|operand| &operand.name);
         for (name, amount, span) in self.by_operand(record, "displaced")? {
-            match names().position(|known| *known == name) {
+            match names().position(|known| **known == *name) {
                 Some(index) => operands[index].displacement = Some(amount),
                 None => return description.unknown(span, "operand", &name, names()),
             }

@@ -32,7 +32,7 @@ struct Attempt<'a> {
 
 impl Attempt<'_> {
     fn failed(&self) -> Option<&Test> {
-        self.rule.tests.get(self.passed)
+        self.rule.tests.get().get(self.passed)
     }
 
     fn is_form_of(&self, rule: &Rule) -> bool {
@@ -124,7 +124,7 @@ impl<'a> Context<'a> {
         let words = Wording::of_rule(self.tables, root, attempt.rule);
         // Other rules have used the slots since.
         self.first_failure(attempt.rule, frame);
-        match attempt.rule.tests.get(attempt.passed) {
+        match attempt.rule.tests.get().get(attempt.passed) {
             None => "it matches, but it is switched off".into(),
             Some(&Test::Is(question, _)) => {
                 let mut wanted = Vec::new();

@@ -10,7 +10,7 @@ pub use entries::*;
 
 use crate::{FunctionInfo, ListId, MemOperand, Operand, Reg, RegFlags};
 use std::ops::{Index, IndexMut, Range};
-use tinsel_tables::{InstFlags, Opcode, Ty};
+use tinsel_tables::{InstFlags, Opcode, PhysReg, Ty};
 
 /// A machine function.
 #[derive(Clone, Debug, Default)]
@@ -336,6 +336,23 @@ impl Function {
         acquire(&mut self.regs, inst, &operand);
     }
 
+    /// Makes the virtual-register operand at `index` name `reg`. It is killed or dead only if `more` says so.
+    #[inline]
+    pub fn make_physical(&mut self, inst: InstId, index: usize, reg: PhysReg, more: RegFlags) {
+        let operand = &mut self.operands[self.insts[inst.index()].operand_start as usize + index];
+        if let Operand::Reg { flags, .. } = *operand {
+            release(&mut self.regs, inst, operand);
+            *operand = Operand::physical(reg, flags - (RegFlags::KILLED | RegFlags::DEAD) | more);
+        }
+    }
+
+    /// Lets two inputs change places.
+    #[inline]
+    pub fn swap_operands(&mut self, inst: InstId, a: usize, b: usize) {
+        let range = self[inst].operand_range();
+        self.operands[range].swap(a, b);
+    }
+
     /// Makes the virtual-register operand at `index` name `reg`, and keeps the rest of it.
     #[inline]
     pub fn set_reg(&mut self, inst: InstId, index: usize, reg: Reg) {
@@ -361,8 +378,11 @@ impl Function {
     /// Appends `operands` to the arena, and counts the results among them.
     #[inline(always)]
     fn add_operands(&mut self, inst: InstId, operands: &[Operand]) -> u16 {
-        self.operands.extend_from_slice(operands);
-        operands.iter().for_each(|operand| acquire(&mut self.regs, inst, operand));
+        let regs = &mut self.regs[..];
+        self.operands.extend(operands.iter().map(|operand| {
+            acquire(regs, inst, operand);
+            *operand
+        }));
         let is_result =
             |operand: &&Operand| operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
         operands.iter().take_while(is_result).count() as u16

@@ -55,12 +55,13 @@ impl Program<'_> {
             let failed = self.place_all(file, &choice, &mut taken, is_waiting, is_patient);
             if failed.is_empty() {
                 let slots = spiller.map_or(0, |spiller: Spiller| spiller.give_slots(self));
-                let in_use = |(_, node): (_, &Node)| match node.place {
-                    Some(Place::Register(start)) => Mask::run(start..start + usize::from(node.width)),
-                    _ => Mask::NONE,
-                };
-                let used = self.bundles(file).map(in_use).fold(carriers, |all, more| all | more);
-                machine.allocated(file, carriers, exclusive, used, slots);
+                let mut used = carriers;
+                for (_, node) in self.bundles(file) {
+                    if let Some(Place::Register(start)) = node.place {
+                        used |= Mask::one(start + usize::from(node.width) - 1);
+                    }
+                }
+                machine.allocated(file, carriers, exclusive, used.end(), slots);
                 return Ok(taken);
             }
             let spiller = spiller.get_or_insert_with(|| {
@@ -159,17 +160,23 @@ impl Program<'_> {
     /// Where the bundle of `root` could start.
     #[inline]
     pub fn free_starts(&self, root: &Node, taken: &Occupancy) -> Mask {
-        let mut blocked = Mask::NONE;
+        let mut free = self.starts(root.bundle_starts);
         for (offset, word) in self.words[root.words()].iter().enumerate() {
-            blocked |= runs(&word.life).fold(Mask::NONE, |all, gaps| all | taken.taken(gaps)) >> offset;
+            let mut blocked = Mask::NONE;
+            for gaps in runs(&word.life) {
+                blocked |= taken.taken(gaps);
+            }
+            free = free & !if offset == 0 { blocked } else { blocked >> offset };
         }
-        root.bundle_starts & !blocked
+        free
     }
 
     #[inline]
     pub fn occupy(&self, root: &Node, start: usize, taken: &mut Occupancy) {
         for (word, register) in self.words[root.words()].iter().zip(start..) {
-            runs(&word.life).for_each(|gaps| taken.take(gaps, Mask::one(register)));
+            for gaps in runs(&word.life) {
+                taken.take(gaps, Mask::one(register));
+            }
         }
     }
 }

@@ -100,7 +100,7 @@ pub fn check(
 
 impl Checker<'_> {
     fn words(&self, operand: Operand) -> std::ops::Range<usize> {
-        self.registers.words_of(self.tables, self.before, operand).map_or(0..0, |it| it.1)
+        self.registers.words_of(self.before, operand).map_or(0..0, |it| it.1)
     }
 
     /// What word `word` of `operand` is, through copies, unless it is undefined.
@@ -115,8 +115,7 @@ impl Checker<'_> {
                 (op::REG_SEQUENCE, [_, parts @ ..]) => {
                     let holding = |pair: &[Operand]| {
                         let Operand::SubRegIndex(subreg) = pair[1] else { return None };
-                        let words =
-                            self.registers.words_at(self.tables, subreg).filter(|it| it.contains(&word))?;
+                        let words = self.registers.words_at(subreg).filter(|it| it.contains(&word))?;
                         Some((pair[0], word - words.start))
                     };
                     (operand, word) = parts.chunks_exact(2).find_map(holding)?;
@@ -152,7 +151,7 @@ impl Checker<'_> {
         let (new, declared) =
             (self.after.operands(inst), &self.tables.signature(self.after[inst].opcode).operands);
         for (index, (&old, &operand)) in self.old_operands(inst).iter().zip(new).enumerate() {
-            let Some((shape, words)) = self.registers.words_of(self.tables, self.before, old) else {
+            let Some((shape, words)) = self.registers.words_of(self.before, old) else {
                 continue;
             };
             let cells: Vec<Cell> = self.cells(operand).collect();

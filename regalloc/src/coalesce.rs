@@ -70,7 +70,8 @@ impl Program<'_> {
         else {
             return false;
         };
-        let starts = wide.bundle_starts & narrow.bundle_starts >> offset.into();
+        let (own, before) = (wide.bundle_starts, self.starts(wide.bundle_starts));
+        let starts = before & self.starts(narrow.bundle_starts) >> offset.into();
         let pairs = wide.words().skip(offset.into()).zip(narrow.words());
         if wide.file != narrow.file
             || starts == Mask::NONE
@@ -85,6 +86,7 @@ impl Program<'_> {
             let more = std::mem::take(&mut self.words[from].life);
             unite(&mut self.words[to].life, more);
         }
+        let starts = if starts == before { own } else { self.keep_starts(starts) };
         let root = self.node_mut(outer.node);
         (root.bundle_starts, root.hint, root.is_exclusive, root.may_spill) =
             (starts, hint, is_exclusive, may_spill);

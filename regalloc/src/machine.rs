@@ -64,8 +64,9 @@ pub trait Machine {
     /// How many registers of `file` the target wants for itself in all lanes, given what earlier files have spilled.
     fn carriers_wanted(&self, file: u8) -> usize;
 
-    /// Tells it which it got, which others hold values in lanes that are off, and how many words of `file` are spilled.
-    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: Mask, slots: usize);
+    /// Tells it which it got, which others hold values in lanes that are off, where the used ones end, and how many
+    /// words of `file` are spilled.
+    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: usize, slots: usize);
 
     /// Moves `width` words of `file` between registers and a slot, or one constant to a register.
     fn transfer(

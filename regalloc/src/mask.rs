@@ -1,65 +1,63 @@
 //! Sets of the registers of one file.
 
+use std::array::from_fn;
 use std::ops::{BitAnd, BitOr, BitOrAssign, Not, Range, Shl, Shr};
 
 /// A bit for each of the first [`Mask::SIZE`] registers of a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Mask([u128; 2]);
+#[repr(align(16))]
+pub struct Mask([u64; 4]);
 
 impl Mask {
     /// How many registers it can hold.
     pub const SIZE: usize = 256;
     /// No register.
-    pub const NONE: Mask = Mask([0; 2]);
+    pub const NONE: Mask = Mask([0; 4]);
 
     /// Just the register `index`.
     #[inline]
     pub fn one(index: usize) -> Mask {
-        let mut mask = Mask::NONE;
-        mask.0[index / 128] = 1 << (index % 128);
-        mask
+        Mask(from_fn(|at| u64::from(at == index / 64) << (index % 64)))
     }
 
     /// The registers of `range`.
     #[inline]
     pub fn run(range: Range<usize>) -> Mask {
-        !Mask::NONE << range.start & !(!Mask::NONE << range.end)
+        let from = |first: usize, at: usize| u64::MAX.unbounded_shl(first.saturating_sub(64 * at) as u32);
+        Mask(from_fn(|at| from(range.start, at) & !from(range.end, at)))
     }
 
     /// Whether `index` is a member.
     #[inline]
     pub fn contains(self, index: usize) -> bool {
-        self.0.get(index / 128).is_some_and(|half| half >> (index % 128) & 1 != 0)
+        self.0.get(index / 64).is_some_and(|word| word >> (index % 64) & 1 != 0)
     }
 
     /// The lowest member.
     #[inline]
     pub fn lowest(self) -> Option<usize> {
-        match self.0 {
-            [0, 0] => None,
-            [0, high] => Some(128 + high.trailing_zeros() as usize),
-            [low, _] => Some(low.trailing_zeros() as usize),
-        }
+        let at = self.0.iter().position(|&word| word != 0)?;
+        Some(64 * at + self.0[at].trailing_zeros() as usize)
     }
 
     /// One more than the highest member.
     pub fn end(self) -> usize {
-        match self.0 {
-            [low, 0] => 128 - low.leading_zeros() as usize,
-            [_, high] => 256 - high.leading_zeros() as usize,
-        }
+        self.0
+            .iter()
+            .rposition(|&word| word != 0)
+            .map_or(0, |at| 64 * (at + 1) - self.0[at].leading_zeros() as usize)
     }
 
     /// How many members it has.
     pub fn count(self) -> u32 {
-        self.0[0].count_ones() + self.0[1].count_ones()
+        self.0.iter().map(|word| word.count_ones()).sum()
     }
 
     /// The members, in rising order.
     pub fn iter(mut self) -> impl Iterator<Item = usize> {
         std::iter::from_fn(move || {
             let lowest = self.lowest()?;
-            self.0[lowest / 128] &= self.0[lowest / 128] - 1;
+            self.0[lowest / 64] &= self.0[lowest / 64] - 1;
             Some(lowest)
         })
     }
@@ -82,7 +80,7 @@ impl BitOr for Mask {
 
     #[inline]
     fn bitor(self, other: Mask) -> Mask {
-        Mask([self.0[0] | other.0[0], self.0[1] | other.0[1]])
+        Mask(from_fn(|at| self.0[at] | other.0[at]))
     }
 }
 
@@ -98,7 +96,7 @@ impl BitAnd for Mask {
 
     #[inline]
     fn bitand(self, other: Mask) -> Mask {
-        Mask([self.0[0] & other.0[0], self.0[1] & other.0[1]])
+        Mask(from_fn(|at| self.0[at] & other.0[at]))
     }
 }
 
@@ -107,32 +105,28 @@ impl Not for Mask {
 
     #[inline]
     fn not(self) -> Mask {
-        Mask([!self.0[0], !self.0[1]])
+        Mask(self.0.map(|word| !word))
     }
 }
 
 impl Shl<usize> for Mask {
     type Output = Mask;
 
+    /// `by` is less than 64, as no register is that wide.
     #[inline]
     fn shl(self, by: usize) -> Mask {
-        let ([low, high], by) = (self.0, by as u32);
-        match by.checked_sub(128) {
-            Some(rest) => Mask([0, low.unbounded_shl(rest)]),
-            None => Mask([low << by, high << by | low.unbounded_shr(128 - by)]),
-        }
+        let below = |at: usize| if at > 0 { self.0[at - 1] >> 1 >> (63 - by) } else { 0 };
+        Mask(from_fn(|at| self.0[at] << by | below(at)))
     }
 }
 
 impl Shr<usize> for Mask {
     type Output = Mask;
 
+    /// `by` is less than 64.
     #[inline]
     fn shr(self, by: usize) -> Mask {
-        let ([low, high], by) = (self.0, by as u32);
-        match by.checked_sub(128) {
-            Some(rest) => Mask([high.unbounded_shr(rest), 0]),
-            None => Mask([low >> by | high.unbounded_shl(128 - by), high >> by]),
-        }
+        let above = |at: usize| self.0.get(at + 1).map_or(0, |word| word << 1 << (63 - by));
+        Mask(from_fn(|at| self.0[at] >> by | above(at)))
     }
 }

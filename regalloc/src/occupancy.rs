@@ -4,7 +4,7 @@ use crate::Mask;
 use std::ops::Range;
 
 /// The logarithm of how many children a node has.
-const FAN: usize = 3;
+const FAN: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 struct Summary {
@@ -20,18 +20,14 @@ pub struct Occupancy {
     levels: Vec<Vec<Summary>>,
 }
 
-/// Calls `visit` with the fewest runs of nodes that make up `range`, each with its height. Gaps have height 0.
+/// The whole nodes of the level above that lie within `range`, and what is left on each side.
 #[inline(always)]
-fn cover(range: Range<u32>, mut visit: impl FnMut(usize, Range<usize>)) {
-    let (mut start, mut end, mut height) = (range.start as usize, range.end as usize, 0);
-    loop {
-        let (first, last) = (start.div_ceil(1 << FAN), end >> FAN);
-        if first >= last {
-            return visit(height, start..end);
-        }
-        visit(height, start..first << FAN);
-        visit(height, last << FAN..end);
-        (start, end, height) = (first, last, height + 1);
+fn split(range: Range<usize>) -> (Range<usize>, [Range<usize>; 2]) {
+    let above = range.start.div_ceil(1 << FAN)..range.end >> FAN;
+    if above.is_empty() {
+        (above, [range, 0..0])
+    } else {
+        (above.clone(), [range.start..above.start << FAN, above.end << FAN..range.end])
     }
 }
 
@@ -46,17 +42,23 @@ impl Occupancy {
     #[inline]
     pub fn take(&mut self, range: Range<u32>, registers: Mask) {
         let (mut first, mut last) = (range.start as usize, range.end as usize - 1);
-        cover(range, |height, run| match height.checked_sub(1) {
-            None => self.gaps[run].iter_mut().for_each(|gap| *gap |= registers),
-            Some(level) => self.levels[level][run].iter_mut().for_each(|node| {
-                node.throughout |= registers;
-                node.somewhere |= registers;
-            }),
-        });
+        let (mut whole, [before, after]) = split(first..last + 1);
+        self.gaps[before].iter_mut().for_each(|gap| *gap |= registers);
+        self.gaps[after].iter_mut().for_each(|gap| *gap |= registers);
         for level in &mut self.levels {
             (first, last) = (first >> FAN, last >> FAN);
             level[first].somewhere |= registers;
             level[last].somewhere |= registers;
+            if !whole.is_empty() {
+                let sides;
+                (whole, sides) = split(whole);
+                for side in sides {
+                    for node in &mut level[side] {
+                        node.throughout |= registers;
+                        node.somewhere |= registers;
+                    }
+                }
+            }
         }
     }
 
@@ -64,13 +66,19 @@ impl Occupancy {
     #[inline]
     pub fn taken(&self, range: Range<u32>) -> Mask {
         let (mut first, mut last, mut taken) = (range.start as usize, range.end as usize - 1, Mask::NONE);
-        cover(range, |height, run| match height.checked_sub(1) {
-            None => self.gaps[run].iter().for_each(|gap| taken |= *gap),
-            Some(level) => self.levels[level][run].iter().for_each(|node| taken |= node.somewhere),
-        });
+        let (mut whole, [before, after]) = split(first..last + 1);
+        self.gaps[before].iter().for_each(|gap| taken |= *gap);
+        self.gaps[after].iter().for_each(|gap| taken |= *gap);
         for level in &self.levels {
             (first, last) = (first >> FAN, last >> FAN);
             taken |= level[first].throughout | level[last].throughout;
+            if !whole.is_empty() {
+                let sides;
+                (whole, sides) = split(whole);
+                sides
+                    .into_iter()
+                    .for_each(|side| level[side].iter().for_each(|node| taken |= node.somewhere));
+            }
         }
         taken
     }

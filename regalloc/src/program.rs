@@ -7,7 +7,7 @@ use crate::{Mask, Place, Registers};
 use smallvec::SmallVec;
 use std::ops::Range;
 use tinsel_mir::{BlockId, InstId, Point};
-use tinsel_tables::Tables;
+use tinsel_tables::{ClassId, Tables};
 
 pub type NodeId = u32;
 pub const NONE: u32 = u32::MAX;
@@ -36,6 +36,14 @@ pub struct Word {
     pub is_of_phi: bool,
 }
 
+/// Where in its file a node may start: see [`Program::starts`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Starts {
+    Class(ClassId),
+    /// An entry of [`Program::other_starts`].
+    Other(u32),
+}
+
 /// A virtual register, the register in which a phi's inputs meet, or one that holds a spilled operand for a moment.
 pub struct Node {
     /// Its first word.
@@ -46,8 +54,8 @@ pub struct Node {
     pub offset: u8,
     pub parent: NodeId,
     /// Where its class may start. For a root, `bundle_starts` also heeds the other members.
-    pub starts: Mask,
-    pub bundle_starts: Mask,
+    pub starts: Starts,
+    pub bundle_starts: Starts,
     /// Where it would like to start.
     pub hint: Option<u8>,
     /// Whether it is written in lanes that other values may be waiting in.
@@ -122,6 +130,7 @@ pub struct Program<'a> {
     pub blocks: Vec<Span>,
     pub words: Vec<Word>,
     pub nodes: Vec<Node>,
+    pub other_starts: Vec<Mask>,
     /// By position.
     pub mentions: Vec<Mention>,
     pub moves: Vec<Move>,
@@ -145,11 +154,27 @@ impl Program<'_> {
         &mut self.nodes[node as usize]
     }
 
+    #[inline]
+    pub fn starts(&self, starts: Starts) -> Mask {
+        match starts {
+            Starts::Class(class) => self.registers.shape(class).map_or(Mask::NONE, |shape| shape.starts),
+            Starts::Other(index) => self.other_starts[index as usize],
+        }
+    }
+
+    pub fn keep_starts(&mut self, starts: Mask) -> Starts {
+        if self.other_starts.last() != Some(&starts) {
+            self.other_starts.push(starts);
+        }
+        Starts::Other(self.other_starts.len() as u32 - 1)
+    }
+
     /// Adds a node whose words are undefined.
-    pub fn add_node(&mut self, file: u8, width: u8, starts: Mask, origin: InstId) -> Part {
+    #[inline]
+    pub fn add_node(&mut self, file: u8, width: u8, starts: Starts, origin: InstId) -> Part {
         let (node, first) = (self.nodes.len() as NodeId, self.words.len() as u32);
         let word = || Word { life: Life::new(), value: NONE, block: NONE, constant: None, is_of_phi: false };
-        self.words.extend(std::iter::repeat_with(word).take(width.into()));
+        (0..width).for_each(|_| self.words.push(word()));
         self.nodes.push(Node {
             first,
             width,

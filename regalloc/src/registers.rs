@@ -33,7 +33,8 @@ pub struct Registers {
     /// The files.
     pub files: Vec<File>,
     classes: Vec<Option<Shape>>,
-    word_bits: u32,
+    /// For each subregister index, the words that it picks. None if it picks less than whole ones.
+    subregs: Vec<Range<u8>>,
 }
 
 impl Registers {
@@ -73,7 +74,13 @@ impl Registers {
             let named = home.extras.iter().filter(|extra| class.contains(extra.1)).map(|extra| extra.0.start);
             Some(Shape { file, width, starts: (0..=last).step_by(align.into()).chain(named).collect() })
         };
-        Registers { classes: tables.classes.iter().map(shape).collect(), files, word_bits }
+        let words = |it: &tinsel_tables::SubRegInfo| match it.bits >= word_bits {
+            true => (it.offset / word_bits) as u8..((it.offset + it.bits) / word_bits) as u8,
+            false => 0..0,
+        };
+        let (classes, subregs) =
+            (tables.classes.iter().map(shape).collect(), tables.subregs.iter().map(words).collect());
+        Registers { classes, files, subregs }
     }
 
     /// What `class` comes to, unless it has only named registers.
@@ -84,36 +91,30 @@ impl Registers {
 
     /// The class of a virtual register operand, and which of its words the operand is.
     #[inline]
-    pub fn words_of(
-        &self,
-        tables: &Tables,
-        function: &Function,
-        operand: Operand,
-    ) -> Option<(&Shape, Range<usize>)> {
+    pub fn words_of(&self, function: &Function, operand: Operand) -> Option<(&Shape, Range<usize>)> {
         let Operand::Reg { reg, subreg, .. } = operand else { return None };
         let shape = self.shape(function[reg].class?)?;
-        let words = subreg.map_or(Some(0..shape.width.into()), |subreg| self.words_at(tables, subreg))?;
+        let words = subreg.map_or(Some(0..shape.width.into()), |subreg| self.words_at(subreg))?;
         (words.end <= shape.width.into()).then_some((shape, words))
     }
 
     /// The words that a subregister index picks, unless it picks less than whole ones.
     #[inline]
-    pub fn words_at(&self, tables: &Tables, subreg: tinsel_tables::SubReg) -> Option<Range<usize>> {
-        let (info, word) = (&tables[subreg], self.word_bits);
-        (info.bits >= word)
-            .then(|| (info.offset / word) as usize..((info.offset + info.bits) / word) as usize)
+    pub fn words_at(&self, subreg: tinsel_tables::SubReg) -> Option<Range<usize>> {
+        let words = &self.subregs[subreg.index()];
+        (words.end > 0).then_some(words.start.into()..words.end.into())
     }
 
     /// The register that is `words` of `file`.
     #[inline]
     pub fn register(&self, file: u8, words: Range<usize>) -> PhysReg {
         let home = &self.files[usize::from(file)];
-        let named =
-            (words.start >= home.count).then(|| home.extras.iter().find(|extra| extra.0 == words)).flatten();
-        named.map_or(
-            PhysReg::new(PhysKind::Run { file, first: words.start as u16, count: words.len() as u8 }),
-            |it| it.1,
-        )
+        if words.start >= home.count
+            && let Some(&(_, named)) = home.extras.iter().find(|extra| extra.0 == words)
+        {
+            return named;
+        }
+        PhysReg::new(PhysKind::Run { file, first: words.start as u16, count: words.len() as u8 })
     }
 
     /// The file that `register` is in, and its words there.

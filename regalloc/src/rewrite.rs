@@ -104,6 +104,18 @@ impl Rewriter<'_, '_> {
         let (program, inst) = (self.program, operands[0].inst);
         for (at, mention) in operands.iter().enumerate() {
             let (part, is_spilled) = (mention.part, mention.temporary != NONE);
+            // Most operands have a register, and are both defined and read.
+            let node = program.node(part.node);
+            let word = (node.first + u32::from(part.offset)) as usize;
+            if let (Some(Place::Register(first)), Access::Read | Access::Write) =
+                (program.node(node.parent).place, mention.access)
+                && self.is_needed[word]
+                && program.words[word].value != NONE
+            {
+                let first = first + usize::from(node.offset + part.offset);
+                self.give(mention, node.file, first, RegFlags::empty());
+                continue;
+            }
             let words = &program.words[program.words_of(part)];
             let place = match mention.access {
                 Access::Tied(distance) => self.place_for(&operands[at - usize::from(distance)]),
@@ -132,14 +144,16 @@ impl Rewriter<'_, '_> {
                     if !is_spilled || operands[..at].iter().any(|it| it.temporary == mention.temporary) => {}
                 Access::Read | Access::Tied(_) => self.fetch(Point::Before(inst), place, part, |_| true),
             }
-            let index = usize::from(mention.index);
-            if let Operand::Reg { flags, .. } = self.function.operands(inst)[index] {
-                let reg = program.registers.register(file, first..first + width);
-                let flags = flags - (RegFlags::KILLED | RegFlags::DEAD) | more;
-                self.function.set_operand(inst, index, Operand::physical(reg, flags));
-            }
+            self.give(mention, file, first, more);
         }
         true
+    }
+
+    /// Makes an operand the registers from `first`.
+    #[inline(always)]
+    fn give(&mut self, mention: &Mention, file: u8, first: usize, more: RegFlags) {
+        let reg = self.program.registers.register(file, first..first + usize::from(mention.part.width));
+        self.function.make_physical(mention.inst, mention.index.into(), reg, more);
     }
 
     fn make_move(&mut self, it: &Move) {

@@ -110,7 +110,7 @@ impl Spiller {
             // Some instructions need two inputs to be one register.
             let mut earlier = program.mentions[..index].iter().rev().take_while(others);
             let twin = earlier.find(|it| (it.part, it.access) == (part, Access::Read)).map(|it| it.temporary);
-            let starts = program.node(part.node).starts << part.offset.into();
+            let starts = program.starts(program.node(part.node).starts) << part.offset.into();
             program.mentions[index].temporary =
                 twin.unwrap_or_else(|| self.temporary(program, part.width, starts, gaps, mention.inst));
         }
@@ -136,6 +136,7 @@ impl Spiller {
         gaps: Range<u32>,
         origin: InstId,
     ) -> NodeId {
+        let starts = program.keep_starts(starts);
         let part = program.add_node(self.file, width, starts, origin);
         program.node_mut(part.node).may_spill = false;
         for word in program.words_of(part) {
@@ -157,7 +158,7 @@ impl Spiller {
                 continue;
             }
             let width = usize::from(program.node(id).width);
-            program.node_mut(id).bundle_starts = (!Mask::NONE).starts_of_runs(width);
+            program.node_mut(id).bundle_starts = program.keep_starts((!Mask::NONE).starts_of_runs(width));
             let node = program.node(id);
             let free = pages
                 .iter()

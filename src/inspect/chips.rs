@@ -34,7 +34,8 @@ pub fn diff(target: &dyn Target, chips: [&str; 2], options: &Options) -> Result<
     let features = (0..).map(FeatureId).zip(&tables.features);
     let features = features.map(|(id, feature)| (feature.name.clone(), both.each_ref().map(|on| on.has(id))));
     let opcodes = tables.opcodes.iter();
-    let opcodes = opcodes.map(|info| (info.name.clone(), both.each_ref().map(|on| on.allows(info.guard))));
+    let opcodes =
+        opcodes.map(|info| (info.name.to_string(), both.each_ref().map(|on| on.allows(info.guard))));
     let fields = tables.chip_fields.iter().enumerate();
     let fields =
         fields.map(|(at, name)| (name.clone(), both.each_ref().map(|on| tables[on.chip()].fields[at])));

@@ -37,7 +37,7 @@ pub fn legality(
     let only = opcode.map(|name| opcode_named(tables, name)).transpose()?;
     let mut all: Vec<_> = (tables[RuleSetId::LEGALIZE].matchers.iter())
         .filter(|(opcode, _)| only.is_none_or(|only| only == *opcode))
-        .map(|(opcode, arms)| (tables[*opcode].name.clone(), rows(tables, &subtarget, *opcode, arms)))
+        .map(|(opcode, arms)| (tables[*opcode].name.to_string(), rows(tables, &subtarget, *opcode, arms)))
         .collect();
     if let (Some(name), []) = (opcode, &all[..]) {
         all.push((name.into(), Vec::new()));

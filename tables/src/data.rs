@@ -1,9 +1,10 @@
 //! What a description hands to Rust passes besides rules: sets of instructions, lists and records.
 
-use crate::{ConditionId, Export, Lazy, Opcode, Subtarget, Tables, Ty, table_id};
+use crate::{ConditionId, Export, Lazy, Opcode, Subtarget, Tables, Text, Ty, table_id};
 use serde::de::value::{Error, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Error as _, IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+use std::borrow::Cow;
 
 table_id!(
     /// An [`InstructionSet`].
@@ -15,47 +16,55 @@ table_id!(
 );
 
 /// Some opcodes, with a bit for each.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct InstructionSet(Vec<u64>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct InstructionSet(Cow<'static, [u8]>);
+
+impl<'de: 'static> Deserialize<'de> for InstructionSet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(|bytes| InstructionSet(Cow::Borrowed(bytes)))
+    }
+}
 
 impl InstructionSet {
     /// Whether `opcode` is a member.
     #[inline]
     pub fn contains(&self, opcode: Opcode) -> bool {
-        self.0.get(opcode.index() / 64).is_some_and(|word| word >> (opcode.index() % 64) & 1 != 0)
+        self.0.get(opcode.index() / 8).is_some_and(|byte| byte >> (opcode.index() % 8) & 1 != 0)
     }
 
     /// Whether it has a member in common with `other`.
     pub fn meets(&self, other: &InstructionSet) -> bool {
-        self.0.iter().zip(&other.0).any(|(own, other)| own & other != 0)
+        self.0.iter().zip(&*other.0).any(|(own, other)| own & other != 0)
     }
 
     /// The members, in rising order.
     pub fn iter(&self) -> impl Iterator<Item = Opcode> {
-        (0..64 * self.0.len()).map(|index| Opcode(index as u16)).filter(|&opcode| self.contains(opcode))
+        (0..8 * self.0.len()).map(|index| Opcode(index as u16)).filter(|&opcode| self.contains(opcode))
     }
 }
 
 impl std::ops::BitOrAssign<&InstructionSet> for InstructionSet {
     fn bitor_assign(&mut self, other: &InstructionSet) {
-        self.0.resize(self.0.len().max(other.0.len()), 0);
-        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
+        let bytes = self.0.to_mut();
+        bytes.resize(bytes.len().max(other.0.len()), 0);
+        bytes.iter_mut().zip(&*other.0).for_each(|(own, other)| *own |= other);
     }
 }
 
 impl FromIterator<Opcode> for InstructionSet {
     fn from_iter<I: IntoIterator<Item = Opcode>>(members: I) -> Self {
-        let mut words = Vec::new();
+        let mut bytes = Vec::new();
         for opcode in members {
-            words.resize(words.len().max(opcode.index() / 64 + 1), 0);
-            words[opcode.index() / 64] |= 1 << (opcode.index() % 64);
+            bytes.resize(bytes.len().max(opcode.index() / 8 + 1), 0);
+            bytes[opcode.index() / 8] |= 1 << (opcode.index() % 8);
         }
-        InstructionSet(words)
+        InstructionSet(bytes.into())
     }
 }
 
 /// A value of a description.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub enum Data {
     /// `?`, or a record on a chip that does not have it.
     #[default]
@@ -71,7 +80,7 @@ pub enum Data {
     /// The first on chips that meet the condition, and the second on the others.
     Choice(ConditionId, Box<[Data; 2]>),
     /// The name of a record's class, and its fields.
-    Record(String, Vec<(String, Data)>),
+    Record(Text, Vec<(Text, Data)>),
 }
 
 /// Exported data that is not what the Rust code which reads it expects.

@@ -4,7 +4,7 @@
 //! values. Formats are stored as they were written, for all chips and instructions; `tinsel-code` fits
 //! them to one instruction on one chip when that is first needed.
 
-use crate::{BankId, BinaryOp, ConditionId, FeatureId, Opcode, PhysReg, Pure};
+use crate::{BankId, BinaryOp, Chunked, ConditionId, FeatureId, Lazy, Opcode, PhysReg, Pure};
 use serde::{Deserialize, Serialize};
 
 /// The size of the longest instruction, with its literal.
@@ -55,20 +55,21 @@ encoding_id!(
 /// The encodings of a whole description.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Encodings {
     pub formats: Vec<Format>,
-    pub codings: Vec<Vec<Guarded<Code>>>,
+    pub codings: Vec<Lazy<Vec<Guarded<Code>>>>,
     pub constants: Vec<Constants>,
     pub numberings: Vec<Numbering>,
     pub columns: Vec<Column>,
-    pub phrases: Vec<Phrase>,
+    pub phrases: Chunked<Phrase>,
     pub names: Vec<String>,
     /// One for each of the last opcodes, which have no records.
     pub abbreviations: Vec<Abbreviation>,
     /// For each of the other opcodes, its entry in `operand_lists`, or nothing if it is never encoded.
     pub operands_of: Vec<Option<u16>>,
     /// What encoding needs to know of the operands of a signature, besides their kinds.
-    pub operand_lists: Vec<Vec<OperandTraits>>,
+    pub operand_lists: Vec<Lazy<Vec<OperandTraits>>>,
 }
 
 impl Encodings {
@@ -85,13 +86,14 @@ impl Encodings {
 
 /// An opcode of MIR that stands for another, with some operands left out.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Abbreviation {
     /// The other.
     pub long: Opcode,
     /// One for each operand of that.
-    pub operands: Vec<Filled>,
+    pub operands: Lazy<Vec<Filled>>,
     /// The registers that hold its lane masks, one for each size of wave.
-    pub masks: Vec<PhysReg>,
+    pub masks: Lazy<Vec<PhysReg>>,
 }
 
 /// Where an [`Abbreviation`] has an operand from.
@@ -168,6 +170,7 @@ pub enum CodeMeaning {
 
 /// A layout of bits, and the assembly that goes with it.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Format {
     /// The record's name.
     pub name: String,
@@ -178,7 +181,7 @@ pub struct Format {
     /// Its size without a literal.
     pub bytes: u8,
     /// Its fields.
-    pub fields: Vec<Guarded<Field>>,
+    pub fields: Lazy<Vec<Guarded<Field>>>,
     /// Operands that it adds to an instruction's own, with their least and greatest values.
     pub extras: Vec<(NameId, i64, i64)>,
     /// Whether it suits an instruction.
@@ -229,6 +232,7 @@ pub struct Numbering {
 
 /// One column of an `Opcodes` record.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Column {
     /// Whose numbers these are.
     pub numbering: NumberingId,
@@ -237,7 +241,7 @@ pub struct Column {
     /// As [`Numbering::respelled`], and applied before those.
     pub respelled: Vec<(String, String)>,
     /// The instructions.
-    pub rows: Vec<Row>,
+    pub rows: Lazy<Vec<Row>>,
 }
 
 /// An instruction's number.

@@ -1,13 +1,14 @@
 //! Values that are decoded on first use, so that start-up does not grow with the number of rules.
 
+use crate::Opcode;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::sync::OnceLock;
 
 /// A `T` that stays in its encoded form until [`Lazy::get`] asks for it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Lazy<T> {
     encoded: &'static [u8],
-    value: OnceLock<T>,
+    value: OnceLock<Box<T>>,
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -22,7 +23,7 @@ impl<T: Default> Default for Lazy<T> {
 
 impl<T> From<T> for Lazy<T> {
     fn from(value: T) -> Self {
-        Lazy { encoded: &[], value: value.into() }
+        Lazy { encoded: &[], value: Box::new(value).into() }
     }
 }
 
@@ -30,6 +31,17 @@ impl<T: Deserialize<'static>> Lazy<T> {
     /// The value.
     #[inline]
     pub fn get(&self) -> &T {
+        self.value.get().map_or_else(|| self.decode(), |value| value)
+    }
+
+    /// The value, to change it.
+    pub fn get_mut(&mut self) -> &mut T {
+        self.get();
+        self.value.get_mut().expect("it has just been decoded")
+    }
+
+    #[cold]
+    fn decode(&self) -> &T {
         self.value.get_or_init(|| {
             postcard::from_bytes(self.encoded).expect("written by the same code as the tables around it")
         })
@@ -54,5 +66,73 @@ impl<T: Deserialize<'static>> std::ops::Deref for Lazy<T> {
     #[inline]
     fn deref(&self) -> &T {
         self.get()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Lazy<Vec<T>>
+where
+    Vec<T>: Deserialize<'static>,
+{
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.get().iter()
+    }
+}
+
+/// How many entries of a [`Chunked`] or a [`ByOpcode`] come at once.
+const CHUNK: usize = 32;
+
+/// A long list of small things, which is decoded a part at a time.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(serialize = "T: Serialize + Deserialize<'static>", deserialize = "'de: 'static"))]
+pub struct Chunked<T>(Vec<Lazy<Vec<T>>>);
+
+impl<T> Default for Chunked<T> {
+    fn default() -> Self {
+        Chunked(Vec::new())
+    }
+}
+
+impl<T> From<Vec<T>> for Chunked<T> {
+    fn from(all: Vec<T>) -> Self {
+        let (count, mut all) = (all.len().div_ceil(CHUNK), all.into_iter());
+        Chunked((0..count).map(|_| all.by_ref().take(CHUNK).collect::<Vec<_>>().into()).collect())
+    }
+}
+
+impl<T: Deserialize<'static>> Chunked<T> {
+    /// All entries.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().flatten()
+    }
+}
+
+impl<T: Deserialize<'static>> std::ops::Index<usize> for Chunked<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, index: usize) -> &T {
+        &self.0[index / CHUNK][index % CHUNK]
+    }
+}
+
+/// Something that is worked out for an opcode when that is first met. It takes memory only near those that are.
+#[derive(Debug)]
+pub struct ByOpcode<T>(Vec<OnceLock<Box<[OnceLock<T>; CHUNK]>>>);
+
+impl<T> ByOpcode<T> {
+    /// One with room for each opcode of `tables`.
+    pub fn new(tables: &crate::Tables) -> Self {
+        ByOpcode((0..tables.opcodes.len().div_ceil(CHUNK)).map(|_| OnceLock::new()).collect())
+    }
+
+    /// The entry of `opcode`.
+    #[inline]
+    pub fn get_or_init(&self, opcode: Opcode, work_out: impl FnOnce() -> T) -> &T {
+        let chunk =
+            self.0[opcode.index() / CHUNK].get_or_init(|| Box::new([const { OnceLock::new() }; CHUNK]));
+        chunk[opcode.index() % CHUNK].get_or_init(work_out)
     }
 }

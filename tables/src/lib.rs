@@ -15,6 +15,7 @@ mod register;
 mod rule;
 pub mod semantics;
 mod state;
+mod text;
 mod ty;
 mod wording;
 
@@ -22,16 +23,19 @@ pub use builtin::*;
 pub use chip::*;
 pub use data::*;
 pub use expr::*;
-pub use lazy::Lazy;
+pub use lazy::{ByOpcode, Chunked, Lazy};
 pub use opcode::*;
 pub use register::*;
 pub use rule::*;
 pub use state::*;
+pub use text::Text;
 pub use ty::*;
 pub use wording::Wording;
 
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
+use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 /// Declares a typed index into one of the vectors of [`Tables`].
@@ -174,7 +178,7 @@ pub enum Export {
 /// Maps from names to ids.
 #[derive(Debug, Default)]
 pub struct NameIndex {
-    opcodes: OnceLock<FxHashMap<Box<str>, Opcode>>,
+    opcodes: OnceLock<HashTable<Opcode>>,
     classes: OnceLock<FxHashMap<Box<str>, ClassId>>,
     subregs: OnceLock<FxHashMap<Box<str>, SubReg>>,
 }
@@ -201,8 +205,16 @@ impl Tables {
 
     /// The opcode that MIR calls `name`. Intrinsics go by their IR name, such as `llvm.amdgcn.rcp`.
     pub fn opcode_named(&self, name: &str) -> Option<Opcode> {
-        let build = || index_by_name(self.opcodes.iter().map(|o| &o.name), Opcode);
-        self.names.opcodes.get_or_init(build).get(name).copied()
+        let hash_of = |&opcode: &Opcode| FxBuildHasher.hash_one(&*self[opcode].name);
+        let build = || {
+            let mut all = HashTable::with_capacity(self.opcodes.len());
+            for opcode in (0..self.opcodes.len() as u16).map(Opcode) {
+                all.insert_unique(hash_of(&opcode), opcode, hash_of);
+            }
+            all
+        };
+        let all = self.names.opcodes.get_or_init(build);
+        all.find(FxBuildHasher.hash_one(name), |&opcode| self[opcode].name == name).copied()
     }
 
     /// The opcode that MIR calls `name` where the value that this also gives is its last operand.

@@ -1,6 +1,6 @@
 //! Instructions: their operands and what passes need to know about them.
 
-use crate::{BankId, ClassId, ConditionId, PhysReg, Ty, table_id};
+use crate::{BankId, ClassId, ConditionId, PhysReg, Text, Ty, table_id};
 use bitflags::bitflags;
 use serde::{Deserialize, Serialize};
 
@@ -208,9 +208,10 @@ impl Predicate {
 
 /// One opcode.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct OpcodeInfo {
     /// Its name in MIR. For an intrinsic, the IR name without `@`.
-    pub name: String,
+    pub name: Text,
     /// Its family.
     pub kind: OpcodeKind,
     /// What it is like.
@@ -257,6 +258,7 @@ impl OpcodeInfo {
 
 /// The operands of an opcode, in MIR's order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Signature {
     /// How many of `operands` are results.
     pub results: u8,
@@ -270,9 +272,10 @@ pub struct Signature {
 
 /// One operand of a [`Signature`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct OperandInfo {
     /// Its name, without the `$`.
-    pub name: String,
+    pub name: Text,
     /// What it may be.
     pub kind: OperandKind,
     /// For an input: the result that must get the same register.

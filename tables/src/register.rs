@@ -77,6 +77,7 @@ impl PhysReg {
     pub const NONE: PhysReg = PhysReg(0);
 
     /// Packs `kind`.
+    #[inline]
     pub fn new(kind: PhysKind) -> PhysReg {
         let pack = |tag: u32, file: u8, first: u16, low: u8| {
             tag << 24 | u32::from(file) << 16 | u32::from(first) << 6 | u32::from(low)
@@ -196,6 +197,7 @@ impl Tables {
     }
 
     /// Whether `register` is machine state that no write leaves dead.
+    #[inline]
     pub fn is_reserved(&self, register: PhysReg) -> bool {
         matches!(register.kind(), PhysKind::Named(index) if self.registers[index as usize].reserved)
     }

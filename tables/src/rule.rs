@@ -175,6 +175,7 @@ pub struct Tolerance {
 
 /// A rule.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Rule {
     /// Its name, or empty.
     pub name: String,
@@ -185,7 +186,7 @@ pub struct Rule {
     /// How far its result may be from the exact one.
     pub tolerance: Tolerance,
     /// What must hold, in an order in which each test uses only slots that earlier ones filled.
-    pub tests: Vec<Test>,
+    pub tests: Lazy<Vec<Test>>,
     /// What to do then.
     pub action: Action,
 }

@@ -117,7 +117,7 @@ impl<'t> Wording<'t> {
     pub fn answer(&self, question: Question, answer: i64) -> String {
         match question {
             Question::Definition { .. } => match (&self.tables[Opcode(answer as u16)].name, answer >> 16) {
-                (name, 0) => name.clone(),
+                (name, 0) => name.to_string(),
                 (name, result) => format!("result {result} of {name}"),
             },
             Question::Type(_) => Ty::from_raw(answer).to_string(),

@@ -154,7 +154,7 @@ impl Verifier<'_> {
         let rules = rules_that_build(tables);
         // A form is tried alike whatever else is, so that `--only` repeats a failure.
         let seed = |rule: &Rule| {
-            rustc_hash::FxBuildHasher.hash_one((self.effort.seed, rule.origin.line, &rule.tests))
+            rustc_hash::FxBuildHasher.hash_one((self.effort.seed, rule.origin.line, rule.tests.get()))
         };
         let plain = rules.iter().filter(|subject| wanted(subject.rule));
         let mut forms: Vec<_> = plain

@@ -29,8 +29,8 @@ pub fn add(d: &Description, r: &mut Resolved) -> Fallible<Vec<Abbreviation>> {
             d.check_size(r.tables.opcodes.len() + 1, u16::MAX.into(), "instructions", record.span)?;
             let (signature, operands) = shortened(d, record, &r.tables, &info, &masks)?;
             let signature = r.signature_id(&mut signatures, signature);
-            r.tables.opcodes.push(OpcodeInfo { name, signature, ..r.tables[long] });
-            all.push(Abbreviation { long, operands, masks: masks.clone() });
+            r.tables.opcodes.push(OpcodeInfo { name: name.into(), signature, ..r.tables[long] });
+            all.push(Abbreviation { long, operands: operands.into(), masks: masks.clone().into() });
         }
     }
     for (_, record) in d.records_of("Renaming") {
@@ -42,9 +42,12 @@ pub fn add(d: &Description, r: &mut Resolved) -> Fallible<Vec<Abbreviation>> {
             }
             d.check_size(r.tables.opcodes.len() + 1, u16::MAX.into(), "instructions", record.span)?;
             renaming.pairs.push((long, Opcode(r.tables.opcodes.len() as u16)));
-            let operands = (0..r.tables.signature(long).operands.len() as u8).map(Filled::Own).collect();
-            r.tables.opcodes.push(OpcodeInfo { name, ..r.tables[long] });
-            all.push(Abbreviation { long, operands, masks: Vec::new() });
+            let operands = (0..r.tables.signature(long).operands.len() as u8)
+                .map(Filled::Own)
+                .collect::<Vec<_>>()
+                .into();
+            r.tables.opcodes.push(OpcodeInfo { name: name.into(), ..r.tables[long] });
+            all.push(Abbreviation { long, operands, masks: Vec::new().into() });
         }
         if d.flag(record, "selected")? {
             r.tables.renamings.push(renaming);

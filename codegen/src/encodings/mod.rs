@@ -64,15 +64,15 @@ impl<'a> Compiler<'a> {
         Ok((
             Encodings {
                 formats,
-                codings,
+                codings: codings.into_iter().map(Into::into).collect(),
                 constants,
                 numberings,
                 columns,
-                phrases,
+                phrases: phrases.into(),
                 names,
                 abbreviations,
                 operands_of,
-                operand_lists,
+                operand_lists: operand_lists.into_iter().map(Into::into).collect(),
             },
             places,
         ))
@@ -174,7 +174,7 @@ impl<'a> Compiler<'a> {
             holds: d.string(record, "holds")?,
             guard: self.guard(record)?,
             bytes,
-            fields,
+            fields: fields.into(),
             suits: self.phrase(d.field(record, "suits")?, Use::Layout)?,
             requires: self.phrase(d.field(record, "requires")?, Use::Number)?,
             syntax: self.phrase(d.field(record, "syntax")?, Use::Text)?,
@@ -282,7 +282,7 @@ impl<'a> Compiler<'a> {
                     numbering,
                     formats: formats.clone(),
                     respelled: respelled.clone(),
-                    rows: Vec::new(),
+                    rows: Vec::new().into(),
                 },
                 Vec::new(),
             ))
@@ -313,7 +313,7 @@ impl<'a> Compiler<'a> {
             let Ok(number) = d.int(number)?.try_into() else {
                 return d.expected("a number of 32 bits", number);
             };
-            column.rows.push(Row { opcode, number, mnemonic });
+            column.rows.get_mut().push(Row { opcode, number, mnemonic });
             places.push(row.span());
         }
         Ok(())

@@ -4,7 +4,7 @@ mod loads;
 mod phis;
 
 use crate::liveness::FarUses;
-use crate::program::{Access, Mention, Move, NONE, NodeId, Part, Program, Segment, Span};
+use crate::program::{Access, Mention, Move, NONE, NodeId, Part, Program, Segment, Span, Starts};
 use crate::{Error, Facts, Machine, Mask, Registers};
 use phis::{Incoming, phi_inputs, phis};
 use tinsel_mir::{BlockId, Cfg, Cycles, Function, InstId, Operand, Point, Reg, RegFlags};
@@ -50,7 +50,8 @@ impl<'a> Program<'a> {
             words: Vec::with_capacity(size),
             nodes: Vec::with_capacity(size),
             mentions: Vec::with_capacity(2 * size),
-            moves: Vec::new(),
+            other_starts: Vec::new(),
+            moves: Vec::with_capacity(size / 2),
             fixed: Vec::new(),
             replaced: Vec::new(),
             terminators: Vec::new(),
@@ -135,12 +136,14 @@ impl Scan<'_, '_> {
     }
 
     /// A node for the result `operand` of `inst`.
+    #[inline]
     fn new_node(&mut self, inst: InstId, operand: Operand) -> Result<Part, Error> {
-        let shape = operand.reg().and_then(|reg| self.program.registers.shape(self.function[reg].class?));
-        let shape = shape.ok_or(Error::NoClass(inst))?;
-        Ok(self.program.add_node(shape.file, shape.width, shape.starts, inst))
+        let class = operand.reg().and_then(|reg| self.function[reg].class).ok_or(Error::NoClass(inst))?;
+        let shape = self.program.registers.shape(class).ok_or(Error::NoClass(inst))?;
+        Ok(self.program.add_node(shape.file, shape.width, Starts::Class(class), inst))
     }
 
+    #[inline(always)]
     fn result(&mut self, inst: InstId, operand: Operand) -> Result<Part, Error> {
         let Operand::Reg { reg, subreg: None, .. } = operand else { return Err(Error::NotSsa(inst)) };
         let part = self.new_node(inst, operand)?;
@@ -148,7 +151,7 @@ impl Scan<'_, '_> {
         if earlier == NONE { Ok(part) } else { Err(Error::NotSsa(inst)) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn input(&mut self, inst: InstId, operand: Operand) -> Result<Part, Error> {
         let Operand::Reg { reg, flags, subreg, .. } = operand else { return Err(Error::NoClass(inst)) };
         let node = match self.nodes[reg.index()].0 {
@@ -158,8 +161,7 @@ impl Scan<'_, '_> {
         };
         let width = self.program.node(node).width;
         let Some(subreg) = subreg else { return Ok(Part { node, offset: 0, width }) };
-        let words =
-            self.program.registers.words_at(self.program.tables, subreg).filter(|it| it.end <= width.into());
+        let words = self.program.registers.words_at(subreg).filter(|it| it.end <= width.into());
         words
             .map(|it| Part { node, offset: it.start as u8, width: it.len() as u8 })
             .ok_or(Error::NoClass(inst))
@@ -184,7 +186,7 @@ impl Scan<'_, '_> {
         self.input(copy, Operand::read(reg))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, part: Part) {
         for index in self.program.words_of(part) {
             let word = &mut self.program.words[index];
@@ -198,7 +200,7 @@ impl Scan<'_, '_> {
     }
 
     /// Starts the life of `part`, with new values or with those of `from`.
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, part: Part, start: u32, from: Option<Part>) {
         let from = from.map(|from| self.program.words_of(from).start);
         for (offset, index) in self.program.words_of(part).enumerate() {
@@ -261,9 +263,8 @@ impl Scan<'_, '_> {
     fn replace_by_moves(&mut self, inst: InstId) -> Result<bool, Error> {
         let (tables, registers, at) = (self.program.tables, self.program.registers, Point::Before(inst));
         let info = &tables[self.function[inst].opcode];
-        let file_of = |operand| {
-            registers.words_of(tables, self.function, operand).map(|(shape, it)| (shape.file, it.len()))
-        };
+        let file_of =
+            |operand| registers.words_of(self.function, operand).map(|(shape, it)| (shape.file, it.len()));
         match (self.function[inst].opcode, self.function.operands(inst)) {
             _ if info.traits.contains(Traits::DEBUG) => {}
             (op::IMPLICIT_DEF, &[result @ Operand::Reg { .. }]) => _ = self.result(inst, result)?,
@@ -279,7 +280,7 @@ impl Scan<'_, '_> {
                     else {
                         break;
                     };
-                    let words = registers.words_at(tables, subreg).filter(|it| it.end <= whole.width.into());
+                    let words = registers.words_at(subreg).filter(|it| it.end <= whole.width.into());
                     let words = words.ok_or(Error::NoClass(inst))?;
                     let to = Part { offset: words.start as u8, width: words.len() as u8, ..whole };
                     moves.push((to, self.input_for(to, inst, input, at)?));

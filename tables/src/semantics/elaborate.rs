@@ -179,7 +179,7 @@ impl<'t> Elaborator<'t> {
         let signature = self.tables.signature(opcode);
         let (outs, ins) = signature.operands.split_at(signature.results.into());
         if meaning.is_opaque() {
-            return Err(Problem::Opaque(info.name.clone()).into());
+            return Err(Problem::Opaque(info.name.to_string()).into());
         }
         if info.traits.contains(Traits::VARIADIC_INPUTS) && (1..=inputs.len() + 1).contains(&ins.len()) {
             let rest = inputs.split_off(ins.len() - 1);

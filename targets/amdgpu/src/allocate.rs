@@ -342,12 +342,12 @@ impl Machine for Gpu<'_> {
         }
     }
 
-    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: Mask, slots: usize) {
+    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: usize, slots: usize) {
         if file == self.chip.sgprs.index {
             self.scalar_slots = slots;
         } else if file == self.chip.agprs.index {
-            self.spare_accumulators.start = used.end().min(self.spare_accumulators.end);
-            self.needs_go_between = used != Mask::NONE && !self.chip.limits.unified;
+            self.spare_accumulators.start = used.min(self.spare_accumulators.end);
+            self.needs_go_between = used > 0 && !self.chip.limits.unified;
             (self.area_starts[1], self.area_words) = (slots, slots);
         } else {
             self.carriers = carriers.iter().collect();

@@ -6,10 +6,10 @@ use crate::registers::ChipRegisters;
 use crate::rules::Exports;
 use serde::Deserialize;
 use smallvec::SmallVec;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use tinsel_engine::mir::{Function, InstId, Operand, RegFlags};
 use tinsel_engine::tables::encoding::{Constants, ConstantsId};
-use tinsel_engine::tables::{ClassId, Opcode, OperandKind, SubReg, Tables, sign_extend};
+use tinsel_engine::tables::{ByOpcode, ClassId, Opcode, OperandKind, SubReg, Tables, sign_extend};
 use tinsel_engine::{Context, PassResult};
 use tinsel_regalloc::Mask;
 
@@ -83,7 +83,7 @@ struct Mirrors(Vec<(String, String)>);
 
 /// The forms of one chip's instructions, and a few facts about its registers.
 pub struct Forms {
-    by_opcode: Vec<OnceLock<Box<Form>>>,
+    by_opcode: ByOpcode<Box<Form>>,
     mirrors: Arc<Mirrors>,
     subregs: Vec<Option<SubReg>>,
     pub multiply_adds: Arc<Vec<MultiplyAdd>>,
@@ -102,13 +102,12 @@ impl Forms {
                 (cx.tables, ChipRegisters::of(cx, names)?, allocate::files(cx, names)?);
             let mut subregs = vec![None; WIDEST * (WIDEST + 1)];
             for id in (0..tables.subregs.len() as u16).map(SubReg) {
-                if let Some(words) = files.words_at(tables, id).filter(|words| words.end <= WIDEST) {
+                if let Some(words) = files.words_at(id).filter(|words| words.end <= WIDEST) {
                     subregs[WIDEST * words.len() + words.start] = Some(id);
                 }
             }
             Ok(Forms {
-                by_opcode: tables.opcodes.iter().map(|_| OnceLock::new()).collect(),
-
+                by_opcode: ByOpcode::new(tables),
                 mirrors: cx.read(names.MIRRORS)?,
                 subregs,
                 multiply_adds: cx.read(names.MultiplyAdd)?,
@@ -130,7 +129,7 @@ impl Forms {
 
     #[inline]
     pub fn form(&self, cx: &Context, names: &Exports, opcode: Opcode) -> &Form {
-        self.by_opcode[opcode.index()].get_or_init(|| Box::new(self.work_out(cx, names, opcode)))
+        self.by_opcode.get_or_init(opcode, || Box::new(self.work_out(cx, names, opcode)))
     }
 
     fn work_out(&self, cx: &Context, names: &Exports, opcode: Opcode) -> Form {

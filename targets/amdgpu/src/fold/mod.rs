@@ -26,6 +26,15 @@ use tinsel_engine::tables::{Opcode, OpcodeKind, OperandKind, Traits, op};
 use tinsel_engine::{Context, PassResult};
 use tinsel_regalloc::Registers;
 
+bitflags::bitflags! {
+    /// The kinds of definition that something may be folded out of.
+    #[derive(Clone, Copy)]
+    struct Origin: u8 {
+        const PIECES = 1;
+        const MOVE = 2;
+    }
+}
+
 struct Folder<'f, 'a> {
     cx: &'f mut Context<'a>,
     names: &'f Exports,
@@ -89,13 +98,20 @@ impl Folder<'_, '_> {
 
     fn fold(&mut self, inst: InstId) {
         let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode);
-        self.skip_copies(inst, tables[opcode].kind == OpcodeKind::Target);
+        let inputs = self.survey(inst);
+        if inputs.contains(Origin::PIECES) {
+            self.skip_copies(inst, tables[opcode].kind == OpcodeKind::Target);
+        }
         if opcode == op::COPY {
             self.fold_copy(inst);
         } else if opcode == op::REG_SEQUENCE {
             self.undo_sequence(inst);
         } else if tables.is_in(self.names.TakesFolds, opcode) {
-            self.fold_sources(inst);
+            if inputs.intersects(Origin::PIECES | Origin::MOVE) {
+                self.fold_sources(inst);
+            } else {
+                self.commute(inst);
+            }
             if opcode == self.wave.and {
                 self.drop_masking(inst);
             }
@@ -103,6 +119,22 @@ impl Folder<'_, '_> {
             self.fold_frame_index(inst);
         }
         self.reuse(inst);
+    }
+
+    /// What made the inputs of `inst`.
+    #[inline]
+    fn survey(&self, inst: InstId) -> Origin {
+        let function = &*self.cx.function;
+        let mut all = Origin::empty();
+        for def in function.inputs(inst).iter().filter_map(|input| function[input.reg()?].def()) {
+            let opcode = function[def].opcode;
+            if let op::COPY | op::REG_SEQUENCE = opcode {
+                all |= Origin::PIECES;
+            } else if self.is_move(opcode) {
+                all |= Origin::MOVE;
+            }
+        }
+        all
     }
 
     /// Makes the inputs of `inst` name the registers that made their words.
@@ -147,14 +179,14 @@ impl Folder<'_, '_> {
         let &[result, input, ..] = function.operands(copy) else { return };
         let Some(from) = self.words(input) else { return };
         let is_scalar = match (result, self.words(result)) {
-            (_, Some(to)) if self.file(to) == self.file(from) => return,
-            (_, Some(to)) if self.file(to) == self.forms.vgprs && from.count > 1 => {
+            (_, Some(to)) if to.file == from.file => return,
+            (_, Some(to)) if to.file == self.forms.vgprs && from.count > 1 => {
                 return self.copy_by_words(copy, from);
             }
-            (_, Some(to)) if self.file(to) == self.forms.vgprs => false,
+            (_, Some(to)) if to.file == self.forms.vgprs => false,
             (Operand::Phys { reg, .. }, _) if from.count == 1 => match self.files.position(reg) {
                 Some((file, _)) if file == self.forms.vgprs => false,
-                Some((file, _)) if file == self.file(from) && file != self.forms.agprs => true,
+                Some((file, _)) if file == from.file && file != self.forms.agprs => true,
                 _ if reg == self.names.m0 => true,
                 _ => return,
             },
@@ -209,7 +241,7 @@ impl Folder<'_, '_> {
         });
         if is_in_order
             && next == whole.count
-            && self.file(whole) == self.file(first)
+            && whole.file == first.file
             && let Some(source) = self.operand(Words { count: whole.count, ..first })
         {
             self.become_copy(inst, source);

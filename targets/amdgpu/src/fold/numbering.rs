@@ -13,6 +13,8 @@ const MOVE_REACH: u32 = 64;
 pub struct Numbering {
     /// By a hash of what it computes: the latest instruction, and its place in the walk.
     seen: FxHashMap<u64, (InstId, u32)>,
+    /// For each register, whether what defines it is among those.
+    is_seen: Vec<bool>,
     place: u32,
     /// The place of the latest write to MODE, or to anything else that instructions read without naming it.
     changed_at: u32,
@@ -21,8 +23,8 @@ pub struct Numbering {
 
 impl Numbering {
     pub fn new(function: &Function) -> Numbering {
-        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 4, FxBuildHasher);
-        Numbering { seen, place: 0, changed_at: 0, changes_mode: false }
+        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 16, FxBuildHasher);
+        Numbering { seen, is_seen: Vec::new(), place: 0, changed_at: 0, changes_mode: false }
     }
 }
 
@@ -39,8 +41,28 @@ impl Folder<'_, '_> {
             | Traits::TERMINATOR;
         let mut is_pure = !self.cx.traits(inst).intersects(effects) && function[inst].result_count() > 0;
         let mut reads_mode = false;
+        let mut hash = u64::from(opcode.0);
+        let mut mix = |word: u64| hash = (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         for &operand in operands {
-            let Operand::Phys { reg, flags, .. } = operand else { continue };
+            let (reg, flags) = match operand {
+                Operand::Phys { reg, flags, .. } => (reg, flags),
+                Operand::Reg { reg, subreg, .. } if !operand.is_def() => {
+                    // Another instruction can only be the same if it reads this too, or a twin of it.
+                    is_pure &=
+                        function[reg].uses() > 1 || self.numbering.is_seen.get(reg.index()) == Some(&true);
+                    mix(u64::from(reg.0) << 16 | subreg.map_or(0, |it| u64::from(it.0) + 1));
+                    continue;
+                }
+                Operand::Imm(value) => {
+                    mix(value as u64);
+                    continue;
+                }
+                Operand::Stack(_) | Operand::Global { .. } => {
+                    mix(FxBuildHasher.hash_one(operand));
+                    continue;
+                }
+                _ => continue,
+            };
             if !operand.is_def() {
                 is_pure &= flags.contains(RegFlags::IMPLICIT) && (reg == names.exec || reg == names.mode);
                 reads_mode |= reg == names.mode;
@@ -60,31 +82,32 @@ impl Folder<'_, '_> {
             }
         }
         self.in_m0.take_if(|_| opcode == names.SI_CALL);
-        let Some(result) = operands.first().and_then(|&result| self.words(result)).filter(|_| is_pure) else {
+        let Some(result) = operands.first().filter(|_| is_pure).and_then(|&result| self.words(result)) else {
             return;
         };
-        let is_plain_copy = opcode == op::COPY
-            && self.words(operands[1]).is_none_or(|from| self.file(from) == self.file(result));
+        let is_plain_copy =
+            opcode == op::COPY && self.words(operands[1]).is_none_or(|from| from.file == result.file);
         if opcode == op::IMPLICIT_DEF || is_plain_copy {
             return;
         }
         let inputs = function.inputs(inst);
         let place = self.numbering.place;
-        let Some((earlier, then)) =
-            self.numbering.seen.get(&FxBuildHasher.hash_one((opcode, inputs))).copied()
-        else {
-            self.numbering.seen.insert(FxBuildHasher.hash_one((opcode, inputs)), (inst, place));
-            return;
-        };
+        self.numbering.is_seen.resize(function.reg_count(), false);
+        function
+            .results(inst)
+            .iter()
+            .filter_map(|it| it.reg())
+            .for_each(|it| self.numbering.is_seen[it.index()] = true);
+        let Some((earlier, then)) = self.numbering.seen.insert(hash, (inst, place)) else { return };
         let home = function[earlier].block();
         let is_move = [op::COPY, op::REG_SEQUENCE, names.V_MOV_B32_e32].contains(&opcode)
-            && self.file(result) != self.forms.sgprs;
+            && result.file != self.forms.sgprs;
         // A mask is good only for the lanes that made it, and is cheap to make again.
         let gives_mask = self.cx.tables.is_in(names.VectorAluOps, opcode)
             && function
                 .results(inst)
                 .iter()
-                .any(|&it| self.words(it).is_some_and(|it| self.file(it) == self.forms.sgprs));
+                .any(|&it| self.words(it).is_some_and(|it| it.file == self.forms.sgprs));
         let is_within_reach = match home == self.block {
             true => {
                 (!is_move || place - then <= MOVE_REACH) && (!reads_mode || then > self.numbering.changed_at)
@@ -98,17 +121,15 @@ impl Folder<'_, '_> {
             }
         };
         let is_alike = |(&a, &b): (&Operand, &Operand)| {
-            self.words(a)
-                .zip(self.words(b))
-                .is_some_and(|(a, b)| (self.file(a), a.count) == (self.file(b), b.count))
+            self.words(a).zip(self.words(b)).is_some_and(|(a, b)| (a.file, a.count) == (b.file, b.count))
         };
         let is_same = function[earlier].opcode == opcode
             && function.inputs(earlier) == inputs
             && function.results(earlier).iter().zip(function.results(inst)).all(is_alike);
         if !(is_within_reach && is_same) {
-            self.numbering.seen.insert(FxBuildHasher.hash_one((opcode, inputs)), (inst, place));
             return;
         }
+        self.numbering.seen.insert(hash, (earlier, then));
         self.cx.build_for(inst);
         for index in 0..self.cx.function[inst].result_count() {
             let [result, value] = [inst, earlier].map(|it| self.cx.function.operands(it)[index]);

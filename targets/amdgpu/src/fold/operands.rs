@@ -76,25 +76,30 @@ impl Folder<'_, '_> {
                 self.try_input(inst, form, &mut inputs, at, Input::Scalar(scalar));
             }
         }
-        if let (Some(swapped), [Input::Vector(_), second, ..]) = (form.swapped, &inputs[..])
-            && !second.is_vector()
-        {
-            let (a, b, function) = (form.sources[0], form.sources[1], &mut *self.cx.function);
-            // Only the first source's modifiers say which half the result goes to.
-            let chooses_result = a.has_modifiers
-                && function.operands(inst)[a.index - 1]
-                    .number()
-                    .is_some_and(|it| it & self.names.OP_SEL_HI != 0);
-            if !chooses_result {
-                let mut operands: SmallVec<[Operand; 12]> = function.operands(inst).into();
-                (0..=usize::from(a.has_modifiers))
-                    .for_each(|back| operands.swap(a.index - back, b.index - back));
-                function[inst].opcode = swapped;
-                function.set_operands(inst, &operands);
-            }
-        }
+        self.commute(inst);
         if inputs.iter().any(|input| matches!(input, Input::Literal(_))) {
             self.shorten(inst);
+        }
+    }
+
+    /// Puts a vector register second, where the short formats need it.
+    #[inline]
+    pub fn commute(&mut self, inst: InstId) {
+        let form = self.forms.form(self.cx, self.names, self.cx.function[inst].opcode);
+        let (Some(swapped), &[a, b, ..]) = (form.swapped, &form.sources[..]) else { return };
+        let operands = self.cx.function.operands(inst);
+        let is_vector =
+            |index: usize| self.words(operands[index]).is_some_and(|it| it.file != self.forms.sgprs);
+        // Only the first source's modifiers say which half the result goes to.
+        let chooses_result = || {
+            a.has_modifiers && operands[a.index - 1].number().is_some_and(|it| it & self.names.OP_SEL_HI != 0)
+        };
+        if is_vector(b.index) || !is_vector(a.index) || chooses_result() {
+            return;
+        }
+        self.cx.function[inst].opcode = swapped;
+        for back in 0..=usize::from(a.has_modifiers) {
+            self.cx.function.swap_operands(inst, a.index - back, b.index - back);
         }
     }
 
@@ -136,8 +141,7 @@ impl Folder<'_, '_> {
             _ => return (Input::Literal(operand), None),
         };
         let plain = self.operand(words).unwrap_or(operand);
-        let input =
-            if self.file(words) == self.forms.sgprs { Input::Scalar(plain) } else { Input::Vector(words) };
+        let input = if words.file == self.forms.sgprs { Input::Scalar(plain) } else { Input::Vector(words) };
         let Some(value) = source.constants.and_then(|_| self.constant(words)) else { return (input, None) };
         let modifiers = if source.has_modifiers {
             self.cx.function.operands(inst)[source.index - 1].number().unwrap_or(0)
@@ -247,7 +251,7 @@ impl Folder<'_, '_> {
         let operands = self.cx.function.operands(inst);
         let ([a, b, c], result) = (MultiplyAdd::SOURCES.map(|index| operands[index]), operands[0]);
         let is_vector =
-            |operand: Operand| self.words(operand).is_some_and(|words| self.file(words) == self.forms.vgprs);
+            |operand: Operand| self.words(operand).is_some_and(|words| words.file == self.forms.vgprs);
         let may_lead = |at: usize| {
             matches!(inputs[at], Input::Vector(_) | Input::Free)
                 || form.room > 1 && matches!(inputs[at], Input::Scalar(_))

@@ -2,7 +2,7 @@
 
 use super::Folder;
 use tinsel_engine::mir::{InstId, Operand, Reg, RegFlags};
-use tinsel_engine::tables::op;
+use tinsel_engine::tables::{Opcode, op};
 use tinsel_regalloc::Shape;
 
 /// Some words of a virtual register.
@@ -11,6 +11,8 @@ pub struct Words {
     pub reg: Reg,
     pub first: u8,
     pub count: u8,
+    /// The register's file.
+    pub file: u8,
 }
 
 impl Words {
@@ -22,19 +24,19 @@ impl Words {
 impl Folder<'_, '_> {
     #[inline]
     pub fn words(&self, operand: Operand) -> Option<Words> {
-        let (_, words) = self.files.words_of(self.cx.tables, self.cx.function, operand)?;
-        Some(Words { reg: operand.reg()?, first: words.start as u8, count: words.len() as u8 })
+        let (shape, words) = self.files.words_of(self.cx.function, operand)?;
+        Some(Words {
+            reg: operand.reg()?,
+            first: words.start as u8,
+            count: words.len() as u8,
+            file: shape.file,
+        })
     }
 
     #[inline]
     fn shape(&self, words: Words) -> &Shape {
         let shape = self.cx.function[words.reg].class.and_then(|class| self.files.shape(class));
         shape.expect("`Words` are made only of registers with a shape")
-    }
-
-    #[inline]
-    pub fn file(&self, words: Words) -> u8 {
-        self.shape(words).file
     }
 
     /// A read of `words`, if a subregister index names them.
@@ -47,9 +49,12 @@ impl Folder<'_, '_> {
 
     /// Whether `new` can only lie where an operand that reads `old` may.
     pub fn suits(&self, new: Words, old: Words) -> bool {
+        let class = |words: Words| self.cx.function[words.reg].class;
+        if old.count == 1 && self.shape(old).width > 1 || (class(new), new.first) == (class(old), old.first) {
+            return true;
+        }
         let [own, wanted] = [new, old].map(|words| self.shape(words).starts << words.first.into());
-        let is_any_word = old.count == 1 && self.shape(old).width > 1;
-        is_any_word || own & !wanted & !self.forms.extras == tinsel_regalloc::Mask::NONE
+        own & !wanted & !self.forms.extras == tinsel_regalloc::Mask::NONE
     }
 
     #[inline]
@@ -59,10 +64,22 @@ impl Folder<'_, '_> {
             .is_some_and(|def| matches!(self.cx.function[def].opcode, op::COPY | op::REG_SEQUENCE))
     }
 
-    /// The words that the definition of `words` takes them from, in whichever file.
     #[inline]
+    pub fn is_move(&self, opcode: Opcode) -> bool {
+        opcode == self.names.S_MOV_B32 || opcode == self.names.V_MOV_B32_e32 || opcode == self.names.S_MOV_B64
+    }
+
+    /// The words that the definition of `words` takes them from, in whichever file.
+    #[inline(always)]
     fn step_back(&self, words: Words) -> Option<Words> {
-        let (function, def) = (&*self.cx.function, self.cx.function[words.reg].def()?);
+        let def = self.cx.function[words.reg].def()?;
+        let opcode = self.cx.function[def].opcode;
+        let passes_on = matches!(opcode, op::COPY | op::REG_SEQUENCE) || opcode == self.names.V_MOV_B32_e32;
+        if passes_on { self.step_through(def, words) } else { None }
+    }
+
+    fn step_through(&self, def: InstId, words: Words) -> Option<Words> {
+        let function = &*self.cx.function;
         let within = |input: Operand, start: u8| {
             let input = self.words(input).filter(|_| !input.flags().contains(RegFlags::UNDEF))?;
             let offset =
@@ -72,24 +89,18 @@ impl Folder<'_, '_> {
         match function[def].opcode {
             op::REG_SEQUENCE => function.inputs(def).chunks_exact(2).find_map(|pair| {
                 let Operand::SubRegIndex(place) = pair[1] else { return None };
-                let place = self
-                    .files
-                    .words_at(self.cx.tables, place)
-                    .filter(|it| it.contains(&words.first.into()))?;
+                let place = self.files.words_at(place).filter(|it| it.contains(&words.first.into()))?;
                 within(pair[0], place.start as u8)
             }),
-            opcode if opcode == op::COPY || opcode == self.names.V_MOV_B32_e32 => {
-                within(*function.inputs(def).first()?, 0)
-            }
-            _ => None,
+            _ => within(*function.inputs(def).first()?, 0),
         }
     }
 
     /// The earliest register of the same file that holds `words`.
     #[inline]
     pub fn source(&self, mut words: Words) -> Words {
-        let file = self.file(words);
-        while let Some(earlier) = self.step_back(words).filter(|&earlier| self.file(earlier) == file) {
+        let file = words.file;
+        while let Some(earlier) = self.step_back(words).filter(|&earlier| earlier.file == file) {
             words = earlier;
         }
         words
@@ -114,9 +125,8 @@ impl Folder<'_, '_> {
     pub fn constant(&self, words: Words) -> Option<i64> {
         let word = |offset: u8| {
             let (def, index) = self.maker(words.word(offset))?;
-            let moves = [self.names.S_MOV_B32, self.names.V_MOV_B32_e32, self.names.S_MOV_B64];
             let &Operand::Imm(value) = self.cx.function.inputs(def).first()? else { return None };
-            moves.contains(&self.cx.function[def].opcode).then(|| i64::from((value >> (32 * index)) as i32))
+            self.is_move(self.cx.function[def].opcode).then(|| i64::from((value >> (32 * index)) as i32))
         };
         let low = word(0).filter(|_| words.count <= 2)?;
         match words.count == 1 || self.is_undefined(words.word(1)) {
@@ -129,7 +139,7 @@ impl Folder<'_, '_> {
     pub fn scalar(&self, words: Words) -> Option<Words> {
         let word = |offset: u8| {
             let copy = self.source(words.word(offset));
-            let scalar = self.step_back(copy).filter(|&from| self.file(from) == self.forms.sgprs)?;
+            let scalar = self.step_back(copy).filter(|&from| from.file == self.forms.sgprs)?;
             // Lanes leave a loop in different rounds, and the scalar register then holds only the last round's value.
             let home = self.cx.function[self.cx.function[copy.reg].def()?].block();
             self.cycles

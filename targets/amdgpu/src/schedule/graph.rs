@@ -53,6 +53,7 @@ pub struct Word {
     pub maker: u32,
     /// How many reads the block has, and one more if it lives on.
     pub uses: u32,
+    pub lives_on: bool,
     pub file: u8,
 }
 
@@ -63,7 +64,7 @@ pub struct Graph {
     pub words: Vec<Word>,
     reads: Vec<u32>,
     writes: Vec<u32>,
-    at_entry: Pressure,
+    at_exit: Pressure,
     pub has_loads: bool,
 }
 
@@ -169,34 +170,36 @@ impl Graph {
 
     /// What is live after each node of `order`.
     pub fn pressure(&self, order: &[u32]) -> Vec<Pressure> {
-        let (mut left, mut live): (Vec<u32>, _) =
-            (self.words.iter().map(|word| word.uses).collect(), self.at_entry);
-        let after = |&node: &u32| {
-            for word in self.writes(node).iter().map(|&word| self.words[word as usize]) {
-                live[usize::from(word.file)] += i32::from(word.uses > 0);
-            }
+        // Going backwards, a word is live from the first read that is met until its definition.
+        let (mut is_live, mut live) = (Vec::with_capacity(self.words.len()), self.at_exit);
+        is_live.extend(self.words.iter().map(|word| word.lives_on));
+        let mut all = vec![[0; 2]; order.len()];
+        for (after, &node) in all.iter_mut().zip(order).rev() {
+            *after = live;
             for &word in self.reads(node) {
-                left[word as usize] -= 1;
-                live[usize::from(self.words[word as usize].file)] -= i32::from(left[word as usize] == 0);
+                let was_live = std::mem::replace(&mut is_live[word as usize], true);
+                live[usize::from(self.words[word as usize].file & 1)] += i32::from(!was_live);
             }
-            live
-        };
-        order.iter().map(after).collect()
+            for &word in self.writes(node) {
+                live[usize::from(self.words[word as usize].file & 1)] -= i32::from(is_live[word as usize]);
+            }
+        }
+        all
     }
 
     /// The words that `operand` names.
-    #[inline]
+    #[inline(always)]
     fn words_of(&mut self, cx: &Context, lives: &mut Lives, operand: Operand, place: u32) -> Range<u32> {
-        let (Some(reg), Some((_, words))) =
-            (operand.reg(), lives.files.words_of(cx.tables, cx.function, operand))
+        let (Some(reg), Some((_, words))) = (operand.reg(), lives.files.words_of(cx.function, operand))
         else {
             return 0..0;
         };
         if lives.regs[reg.index()].seen_in != place {
             let ((file, width), life) = (lives.size(cx, reg), &mut lives.regs[reg.index()]);
             (life.seen_in, life.first) = (place, self.words.len() as u32);
-            let word = Word { maker: NONE, uses: (life.leaves > place).into(), file };
-            self.words.extend(std::iter::repeat_n(word, width.into()));
+            let lives_on = life.leaves > place;
+            (0..width)
+                .for_each(|_| self.words.push(Word { maker: NONE, uses: lives_on.into(), lives_on, file }));
         }
         let first = lives.regs[reg.index()].first;
         first + words.start as u32..first + words.end as u32
@@ -218,14 +221,14 @@ impl Graph {
         self.words.clear();
         self.reads.clear();
         self.writes.clear();
-        (self.at_entry, self.has_loads) = (lives.live_in[place as usize], false);
+        (self.at_exit, self.has_loads) = (lives.live_in[place as usize], false);
         let (mut effects, mut wall, mut flag_from) = (Vec::new(), NONE, None);
         for inst in function.insts(block) {
             let opcode = function[inst].opcode;
             if opcode == op::PHI {
                 let (file, width) =
                     function.operands(inst)[0].reg().map_or((0, 0), |reg| lives.size(cx, reg));
-                self.at_entry[usize::from(file)] += i32::from(width);
+                self.at_exit[usize::from(file)] += i32::from(width);
                 continue;
             }
             let (index, reads, writes) =
@@ -292,6 +295,11 @@ impl Graph {
                 Kind::Effect => effects.push((index, inst)),
                 _ => self.has_loads |= kind != Kind::Pure,
             }
+        }
+        // So far that is what comes in.
+        for word in &self.words {
+            self.at_exit[usize::from(word.file & 1)] +=
+                i32::from(word.lives_on) - i32::from(word.maker == NONE);
         }
     }
 
