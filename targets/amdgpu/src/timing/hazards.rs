@@ -129,7 +129,7 @@ impl Model {
     fn roles(&self, tables: &Tables, opcode: Opcode) -> &Roles {
         self.roles[opcode.index()].get_or_init(|| {
             let is_in = |set| tables.is_in(set, opcode);
-            let has = |name: &String| tables.signature(opcode).operands.iter().any(|it| it.name == *name);
+            let has = |name: &String| tables.signature(opcode).operands.iter().any(|it| it.name == **name);
             // What is not encoded takes no time.
             let is_issued = tables[opcode].kind == OpcodeKind::Target;
             Box::new(Roles {
@@ -344,7 +344,8 @@ impl Walk<'_> {
             let declared = || self.tables.signature(self.function[inst].opcode).operands.get(index);
             if units.len() >= touched.least_words
                 && touched.units.contains(units.start)
-                && (touched.names.is_empty() || declared().is_some_and(|it| touched.names.contains(&it.name)))
+                && (touched.names.is_empty()
+                    || declared().is_some_and(|it| touched.names.iter().any(|name| it.name == **name)))
             {
                 ranges.push(if touched.by_pairs {
                     units.start & !1..units.end.next_multiple_of(2)
@@ -387,7 +388,7 @@ impl Walk<'_> {
                 .signature(self.function[inst].opcode)
                 .operands
                 .iter()
-                .position(|it| it.name == *name);
+                .position(|it| it.name == **name);
             index
                 .and_then(|index| self.function.operands(inst)[index].number())
                 .is_some_and(|value| value & mask != 0)
