@@ -18,6 +18,10 @@ use tinsel_engine::{Context, Emitter, Order, Target, Translator};
 /// Below this much code, in bytes, starting threads takes longer than they save.
 const PARALLEL_FROM: usize = 1 << 19;
 
+/// The bytes of input for each instruction that the passes build, at least, and the most that room is made for at first.
+const BYTES_FOR_INSTRUCTION: usize = 8;
+const MOST_RESERVED: usize = 1 << 20;
+
 /// What a compilation gave.
 #[derive(Debug, Default)]
 pub struct Output {
@@ -140,12 +144,15 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
         job.run(pieces[index], function)
     };
     let (all, size) = (0..choices.len(), pieces.iter().map(|piece| piece.size()).sum::<usize>());
+    // Room that is never used costs nothing, and growing copies to fresh memory.
+    let largest = pieces.iter().map(|piece| piece.size()).max().unwrap_or(0);
+    let empty = || Function::with_capacity((largest / BYTES_FOR_INSTRUCTION).min(MOST_RESERVED));
     let results: Vec<_> = if options.jobs == 1 || all.len() == 1 || size < PARALLEL_FROM {
-        let mut function = Function::default();
+        let mut function = empty();
         all.map(|index| compile_one(&mut function, index)).collect()
     } else {
         let threads = rayon::ThreadPoolBuilder::new().num_threads(options.jobs.min(all.len())).build()?;
-        threads.install(|| all.into_par_iter().map_init(Function::default, compile_one).collect())
+        threads.install(|| all.into_par_iter().map_init(empty, compile_one).collect())
     };
 
     if writes_mir {

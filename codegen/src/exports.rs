@@ -74,7 +74,7 @@ impl Exporter<'_> {
                 Kind::Unset => Data::Unset,
                 Kind::Int(value) => Data::One(Export::Int(*value)),
                 Kind::Bool(value) => Data::One(Export::Int((*value).into())),
-                Kind::Str(text) => Data::Text(text.to_string()),
+                Kind::Str(text) => Data::Text(text.to_string().into()),
                 Kind::Type(ty) => Data::Type(*ty),
                 Kind::List(all) => Data::List(all.iter().map(|it| this.data(it)).collect::<Fallible<_>>()?),
                 Kind::If(condition, then, otherwise) => this.choice(term, condition, [then, otherwise])?,
@@ -95,7 +95,7 @@ impl Exporter<'_> {
         let is_number = |it: &Data| matches!(it, Data::One(Export::Int(_) | Export::Value(_)));
         Ok(match both.iter().all(is_number) {
             true => Data::One(Export::Value(self.chip_value(whole)?)),
-            false => Data::Choice(self.chip_value(condition)?, Box::new(both)),
+            false => Data::Choice(self.chip_value(condition)?, Box::new(both.map(Into::into))),
         })
     }
 
@@ -127,7 +127,7 @@ impl Exporter<'_> {
         );
         let guards = self.r.guards(d, record)?;
         Ok(match self.r.guard(d, guards)? {
-            Some(guard) => Data::Choice(guard, Box::new([data, Data::Unset])),
+            Some(guard) => Data::Choice(guard, Box::new([data, Data::Unset].map(Into::into))),
             None => data,
         })
     }

@@ -188,7 +188,7 @@ impl Resolved {
             let words = d.list(kind, "words")?.iter().map(|word| Ok(d.text(word)?.to_uppercase()));
             stems.push(Stem {
                 name: kind.name.to_string(),
-                words: words.collect::<Fallible<_>>()?,
+                words: words.collect::<Fallible<Vec<_>>>()?.into(),
                 opcodes: Vec::new(),
             });
         }

@@ -1,6 +1,7 @@
 //! A description's registers as the allocator sees them: files of words, and where each class may start in one.
 
 use crate::Mask;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use tinsel_mir::{Function, Operand, UnitMap, Units};
 use tinsel_tables::{ClassId, Members, PhysKind, PhysReg, Tables};
@@ -67,12 +68,15 @@ impl Registers {
                 );
             }
         }
+        let mut multiples = BTreeMap::<u8, Mask>::new();
         let shape = |class: &tinsel_tables::Class| {
             let (file, width, align, limit) = runs(class)?;
             let home = &files[usize::from(file)];
             let last = home.count.min(limit.into()).checked_sub(width.into())?;
             let named = home.extras.iter().filter(|extra| class.contains(extra.1)).map(|extra| extra.0.start);
-            Some(Shape { file, width, starts: (0..=last).step_by(align.into()).chain(named).collect() })
+            let aligned =
+                *multiples.entry(align).or_insert_with(|| (0..Mask::SIZE).step_by(align.into()).collect());
+            Some(Shape { file, width, starts: aligned & Mask::run(0..last + 1) | named.collect() })
         };
         let words = |it: &tinsel_tables::SubRegInfo| match it.bits >= word_bits {
             true => (it.offset / word_bits) as u8..((it.offset + it.bits) / word_bits) as u8,

@@ -72,13 +72,13 @@ pub enum Data {
     /// A number, or something with an id.
     One(Export),
     /// A string, or a name.
-    Text(String),
+    Text(Text),
     /// A type.
     Type(Ty),
     /// A list.
     List(Vec<Data>),
     /// The first on chips that meet the condition, and the second on the others.
-    Choice(ConditionId, Box<[Data; 2]>),
+    Choice(ConditionId, Box<[Lazy<Data>; 2]>),
     /// The name of a record's class, and its fields.
     Record(Text, Vec<(Text, Data)>),
 }
@@ -125,7 +125,7 @@ struct Reader<'d> {
 impl<'d> Reader<'d> {
     fn new(mut data: &'d Data, chip: &'d Subtarget) -> Self {
         while let Data::Choice(condition, both) = data {
-            data = &both[usize::from(!chip.holds(*condition))];
+            data = both[usize::from(!chip.holds(*condition))].get();
         }
         Reader { data, chip }
     }

@@ -11,6 +11,7 @@ pub mod encoding;
 mod expr;
 mod lazy;
 mod opcode;
+mod packed;
 mod register;
 mod rule;
 pub mod semantics;
@@ -93,6 +94,7 @@ pub struct Tables {
     /// How values move between banks, where a `COPY` does not do.
     pub transfers: Vec<Transfer>,
     /// Instructions and intrinsics. The first are those of [`op`].
+    #[serde(with = "packed")]
     pub opcodes: Vec<OpcodeInfo>,
     /// The operands that are part of a name.
     pub stems: Vec<Stem>,

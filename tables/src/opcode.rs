@@ -1,6 +1,6 @@
 //! Instructions: their operands and what passes need to know about them.
 
-use crate::{BankId, ClassId, ConditionId, PhysReg, Text, Ty, table_id};
+use crate::{BankId, ClassId, ConditionId, Lazy, PhysReg, Text, Ty, table_id};
 use bitflags::bitflags;
 use serde::{Deserialize, Serialize};
 
@@ -207,8 +207,7 @@ impl Predicate {
 }
 
 /// One opcode.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(bound(deserialize = "'de: 'static"))]
+#[derive(Debug)]
 pub struct OpcodeInfo {
     /// Its name in MIR. For an intrinsic, the IR name without `@`.
     pub name: Text,
@@ -230,11 +229,12 @@ pub struct OpcodeInfo {
 
 /// The words that MIR writes for the values of an operand.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Stem {
     /// What a word replaces at the start of an opcode's name.
     pub name: String,
     /// By value. A value that means nothing has an empty one.
-    pub words: Vec<String>,
+    pub words: Lazy<Vec<String>>,
     /// The opcodes that have the operand.
     pub opcodes: Vec<Opcode>,
 }

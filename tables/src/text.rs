@@ -19,7 +19,14 @@ impl Text {
 impl<'de: 'static> Deserialize<'de> for Text {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <&str>::deserialize(deserializer).map(|text| Text(Cow::Borrowed(text)))
+        <&str>::deserialize(deserializer).map(Text::from)
+    }
+}
+
+impl From<&'static str> for Text {
+    #[inline]
+    fn from(text: &'static str) -> Text {
+        Text(Cow::Borrowed(text))
     }
 }
 

@@ -45,7 +45,7 @@ impl Writer<'_> {
         let stem = info.stem.and_then(|stem| {
             let (stem, index) = (&tables.stems[usize::from(stem)], signature.len() - 1);
             let Operand::Imm(value) = *operands.get(index)? else { return None };
-            Some((index, stem.words.get(value as usize)?, &info.name[stem.name.len()..]))
+            Some((index, stem.words.get().get(value as usize)?, &info.name[stem.name.len()..]))
         });
         let mut needs_comma = info.kind == OpcodeKind::Intrinsic;
         if needs_comma {

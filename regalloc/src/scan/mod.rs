@@ -192,9 +192,21 @@ impl Scan<'_, '_> {
             let word = &mut self.program.words[index];
 
             match word.life.last_mut() {
+                _ if word.value == NONE => {}
                 Some(last) if word.block == self.block => last.end = last.end.max(self.position),
                 Some(_) => self.far.add(index, self.block, self.position),
                 None => {}
+            }
+        }
+    }
+
+    /// Takes registers for the undefined words of an input, which an early result may not overlap either.
+    fn hold_undefined(&mut self, part: Part) {
+        let (start, end) = (self.position - 1, self.position);
+        for index in self.program.words_of(part) {
+            let word = &mut self.program.words[index];
+            if word.value == NONE && word.life.last().is_none_or(|last| last.end < end) {
+                word.life.push(Segment { start, end, value: index as u32 });
             }
         }
     }
@@ -300,7 +312,7 @@ impl Scan<'_, '_> {
         let (position, first) = (self.position, self.program.mentions.len());
         let declared = &self.program.tables.signature(self.function[inst].opcode).operands;
         let span = self.function.operand_span(inst);
-        let (mut index, mut names_physical) = (0, false);
+        let (mut index, mut names_physical, mut writes_early) = (0, false, false);
         while let Some(&operand) = self.function.operand(span, index as u32) {
             let declared = declared.get(index);
             match operand {
@@ -309,11 +321,15 @@ impl Scan<'_, '_> {
                         let is_early = flags.contains(RegFlags::EARLY_CLOBBER)
                             || declared.is_some_and(|it| it.early_clobber);
                         let part = self.result(inst, operand)?;
+                        writes_early |= is_early;
                         self.write(part, position - u32::from(is_early), None);
                         (part, if is_early { Access::EarlyWrite } else { Access::Write })
                     } else {
                         let part = self.input(inst, operand)?;
                         self.read(part);
+                        if writes_early && part.width > 1 {
+                            self.hold_undefined(part);
+                        }
                         let result = tied.or(declared.and_then(|it| it.tied_to)).map(u16::from);
                         let mut earlier = self.program.mentions[first..].iter().rev();
                         let distance = result.and_then(|result| earlier.position(|it| it.index == result));
