@@ -67,6 +67,7 @@ fn waits_are_as_late_and_as_weak_as_they_can_be() {
             ("gfx1100", &[LOAD_0, LOAD_0, "+S_WAITCNT 1015", USE_0]),
             ("gfx1201", &[LOAD_0, "+S_WAIT_LOADCNT 0", LOAD_0]),
             ("gfx1100", &[LOAD_0, "+S_WAITCNT 1015", LDS_0]),
+            ("gfx1201", &["bb.0:", LOAD_0, "+S_WAIT_LOADCNT 0", "bb.1:", USE_0, STORE, "S_BRANCH %bb.1"]),
             // The input's own waits count, as far as they tell anything.
             ("gfx900", &[LOAD_0, LOAD_1, "S_WAITCNT 3953", USE_0, "+S_WAITCNT 3952", USE_1]),
             ("gfx900", &[LOAD_0, LOAD_1, "S_WAITCNT 20336", "+S_WAITCNT 3953", USE_0]),

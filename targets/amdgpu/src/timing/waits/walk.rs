@@ -1,149 +1,16 @@
-//! Waits for each memory operation just before its registers are needed.
-//!
-//! The hardware counts the operations that are outstanding. Where those of a counter end in order, one has ended once no more
-//! are outstanding than have begun after it. Otherwise only a count of 0 tells.
+//! Follows the outstanding operations through the code.
 
-use super::{Pending, settle};
-use crate::finish::expand::Step;
-use crate::registers::{self, ChipRegisters};
+use super::{ANY, COUNTERS, Limits, Model, NO_WAIT, When, build_waits};
+use crate::registers;
 use crate::rules::Exports;
-use crate::wave::{build, physical, read};
-use serde::Deserialize;
+use crate::timing::{Pending, settle};
 use std::ops::Range;
-use std::sync::Arc;
-use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point, RegFlags, UnitMap, Units};
-use tinsel_engine::tables::{InstructionSet, Opcode, PhysReg, SetId, Tables};
+use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point, RegFlags, Units};
+use tinsel_engine::tables::{Opcode, Tables, Traits};
 use tinsel_engine::{Context, PassResult};
 
-const COUNTERS: usize = 8;
-/// For each counter, how many operations may be outstanding.
-type Limits = [u8; COUNTERS];
-const ANY: u8 = u8::MAX;
-const NO_WAIT: Limits = [ANY; COUNTERS];
-
-// `rules/amdgpu/late/counters.tin` explains these.
-#[derive(Deserialize)]
-struct Counter {
-    name: String,
-    most: u8,
-    drained: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-enum When {
-    All,
-    Flat,
-    NotFlat,
-    Region,
-}
-
-#[derive(Deserialize)]
-struct Counted {
-    ops: SetId,
-    counter: String,
-    /// 0 for any order, and less than 0 if another record counts the operation.
-    queue: i8,
-    when: When,
-    awaited_as: i64,
-    holds_inputs: bool,
-    holds: Option<PhysReg>,
-    writes_in_order: bool,
-    drained: bool,
-}
-
-#[derive(Deserialize)]
-struct Waiter {
-    opcode: Opcode,
-    fields: Vec<(String, u8, u8, u8)>,
-    registers: Vec<PhysReg>,
-    needs_all: bool,
-}
-
-#[derive(Deserialize)]
-struct Facts {
-    own_wait: SetId,
-    reads_lds: SetId,
-    lds_token: PhysReg,
-    drains: SetId,
-    calls: SetId,
-    follows_loads: SetId,
-    spoiled_branches: Option<SetId>,
-    refresh_vcc: Step,
-}
-
-/// One chip's counters, with names resolved.
-struct Model {
-    counters: Arc<Vec<Counter>>,
-    /// Each kind of operation, with its counter.
-    kinds: Vec<(Counted, usize)>,
-    waiters: Arc<Vec<Waiter>>,
-    facts: Arc<Facts>,
-    /// The instructions that are counted or that wait for more than their registers.
-    special: InstructionSet,
-    units: Arc<UnitMap>,
-    vectors: Range<usize>,
-}
-
-impl Model {
-    fn of(cx: &Context, names: &Exports) -> PassResult<Arc<Model>> {
-        cx.subtarget.derived(|| {
-            let (counters, facts) = (cx.read::<Vec<Counter>>(names.Counter)?, cx.read::<Facts>(names.Waiting)?);
-            let counted: Vec<Counted> = cx.tables.read(names.Counted, cx.subtarget).or_else(|error| cx.give_up_on_function(error.to_string()))?;
-            let with_counter = |kind: Counted| counters.iter().position(|it| it.name == kind.counter).map(|counter| (kind, counter));
-            let kinds: Option<Vec<_>> = counted.into_iter().map(with_counter).collect();
-            let Some(kinds) = kinds.filter(|kinds| kinds.len() <= 32 && counters.len() <= COUNTERS) else {
-                return cx.give_up_on_function("the rules have too many counters or kinds of `Counted`, or name a counter that is not there");
-            };
-            let waiters = cx.read::<Vec<Waiter>>(names.Waiter)?;
-            let sets = [facts.reads_lds, facts.drains, facts.calls, facts.follows_loads].into_iter().chain(facts.spoiled_branches);
-            let mut special: InstructionSet = waiters.iter().map(|it| it.opcode).chain([names.SI_AWAIT]).collect();
-            sets.chain(kinds.iter().map(|kind| kind.0.ops)).for_each(|set| special |= &cx.tables[set]);
-            let chip = ChipRegisters::of(cx, names)?;
-            let vectors = chip.vgprs.first_unit..chip.agprs.first_unit + chip.agprs.count;
-            Ok(Model { counters, kinds, waiters, facts, special, units: cx.units()?, vectors })
-        })
-    }
-
-    fn counter(&self, name: &str) -> Option<usize> {
-        self.counters.iter().position(|it| it.name == name)
-    }
-
-    /// The limits that `inst` states, if it is a wait.
-    fn limits_of(&self, function: &Function, inst: InstId) -> Option<Limits> {
-        let waiter = self.waiters.iter().find(|it| it.opcode == function[inst].opcode)?;
-        let (registers, rest) = function.operands(inst).split_at_checked(waiter.registers.len())?;
-        let is_plain =
-            registers.iter().zip(&waiter.registers).all(|(&operand, &it)| physical(operand) == Some(it));
-        let (bits, mut limits) = (rest.first()?.number().filter(|_| is_plain)?, NO_WAIT);
-        for (name, at, size, from) in &waiter.fields {
-            let limit = &mut limits[self.counter(name)?];
-            *limit = if *from == 0 { 0 } else { *limit } | ((bits >> at & ((1 << size) - 1)) as u8) << from;
-        }
-        limits.iter_mut().zip(self.counters.iter()).filter(|it| *it.0 > it.1.most).for_each(|it| *it.0 = ANY);
-        Some(limits)
-    }
-
-    /// A bit for each kind of operation that passes `test`.
-    fn kinds(&self, test: impl Fn(&Counted, usize) -> bool) -> u32 {
-        self.kinds
-            .iter()
-            .enumerate()
-            .filter(|(_, kind)| test(&kind.0, kind.1))
-            .map(|(index, _)| 1 << index)
-            .sum()
-    }
-
-    /// Whether the operations of `counter` that are among the `begun` kinds end in order.
-    fn is_in_order(&self, begun: u32, counter: usize) -> bool {
-        let mut queues = self
-            .kinds
-            .iter()
-            .enumerate()
-            .filter(|(index, kind)| kind.1 == counter && begun >> index & 1 != 0)
-            .map(|it| it.1.0.queue);
-        queues.next().is_none_or(|first| first != 0 && queues.all(|queue| queue == first))
-    }
-}
+/// The most instructions of a loop whose waits may move before it.
+const SHORT_LOOP: usize = 400;
 
 /// Registers that an operation has yet to write, or to read.
 #[derive(Clone, Copy, PartialEq)]
@@ -189,14 +56,33 @@ struct Walk<'w> {
     names: &'w Exports,
     tables: &'w Tables,
     function: &'w Function,
+    /// For each block that a later one branches back to, the places in the layout from the one to the other.
+    loops: Vec<Range<usize>>,
+}
+
+fn loops_of(function: &Function) -> Vec<Range<usize>> {
+    let (mut loops, mut starts) = (vec![0..0; function.block_count()], vec![None; function.block_count()]);
+    for (place, &block) in function.layout.iter().enumerate() {
+        starts[block.index()] = Some(place);
+        for to in function[block].successors.iter().map(|edge| edge.to.index()) {
+            loops[to] = starts[to].map_or(0..0, |start| start..place + 1);
+        }
+    }
+    loops
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let (model, is_called) = (Model::of(cx, names)?, !registers::is_entry(cx));
-    let walk = Walk { model: &model, names, tables: cx.tables, function: cx.function };
+    let walk =
+        Walk { model: &model, names, tables: cx.tables, function: cx.function, loops: loops_of(cx.function) };
     let entry = if is_called { walk.after_other_function() } else { Outstanding::default() };
     let waits = settle(cx.function, entry, |block, outstanding, waits| walk.block(block, outstanding, waits));
-    for (inst, mut limits) in waits {
+    for (point, mut limits) in waits {
+        let Point::Before(inst) = point else {
+            cx.at = point;
+            build_waits(cx, &model, limits);
+            continue;
+        };
         cx.build_for(inst);
         let opcode = cx.function[inst].opcode;
         if let Some(exports) =
@@ -230,49 +116,6 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     Ok(())
 }
 
-/// Makes one wait of `inst` and the instruction before it, if both are waits.
-pub fn merge_with_previous(cx: &mut Context<'_>, names: &Exports, inst: InstId) -> PassResult {
-    let model = Model::of(cx, names)?;
-    let Some(previous) = cx.function[inst].prev().filter(|_| !cx.function[inst].is_erased()) else {
-        return Ok(());
-    };
-    if let [Some(first), Some(second)] = [previous, inst].map(|it| model.limits_of(cx.function, it)) {
-        cx.build_for(inst);
-        build_waits(cx, &model, std::array::from_fn(|counter| first[counter].min(second[counter])));
-        [previous, inst].into_iter().for_each(|it| cx.function.erase(it));
-    }
-    Ok(())
-}
-
-fn build_waits(cx: &mut Context, model: &Model, mut limits: Limits) {
-    for waiter in model.waiters.iter() {
-        if limits == NO_WAIT {
-            return;
-        }
-        let limit_of =
-            |field: &(String, u8, u8, u8)| model.counter(&field.0).map_or(ANY, |counter| limits[counter]);
-        let waited = waiter.fields.iter().filter(|field| limit_of(field) != ANY).count();
-        if waited == 0 || waiter.needs_all && waited < waiter.fields.len() {
-            continue;
-        }
-        let bits = waiter
-            .fields
-            .iter()
-            .map(|field| (i64::from(limit_of(field)) >> field.3 & ((1 << field.2) - 1)) << field.1)
-            .sum();
-        build(
-            cx,
-            waiter.opcode,
-            &waiter.registers.iter().map(|&it| read(it)).chain([Operand::Imm(bits)]).collect::<Vec<_>>(),
-        );
-        waiter
-            .fields
-            .iter()
-            .filter_map(|field| model.counter(&field.0))
-            .for_each(|counter| limits[counter] = ANY);
-    }
-}
-
 impl Walk<'_> {
     fn after_other_function(&self) -> Outstanding {
         Outstanding {
@@ -281,7 +124,7 @@ impl Walk<'_> {
         }
     }
 
-    fn block(&self, block: BlockId, outstanding: &mut Outstanding, waits: &mut Vec<(InstId, Limits)>) {
+    fn block(&self, block: BlockId, outstanding: &mut Outstanding, waits: &mut Vec<(Point, Limits)>) {
         let (model, facts) = (self.model, &*self.model.facts);
         for inst in self.function.insts(block) {
             let (opcode, mut limits) = (self.function[inst].opcode, NO_WAIT);
@@ -331,17 +174,18 @@ impl Walk<'_> {
             if limits != NO_WAIT || opcode == self.names.SI_AWAIT || is_spoiled {
                 // One wait does for a marker and what follows it.
                 match waits.last_mut().filter(|last| {
-                    self.function[last.0].opcode == self.names.SI_AWAIT
-                        && self.function[last.0].next() == Some(inst)
+                    self.function[inst].prev().is_some_and(|it| {
+                        last.0 == Point::Before(it) && self.function[it].opcode == self.names.SI_AWAIT
+                    })
                 }) {
                     Some(last) if !self.tables.is_in(facts.own_wait, opcode) => {
                         let earlier = std::mem::replace(&mut last.1, NO_WAIT);
                         waits.push((
-                            inst,
+                            Point::Before(inst),
                             std::array::from_fn(|counter| earlier[counter].min(limits[counter])),
                         ));
                     }
-                    _ => waits.push((inst, limits)),
+                    _ => waits.push((Point::Before(inst), limits)),
                 }
             }
             if is_in(facts.calls) {
@@ -352,6 +196,49 @@ impl Walk<'_> {
                 self.begin(outstanding, inst);
             }
         }
+        if let Some(limits) = self.limits_before_loop(block, outstanding).filter(|it| *it != NO_WAIT) {
+            self.retire(outstanding, &limits);
+            let ends =
+                |&it: &InstId| self.tables[self.function[it].opcode].traits.contains(Traits::TERMINATOR);
+            let branch = self.function.insts_reversed(block).take_while(ends).last();
+            waits.push((branch.map_or(Point::End(block), Point::Before), limits));
+        }
+    }
+
+    /// What to wait for once, if `block` leads into a loop that would wait in each round only for what was loaded before it.
+    fn limits_before_loop(&self, block: BlockId, outstanding: &Outstanding) -> Option<Limits> {
+        let (model, function) = (self.model, self.function);
+        let [edge] = &function[block].successors[..] else { return None };
+        let blocks = &function.layout[self.loops[edge.to.index()].clone()];
+        let is_vector = |held: &&Held| !held.is_input && model.vectors.contains(&held.first.into());
+        if !(1..=SHORT_LOOP).contains(&blocks.len())
+            || !outstanding.held.iter().any(|it| is_vector(&it))
+            || blocks.contains(&block)
+        {
+            return None;
+        }
+        let (mut read, mut own) = (Units::default(), Outstanding::default());
+        for (count, inst) in blocks.iter().flat_map(|&it| function.insts(it)).enumerate() {
+            if count == SHORT_LOOP {
+                return None;
+            } else if model.special.contains(function[inst].opcode) {
+                self.begin(&mut own, inst);
+            }
+            for operand in function.inputs(inst) {
+                if let Operand::Phys { reg, .. } = *operand {
+                    read.insert(model.units.of(reg));
+                }
+            }
+        }
+        let counters_read = |pending: &Outstanding| {
+            let mut found = [false; COUNTERS];
+            for held in pending.held.iter().filter(is_vector) {
+                found[usize::from(held.counter)] |= read.has_any(held.first.into()..held.end.into());
+            }
+            found
+        };
+        let (earlier, own) = (counters_read(outstanding), counters_read(&own));
+        Some(std::array::from_fn(|counter| if earlier[counter] && !own[counter] { 0 } else { ANY }))
     }
 
     /// What `inst` makes sure of, if it is a wait.
