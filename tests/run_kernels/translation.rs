@@ -216,3 +216,17 @@ fn the_targets_data_layout_holds_whatever_the_module_states() {
         %r = ptrtoint ptr %end to i32";
     Case { module: r#"target datalayout = "p3:128:128-A5""#, ..ours(body) }.gives(|item| 16 * item.t as u32);
 }
+
+#[test]
+fn a_wave_may_end_itself_and_an_update_that_changes_nothing_reads() {
+    ours(
+        "%is.done = icmp eq i32 %g, 1
+        br i1 %is.done, label %done, label %work
+      done:
+        call void @llvm.amdgcn.endpgm()
+        unreachable
+      work:
+        %r = atomicrmw or ptr addrspace(1) %y.at, i32 0 acquire",
+    )
+    .gives(|Item { i, y, .. }| if i / crate::GROUP == 1 { 0 } else { y });
+}
