@@ -34,6 +34,7 @@ pub struct Word {
     pub constant: Option<i32>,
     /// Whether the inputs of a phi meet in it.
     pub is_of_phi: bool,
+    pub is_read: bool,
 }
 
 /// Where in its file a node may start: see [`Program::starts`].
@@ -173,7 +174,14 @@ impl Program<'_> {
     #[inline]
     pub fn add_node(&mut self, file: u8, width: u8, starts: Starts, origin: InstId) -> Part {
         let (node, first) = (self.nodes.len() as NodeId, self.words.len() as u32);
-        let word = || Word { life: Life::new(), value: NONE, block: NONE, constant: None, is_of_phi: false };
+        let word = || Word {
+            life: Life::new(),
+            value: NONE,
+            block: NONE,
+            constant: None,
+            is_of_phi: false,
+            is_read: false,
+        };
         (0..width).for_each(|_| self.words.push(word()));
         self.nodes.push(Node {
             first,

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use tinsel::engine::Target;
-use tinsel::run::{Argument, CodeObject, Dispatch, Runner};
+use tinsel::run::{Argument, CodeObject, Dispatch, Kernel, Runner};
 
 /// Far more than any group here needs. It ends a loop that wrong code never leaves.
 const STEPS_OF_GROUP: u64 = 4_000_000;
@@ -31,6 +31,15 @@ impl<'t> Device<'t> {
             dynamic_stack: 8 << 10,
             ..Dispatch::new(kernel, [groups, 1, 1], [size, 1, 1])
         };
-        Ok(self.runner.run(&self.object, &dispatch, arguments)?.instructions)
+        self.dispatch(&dispatch, arguments)
+    }
+
+    /// Gives how many instructions ran.
+    pub fn dispatch(&mut self, dispatch: &Dispatch, arguments: &mut [Argument]) -> Result<u64, Error> {
+        Ok(self.runner.run(&self.object, dispatch, arguments)?.instructions)
+    }
+
+    pub fn kernels(&self) -> &[Kernel] {
+        self.object.kernels()
     }
 }

@@ -1,12 +1,14 @@
-//! Checks the selector and the simulator from outside, by running whole programs.
+//! Checks the compiler and the simulator from outside, by running whole programs.
 //!
 //! [`kernels`] runs random programs, and [`maths`] runs libclc's functions. Each takes its programs to a code
-//! object for each [`Setup`], runs them in the simulator, and compares with the host.
+//! object for each [`Setup`], runs them in the simulator, and compares with the host. [`programs`] compares kernels
+//! from files with llc's code.
 
 mod device;
 pub mod kernels;
 pub mod maths;
 mod numbers;
+pub mod programs;
 mod report;
 mod route;
 mod tools;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use tinsel::Description;
 use tinsel::engine::tables::Tables;
-use tinsel_trials::{Bench, CHIPS, Chip, Route, Setup, kernels, maths};
+use tinsel_trials::{Bench, CHIPS, Chip, Route, Setup, kernels, maths, programs};
 
 /// Runs programs in Tinsel's simulator, and compares their results with the host's.
 #[derive(Parser)]
@@ -61,6 +61,12 @@ enum Trial {
         #[arg(long)]
         shrink: bool,
     },
+    /// The kernels of some files, against llc's code for them
+    Programs {
+        /// Files of LLVM IR. One in a folder that is named after a chip runs only on that
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
     /// libclc's scalar maths, against the host's libm
     Maths {
         /// How many random inputs each function gets, beside the edge cases
@@ -95,6 +101,7 @@ fn run(arguments: Arguments) -> Result<bool, Box<dyn std::error::Error>> {
         Trial::Kernels { count, size, shrink } => {
             kernels::run(&bench, &kernels::Plan { seeds: seed..seed + u64::from(count), size, shrink })?
         }
+        Trial::Programs { files } => programs::run(&bench, &files)?,
         Trial::Maths { count, only, library, strict } => {
             maths::run(&bench, &maths::Plan { seed, count, only, library, strict, deal: false })?
         }

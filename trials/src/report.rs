@@ -9,7 +9,7 @@ use std::path::PathBuf;
 pub struct Tally {
     /// Kernels whose results were right.
     pub right: usize,
-    /// Kernels that showed only a known fault of llc or libclc.
+    /// Kernels that showed only a known fault of llc or libclc, or for which no arguments were found.
     pub excused: usize,
     /// All other kernels.
     pub failed: usize,
@@ -39,6 +39,8 @@ pub struct Report {
     pub tallies: Vec<(Setup, Tally)>,
     /// Each failure.
     pub failures: Vec<Failure>,
+    /// For each kernel that ran beside llc's code, the instructions that it ran over those of that.
+    pub ratios: Vec<f64>,
 }
 
 impl Report {
@@ -66,6 +68,7 @@ impl Report {
             tally.instructions += more.instructions;
         }
         self.failures.extend(other.failures);
+        self.ratios.extend(other.ratios);
         self
     }
 }
@@ -85,6 +88,15 @@ impl fmt::Display for Report {
                 out,
                 "{setup}: {right} right, {excused} excused, {failed} failed, {instructions} instructions run"
             )
-        })
+        })?;
+        if !self.ratios.is_empty() {
+            let mean = self.ratios.iter().map(|it| it.ln()).sum::<f64>() / self.ratios.len() as f64;
+            writeln!(
+                out,
+                "a kernel runs {:.3} times the instructions of llc's code, as the geometric mean",
+                mean.exp()
+            )?;
+        }
+        Ok(())
     }
 }

@@ -34,9 +34,13 @@ impl Scan<'_, '_> {
             let words = self.program.words_of(part);
             let words = &mut self.program.words[words];
             let limit = self.program.blocks[words[0].block as usize].gaps.end;
-            let ends = words.iter().map(|word| word.life[0]).filter(|it| it.end > it.start + 1);
-            let end = ends.map(|it| it.end).min().unwrap_or(0).min(limit);
-            words.iter_mut().for_each(|word| word.life[0].end = word.life[0].end.max(end));
+            let ends = words.iter().filter(|word| word.is_read).map(|word| word.life[0].end);
+            if let Some(end) = ends.min() {
+                words
+                    .iter_mut()
+                    .filter(|word| !word.is_read)
+                    .for_each(|word| word.life[0].end = end.min(limit));
+            }
         }
     }
 }

@@ -190,7 +190,7 @@ impl Scan<'_, '_> {
     fn read(&mut self, part: Part) {
         for index in self.program.words_of(part) {
             let word = &mut self.program.words[index];
-
+            word.is_read = true;
             match word.life.last_mut() {
                 _ if word.value == NONE => {}
                 Some(last) if word.block == self.block => last.end = last.end.max(self.position),

@@ -13,6 +13,7 @@ use tinsel_engine::{Context, PassResult};
 pub struct Wave {
     pub exec: PhysReg,
     pub masks: ClassId,
+    pub nowhere: Option<PhysReg>,
     pub mov: Opcode,
     pub and: Opcode,
     pub or: Opcode,

@@ -59,6 +59,11 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
                 cx.build_for(inst);
                 expand(cx, names, &wave, &moves, inst)?;
                 cx.function.erase(inst);
+            } else if let (&[_, mask], Some(nowhere)) = (cx.function.results(inst), wave.nowhere)
+                && mask.flags().contains(RegFlags::DEAD)
+                && cx.tables.is_in(names.WithCarry, opcode)
+            {
+                cx.function.set_operand(inst, 1, Operand::physical(nowhere, mask.flags()));
             }
             next = cx.function[inst].next();
         }

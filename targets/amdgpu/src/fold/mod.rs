@@ -47,6 +47,7 @@ struct Folder<'f, 'a> {
     block: BlockId,
     /// What this block last moved to M0.
     in_m0: Option<Operand>,
+    bases: Vec<pairs::Base>,
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
@@ -65,6 +66,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         numbering,
         block,
         in_m0: None,
+        bases: Vec::new(),
     };
     let mut phis = Vec::new();
     for &block in cfg.order() {

@@ -6,163 +6,209 @@
 use super::graph::{Graph, Kind, NONE, Pressure, Speed, VECTOR};
 
 /// How far ahead a load of each speed is looked for.
-const REACH: [usize; 3] = [512, 64, 512];
+const REACH: [usize; 3] = [512, 64, 1024];
 /// The most nodes that come forward for one load.
-const LARGEST_SLICE: usize = 64;
-const SPEEDS: [Speed; 3] = [Speed::Scalar, Speed::Vector, Speed::Local];
+const LARGEST_SLICE: [usize; 3] = [16, 16, 192];
+const SPEEDS: [Speed; 3] = [Speed::Scalar, Speed::Local, Speed::Vector];
+
+/// What is known of a node.
+#[derive(Clone, Copy)]
+struct Entry {
+    /// Its place in the order that was given, and in the new one or [`NONE`].
+    place: u32,
+    position: u32,
+    /// For a load: a node that kept it from coming forward, or [`NONE`].
+    obstacle: u32,
+    /// The latest search that has met it.
+    search: u32,
+}
 
 struct Early<'g> {
     graph: &'g Graph,
-    /// Each node's place in the order that was given, and what is live after each place.
-    places: Vec<usize>,
+    entries: Vec<Entry>,
+    /// What is live after each place, and what may be for each speed of load.
     live: Vec<Pressure>,
-    most: Pressure,
+    most: [Pressure; 3],
     order: Vec<u32>,
-    /// Each node's position in the new order, or [`NONE`].
-    positions: Vec<u32>,
+    /// For each word, the reads that are not in the new order yet.
+    left: Vec<u32>,
     /// For each speed: its loads in order, and how many of them are known to be in the new order.
     loads: [(Vec<u32>, usize); 3],
     /// For each speed: the positions before this one have been waited for, and the latest load is before this other.
     landed: [u32; 3],
     issued: [u32; 3],
     slice: Vec<u32>,
+    searches: u32,
 }
 
-pub fn order(graph: &Graph, given: &[u32], live: Vec<Pressure>, most: Pressure) -> Vec<u32> {
-    let (mut places, mut loads) = (vec![0; given.len()], <[(Vec<u32>, usize); 3]>::default());
-    for (place, &node) in given.iter().enumerate() {
-        places[node as usize] = place;
+/// The new order, unless it is the `given` one.
+pub fn order(graph: &Graph, given: &[u32], live: &[Pressure], most: [Pressure; 3]) -> Option<Vec<u32>> {
+    let mut entries = vec![Entry { place: 0, position: NONE, obstacle: NONE, search: 0 }; given.len()];
+    let mut loads = <[(Vec<u32>, usize); 3]>::default();
+    for (&node, place) in given.iter().zip(0..) {
+        entries[node as usize].place = place;
         if let Kind::Load(speed) = graph.nodes[node as usize].kind {
             loads[speed as usize].0.push(node);
         }
     }
-    let (order, positions) = (Vec::with_capacity(given.len()), vec![NONE; given.len()]);
     let mut early = Early {
         graph,
-        places,
-        live,
+        entries,
+        live: live.to_vec(),
         most,
-        order,
-        positions,
+        order: Vec::with_capacity(given.len()),
+        left: graph.words.iter().map(|word| word.uses).collect(),
         loads,
         landed: [0; 3],
         issued: [0; 3],
         slice: Vec::new(),
+        searches: 0,
     };
     let mut is_due = [true; 3];
     for (place, &node) in given.iter().enumerate() {
+        if early.loads.iter().all(|(loads, done)| loads.len() == *done) {
+            let entries = &early.entries;
+            early
+                .order
+                .extend(given[place..].iter().filter(|&&node| entries[node as usize].position == NONE));
+            break;
+        } else if early.is_done(node) {
+            continue;
+        }
         let kind = graph.nodes[node as usize].kind;
-        for speed in SPEEDS {
-            let is_next = kind == Kind::Load(speed) && !early.is_done(node);
-            if is_next {
-                early.add(node);
+        if is_due.contains(&true) && kind != Kind::Wall {
+            for speed in SPEEDS {
+                if std::mem::take(&mut is_due[speed as usize]) {
+                    early.bring_forward(speed, place);
+                }
             }
-            if is_next || is_due[speed as usize] && kind != Kind::Wall {
-                early.bring_forward(speed, place);
-                is_due[speed as usize] = false;
+            if early.is_done(node) {
+                continue;
             }
         }
-        if !early.is_done(node) {
-            let before = early.landed;
-            early.add(node);
+        let before = early.landed;
+        early.add(node);
+        if before != early.landed || matches!(kind, Kind::Wall | Kind::Effect) {
             for (speed, is_due) in is_due.iter_mut().enumerate() {
-                let has_changed =
-                    early.landed[speed] != before[speed] || matches!(kind, Kind::Wall | Kind::Effect);
-                *is_due |= has_changed && early.landed[speed] >= early.issued[speed];
+                *is_due |= early.landed[speed] >= early.issued[speed];
             }
+        }
+        if let Kind::Load(speed) = kind {
+            early.bring_forward(speed, place);
         }
     }
-    early.order
+    (early.order != given).then_some(early.order)
 }
 
 impl Early<'_> {
     fn is_done(&self, node: u32) -> bool {
-        self.positions.get(node as usize).is_none_or(|&position| position != NONE)
+        self.entries.get(node as usize).is_none_or(|entry| entry.position != NONE)
+    }
+
+    /// Whether a load of `speed` that needs `node` cannot come here, or would have to wait for a slow load.
+    #[inline]
+    fn is_in_the_way(&self, node: u32, speed: Speed) -> bool {
+        let position = self.entries[node as usize].position;
+        match self.graph.nodes[node as usize].kind {
+            Kind::Load(other) => other >= speed && position >= self.landed[other as usize],
+            Kind::Effect | Kind::Wall => position == NONE,
+            Kind::Pure => false,
+        }
     }
 
     fn add(&mut self, node: u32) {
-        for maker in self.graph.makers(node) {
-            if let Kind::Load(speed) = self.graph.nodes[maker as usize].kind {
+        let graph = self.graph;
+        for &word in graph.reads(node) {
+            self.left[word as usize] -= 1;
+            let maker = graph.words[word as usize].maker as usize;
+            if let Some(Kind::Load(speed)) = graph.nodes.get(maker).map(|it| it.kind)
+                && let position = self.entries[maker].position
+                && position >= self.landed[speed as usize]
+            {
                 // Scalar loads end in any order, so a wait for one is a wait for all.
-                let waited =
-                    if speed == Speed::Scalar { self.issued[0] } else { self.positions[maker as usize] + 1 };
-                if self.positions[maker as usize] >= self.landed[speed as usize] {
-                    self.landed[speed as usize] = waited;
-                }
+                self.landed[speed as usize] =
+                    if speed == Speed::Scalar { self.issued[0] } else { position + 1 };
             }
         }
-        self.positions[node as usize] = self.order.len() as u32;
+        self.entries[node as usize].position = self.order.len() as u32;
         self.order.push(node);
-        if let Kind::Load(speed) = self.graph.nodes[node as usize].kind {
+        if let Kind::Load(speed) = graph.nodes[node as usize].kind {
             self.issued[speed as usize] = self.order.len() as u32;
         }
     }
 
     fn bring_forward(&mut self, speed: Speed, here: usize) {
         let (loads, mut first) = std::mem::take(&mut self.loads[speed as usize]);
-        first += loads[first..].iter().take_while(|&&load| self.is_done(load)).count();
         for &load in &loads[first..] {
-            if self.places[load as usize] > here + REACH[speed as usize] {
+            let Entry { place, position, obstacle, .. } = self.entries[load as usize];
+            if place as usize > here + REACH[speed as usize] {
                 break;
-            } else if self.is_done(load) || !self.find_slice(load, speed) {
+            } else if position != NONE || obstacle != NONE && self.is_in_the_way(obstacle, speed) {
                 continue;
-            } else if !self.claim_registers(here) {
+            } else if let Err(obstacle) = self.find_slice(load, speed) {
+                self.entries[load as usize].obstacle = obstacle;
+                continue;
+            } else if !self.claim_registers(here, speed) {
                 break;
             }
             (0..self.slice.len()).for_each(|index| self.add(self.slice[index]));
         }
+        first += loads[first..].iter().take_while(|&&load| self.is_done(load)).count();
         self.loads[speed as usize] = (loads, first);
     }
 
-    /// Lists `load` and what it waits for, in their order, unless some of that cannot come here or would wait for a slow load.
-    fn find_slice(&mut self, load: u32, speed: Speed) -> bool {
+    /// Lists `load` and what it waits for, in their order, or tells what is in the way. If they are too many, that is the load itself.
+    fn find_slice(&mut self, load: u32, speed: Speed) -> Result<(), u32> {
         let graph = self.graph;
+        self.searches += 1;
         self.slice.clear();
         self.slice.push(load);
         let mut done = 0;
         while let Some(&node) = self.slice.get(done) {
-            if !self.is_done(graph.nodes[node as usize].floor) || done == LARGEST_SLICE {
-                return false;
+            let floor = graph.nodes[node as usize].floor;
+            if !self.is_done(floor) {
+                return Err(floor);
+            } else if done == LARGEST_SLICE[speed as usize] {
+                return Err(load);
             }
             for maker in graph.makers(node) {
-                match (graph.nodes[maker as usize].kind, self.positions[maker as usize]) {
-                    (Kind::Load(other), position)
-                        if other >= speed && position >= self.landed[other as usize] =>
-                    {
-                        return false;
-                    }
-                    (Kind::Effect | Kind::Wall, NONE) => return false,
-                    (_, NONE) if !self.slice.contains(&maker) => self.slice.push(maker),
-                    _ => {}
+                if self.is_in_the_way(maker, speed) {
+                    return Err(maker);
+                }
+                let entry = &mut self.entries[maker as usize];
+                if entry.position == NONE
+                    && std::mem::replace(&mut entry.search, self.searches) != self.searches
+                {
+                    self.slice.push(maker);
                 }
             }
             done += 1;
         }
-        self.slice.sort_unstable_by_key(|&node| self.places[node as usize]);
-        true
+        self.slice.sort_unstable_by_key(|&node| self.entries[node as usize].place);
+        Ok(())
     }
 
     /// Counts the slice's results as live from `here`, unless that is too many.
-    fn claim_registers(&mut self, here: usize) -> bool {
+    fn claim_registers(&mut self, here: usize, speed: Speed) -> bool {
         let (graph, mut more) = (self.graph, [0; 2]);
+        let file = |word: u32| usize::from(graph.words[word as usize].file);
         for &node in &self.slice {
-            for &word in graph.writes(node) {
-                more[usize::from(graph.words[word as usize].file)] +=
-                    i32::from(graph.words[word as usize].uses > 0);
-            }
-            for word in
-                graph.reads(node).iter().map(|&word| graph.words[word as usize]).filter(|word| word.uses == 1)
-            {
-                more[usize::from(word.file)] -= 1;
+            graph
+                .writes(node)
+                .iter()
+                .for_each(|&word| more[file(word)] += i32::from(self.left[word as usize] > 0));
+            for &word in graph.reads(node) {
+                self.left[word as usize] -= 1;
+                more[file(word)] -= i32::from(self.left[word as usize] == 0);
             }
         }
-        let end = self.slice.last().map_or(here, |&load| self.places[load as usize]);
-        let between = &mut self.live[here.saturating_sub(1)..end];
-        let fits = |file: usize| {
-            more[file] <= 0 || between.iter().all(|live| live[file] + more[file] <= self.most[file])
-        };
-        let has_room = fits(0) && fits(VECTOR);
-        if has_room {
+        self.slice.iter().flat_map(|&node| graph.reads(node)).for_each(|&word| self.left[word as usize] += 1);
+        let end = self.slice.last().map_or(here, |&load| self.entries[load as usize].place as usize);
+        let (between, most) = (&mut self.live[here.saturating_sub(1)..end], self.most[speed as usize]);
+        let fits =
+            |file: usize| more[file] <= 0 || between.iter().all(|live| live[file] + more[file] <= most[file]);
+        let has_room = end <= here || fits(0) && fits(VECTOR);
+        if has_room && end > here {
             between.iter_mut().for_each(|live| *live = [live[0] + more[0].max(0), live[1] + more[1].max(0)]);
         }
         has_room

@@ -66,6 +66,7 @@ pub struct Graph {
     writes: Vec<u32>,
     at_exit: Pressure,
     pub has_loads: bool,
+    pub has_delays: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -296,6 +297,7 @@ impl Graph {
                 _ => self.has_loads |= kind != Kind::Pure,
             }
         }
+        self.has_delays = self.nodes.iter().any(|node| node.delay > 1);
         // So far that is what comes in.
         for word in &self.words {
             self.at_exit[usize::from(word.file & 1)] +=

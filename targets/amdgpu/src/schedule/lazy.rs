@@ -11,7 +11,24 @@ struct Lazy<'g> {
     stack: Vec<(u32, bool)>,
 }
 
-pub fn order(graph: &Graph) -> Vec<u32> {
+/// The nodes between effects in the order of their distance from the start. Long chains that read the same values then go
+/// in step, where one after the other each would keep all those values live for the next.
+pub fn in_step(graph: &Graph) -> Vec<u32> {
+    let (mut depths, mut deepest, mut least) = (Vec::with_capacity(graph.nodes.len()), 0, 0);
+    for (node, id) in graph.nodes.iter().zip(0..) {
+        let mut depth = graph.makers(id).map(|maker| depths[maker as usize] + 1).fold(least, u32::max);
+        if matches!(node.kind, Kind::Effect | Kind::Wall) {
+            (depth, least) = (deepest + 1, deepest + 1);
+        }
+        deepest = deepest.max(depth);
+        depths.push(depth);
+    }
+    let mut order: Vec<u32> = (0..graph.nodes.len() as u32).collect();
+    order.sort_by_key(|&node| depths[node as usize]);
+    order
+}
+
+pub fn order(graph: &Graph, given: &[u32]) -> Vec<u32> {
     let count = graph.nodes.len();
     let left = graph.words.iter().map(|word| word.uses).collect();
     let mut lazy = Lazy {
@@ -23,7 +40,8 @@ pub fn order(graph: &Graph) -> Vec<u32> {
     };
     // Those that wait, and those of them that the next effect must follow.
     let (mut waiting, mut readers) = (Vec::new(), Vec::new());
-    for (node, id) in graph.nodes.iter().zip(0..) {
+    for &id in given {
+        let node = &graph.nodes[id as usize];
         match node.kind {
             Kind::Wall => waiting.drain(..).for_each(|earlier| lazy.demand(earlier)),
             Kind::Effect => readers.drain(..).for_each(|earlier| lazy.demand(earlier)),

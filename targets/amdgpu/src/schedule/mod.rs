@@ -19,10 +19,14 @@ use tinsel_engine::{Context, PassResult};
 
 /// With no more vector registers live than this, no order is worth looking for.
 const FEW: i32 = 12;
+/// With more than this, a second one is.
+const MANY: i32 = 56;
 /// One in so many registers is left free, since allocation cannot fill every gap.
 const SLACK: i32 = 8;
 /// How many more vector registers than the function has needed so far overlapping may take.
 const FOR_OVERLAP: i32 = 2;
+/// The same for loads from LDS.
+const FOR_LOCAL_LOADS: i32 = 6;
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -48,24 +52,32 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         }
         let mut order: Vec<u32> = (0..graph.nodes.len() as u32).collect();
         let mut live = graph.pressure(&order);
-        if highest(&live) > FEW.max(needed) {
-            let other = lazy::order(&graph);
-            let then = graph.pressure(&other);
-            if highest(&then) < highest(&live) {
-                (order, live) = (other, then);
+        for (enough, is_in_step) in [(FEW, false), (MANY, true)] {
+            if highest(&live) > enough.max(needed) {
+                let other =
+                    lazy::order(&graph, &if is_in_step { lazy::in_step(&graph) } else { order.clone() });
+                let then = graph.pressure(&other);
+                if highest(&then) < highest(&live) {
+                    (order, live) = (other, then);
+                }
             }
         }
         if highest(&live) > needed {
             needed = highest(&live);
             most = limits(cx, &own, needed);
         }
-        if graph.has_loads {
-            order = early::order(&graph, &order, live, most);
-            live = graph.pressure(&order);
+        // LDS answers too soon to be worth many more registers.
+        let for_local = [most[0], most[VECTOR].min(taken.max(needed) + FOR_LOCAL_LOADS)];
+        if graph.has_loads
+            && let Some(other) = early::order(&graph, &order, &live, [most, for_local, most])
+        {
+            (live, order) = (graph.pressure(&other), other);
         }
         taken = taken.max(highest(&live));
-        let order =
-            overlap::order(&graph, &order, &live, most[VECTOR].min(taken + FOR_OVERLAP + taken / SLACK));
+        if graph.has_delays {
+            order =
+                overlap::order(&graph, &order, &live, most[VECTOR].min(taken + FOR_OVERLAP + taken / SLACK));
+        }
         // What is in its place already stays there.
         let mut next = graph.insts.first().copied();
         for &inst in order.iter().flat_map(|&node| graph.insts_of(node)) {
@@ -87,12 +99,13 @@ fn limits(cx: &Context, own: &Registers, needed: i32) -> Pressure {
     let mut most =
         [limits.sgprs_for(waves).min(own.budget.sgprs), limits.vgprs_for(waves).min(own.budget.vgprs)];
     if !registers::is_entry(cx) {
-        // Past these, a called function would have to save registers.
-        let first_saved = |file: registers::File| {
-            (0..file.count).find(|number| own.callee_saved.contains(file.first_unit + number))
+        // A called function would have to save the others.
+        let unsaved = |(most, file): (usize, registers::File)| {
+            (0..most.min(file.count))
+                .filter(|number| !own.callee_saved.contains(file.first_unit + number))
+                .count()
         };
-        most = [(most[0], own.chip.sgprs), (most[1], own.chip.vgprs)]
-            .map(|(most, file)| first_saved(file).map_or(most, |first| first.min(most)));
+        most = [(most[0], own.chip.sgprs), (most[1], own.chip.vgprs)].map(unsaved);
     }
     most.map(|most| most as i32 - most as i32 / SLACK)
 }
