@@ -100,10 +100,10 @@ impl Shape {
         let signature = tables.signature(described.opcode);
         let role = |index: usize| {
             let operand = &signature.operands[index];
-            match described.ports.iter().position(|name| *name == operand.name) {
+            match described.ports.iter().position(|name| operand.name == **name) {
                 Some(port) => Role::Port(port),
                 None if index < signature.results.into() => Role::Port(RESULT_PORT),
-                None if operand.name == described.literal => Role::Literal,
+                None if operand.name == *described.literal => Role::Literal,
                 None if matches!(operand.kind, OperandKind::Register { .. }) => Role::Mask,
                 None => Role::Zero,
             }

@@ -129,7 +129,7 @@ impl<'c, 'a> Shader<'c, 'a> {
         let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode);
         let Some(stem) = tables[opcode].stem.filter(|_| self.is_pixel_shader) else { return false };
         let operation = self.cx.function.operands(inst)[tables.signature(opcode).operands.len() - 1].number();
-        let word = operation.and_then(|it| tables.stems[usize::from(stem)].words.get(it as usize));
+        let word = operation.and_then(|it| tables.stems[usize::from(stem)].words.get().get(it as usize));
         word.is_some_and(|word| self.rules.derivatives.iter().any(|it| it.eq_ignore_ascii_case(word)))
     }
 
