@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod atomics;
 mod frames;
 mod llc;
 mod memory_model;
