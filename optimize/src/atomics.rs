@@ -151,9 +151,7 @@ impl Combiner<'_, '_> {
             let lanes = self.cx.slice(active, index * word.bits(), word);
             rank = self.cx.build(count, word, &[lanes, rank]);
         }
-        let (is_first, equal) = (self.cx.function.add_reg(Ty::S1), Operand::Predicate(Predicate::EQUAL));
-        self.cx
-            .emit(op::G_ICMP, &[Operand::write(is_first), equal, Operand::read(rank), Operand::read(zero)]);
+        let is_first = self.cx.are_equal(rank, zero);
         let total = if is_uniform {
             let count = self.cx.build(op::G_CTPOP, word, &[active]);
             self.repeated(kind.operation, value, count)

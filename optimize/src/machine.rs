@@ -16,6 +16,8 @@ pub struct Space {
     pub is_constant: bool,
     /// Whether an access takes an offset only from a base within the same object.
     pub needs_base_in_bounds: bool,
+    /// Whether one access at any alignment is better than several.
+    pub takes_unaligned: bool,
 }
 
 /// A load from a buffer. Its first input is the descriptor, and its last its flags.
@@ -76,7 +78,13 @@ pub struct Machine {
 
 impl Machine {
     pub(crate) fn space(&self, number: u32) -> Space {
-        let unknown = Space { memory: -1, widest: 0, is_constant: false, needs_base_in_bounds: true };
+        let unknown = Space {
+            memory: -1,
+            widest: 0,
+            is_constant: false,
+            needs_base_in_bounds: true,
+            takes_unaligned: false,
+        };
         self.spaces.get(number as usize).copied().unwrap_or(unknown)
     }
 

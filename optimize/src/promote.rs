@@ -9,7 +9,7 @@ use crate::machine::{Machine, plain_access};
 use smallvec::SmallVec;
 use std::ops::Range;
 use tinsel_engine::mir::{BlockId, InstId, Operand, Reg, StackSlot};
-use tinsel_engine::tables::{Predicate, Ty, op};
+use tinsel_engine::tables::{Ty, op};
 use tinsel_engine::uniformity::Lists;
 use tinsel_engine::{Context, Flow, Stage};
 
@@ -366,15 +366,8 @@ impl Promotion<'_, '_> {
             if wanted as u64 & impossible != 0 {
                 continue;
             }
-            let (wanted, is_here) = (
-                self.leaves.constant(self.cx.function, self.cx.ty(index), wanted),
-                self.cx.function.add_reg(Ty::S1),
-            );
-            let equal = Operand::Predicate(Predicate::EQUAL);
-            self.cx.emit(
-                op::G_ICMP,
-                &[Operand::write(is_here), equal, Operand::read(index), Operand::read(wanted)],
-            );
+            let wanted = self.leaves.constant(self.cx.function, self.cx.ty(index), wanted);
+            let is_here = self.cx.are_equal(index, wanted);
             for (position, first) in (start..start + bytes).step_by(step as usize).enumerate() {
                 let pieces = self.objects[object].pieces(first..first + step);
                 let here = self.read(pieces.clone(), word);

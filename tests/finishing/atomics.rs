@@ -19,7 +19,8 @@ const UPDATES: [(&str, Update); 9] = [
 
 /// The items with bit 1 set update word 0 with `value`. If they `keep` the old value, it goes to word `id`.
 fn program(name: &str, value: &str, keeps: bool) -> String {
-    let keep = "%own = getelementptr i32, ptr addrspace(1) %words, i32 %id\nstore i32 %old, ptr addrspace(1) %own";
+    let keep =
+        "%own = getelementptr i32, ptr addrspace(1) %words, i32 %id\nstore i32 %old, ptr addrspace(1) %own";
     kernel(&format!(
         "%bit = and i32 %id, 2\n%on = icmp ne i32 %bit, 0\nbr i1 %on, label %update, label %done\n\
          update:\n%mixed = mul i32 %id, -1640531527\n\

@@ -1,8 +1,8 @@
 //! What follows register allocation: frames, timing, and the output.
 
+mod atomics;
 #[path = "../common/mod.rs"]
 mod common;
-mod atomics;
 mod frames;
 mod llc;
 mod memory_model;

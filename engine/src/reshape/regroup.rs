@@ -73,12 +73,26 @@ impl Context<'_> {
         }
     }
 
+    /// Builds the boolean that tells whether two integers are equal.
+    pub fn are_equal(&mut self, a: Reg, b: Reg) -> Reg {
+        let holds = self.function.add_reg(Ty::S1);
+        self.emit(
+            op::G_ICMP,
+            &[
+                Operand::write(holds),
+                Operand::Predicate(Predicate::EQUAL),
+                Operand::read(a),
+                Operand::read(b),
+            ],
+        );
+        holds
+    }
+
     /// `chosen` where `index` is `lane`, else `otherwise`.
     fn if_index(&mut self, index: Reg, lane: u32, chosen: Reg, otherwise: Reg) -> Reg {
         let index = self.resize(index, Ty::scalar(self.tables.target.word_bits), op::G_ZEXT);
-        let (lane, is_it) = (self.constant(self.ty(index), lane.into()), self.function.add_reg(Ty::S1));
-        let equal = Operand::Predicate(Predicate::EQUAL);
-        self.emit(op::G_ICMP, &[Operand::write(is_it), equal, Operand::read(index), Operand::read(lane)]);
+        let lane = self.constant(self.ty(index), lane.into());
+        let is_it = self.are_equal(index, lane);
         self.build(op::G_SELECT, self.ty(chosen), &[is_it, chosen, otherwise])
     }
 
@@ -90,11 +104,36 @@ impl Context<'_> {
         if let Some(index) = self.lane_number(index) {
             return self.lane(vector, index);
         }
-        let first = self.lane(vector, 0);
-        (1..self.ty(vector).lanes()).fold(first, |so_far, lane| {
-            let value = self.lane(vector, lane.into());
-            self.if_index(index, lane, value, so_far)
-        })
+        let (ty, word) = (self.ty(vector), Ty::scalar(self.tables.target.word_bits));
+        let index = self.resize(index, word, op::G_ZEXT);
+        // Small lanes are chosen a word at a time, and then shifted down.
+        let packs =
+            ty.element_bits() >= 8 && word.bits() % ty.element_bits() == 0 && ty.bits() % word.bits() == 0;
+        let part = if packs && ty.element_bits() < word.bits() { word } else { ty.element() };
+        let within = part.bits() / ty.element_bits();
+        let mut parts: Regs =
+            (0..ty.bits() / part.bits()).map(|it| self.slice(vector, it * part.bits(), part)).collect();
+        // Each bit of the index halves what is left.
+        let mut bit = within;
+        while parts.len() > 1 {
+            let (mask, zero) = (self.constant(word, bit.into()), self.constant(word, 0));
+            let masked = self.build(op::G_AND, word, &[index, mask]);
+            let is_clear = self.are_equal(masked, zero);
+            let choose = |pair: &[Reg]| match *pair {
+                [even, odd] => self.build(op::G_SELECT, part, &[is_clear, even, odd]),
+                _ => pair[0],
+            };
+            (parts, bit) = (parts.chunks(2).map(choose).collect(), 2 * bit);
+        }
+        if within == 1 {
+            return parts[0];
+        }
+        let [scale, last] =
+            [ty.element_bits().ilog2(), word.bits() - 1].map(|it| self.constant(word, it.into()));
+        let offset = self.build(op::G_SHL, word, &[index, scale]);
+        let offset = self.build(op::G_AND, word, &[offset, last]);
+        let shifted = self.build(op::G_LSHR, word, &[parts[0], offset]);
+        self.resize(shifted, ty.element(), op::G_ANYEXT)
     }
 
     fn write_lane(&mut self, vector: Reg, value: Reg, index: Reg) -> Reg {

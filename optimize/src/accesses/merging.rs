@@ -10,7 +10,7 @@ use crate::pointers::base_and_offset;
 use smallvec::SmallVec;
 use std::ops::Range;
 use tinsel_engine::Context;
-use tinsel_engine::mir::{InstId, MemBase, MemFlags, MemOperand, Operand, Reg, StackSlot};
+use tinsel_engine::mir::{InstId, MemBase, MemFlags, MemOperand, Operand, Reg};
 use tinsel_engine::tables::{InstFlags, Opcode, Ty, op};
 
 /// These bound the time that each access takes.
@@ -61,8 +61,6 @@ struct Merger<'m, 'a> {
     aliasing: &'m Aliasing<'m>,
     unwritten: u8,
     groups: Vec<Group>,
-    /// The address of the first argument that the block loads from the stack, and its offset in the frame.
-    first_argument: Option<(Reg, i64)>,
 }
 
 fn overlap(a: &Range<i64>, b: &Range<i64>) -> bool {
@@ -70,7 +68,7 @@ fn overlap(a: &Range<i64>, b: &Range<i64>) -> bool {
 }
 
 pub(super) fn merge(cx: &mut Context, aliasing: &Aliasing, unwritten: u8) {
-    let mut merger = Merger { cx, aliasing, unwritten, groups: Vec::new(), first_argument: None };
+    let mut merger = Merger { cx, aliasing, unwritten, groups: Vec::new() };
     for position in 0..merger.cx.function.layout.len() {
         let (mut walk, mut rank) = (Walk::new(merger.cx.function, merger.cx.function.layout[position]), 0);
         while let Some(inst) = walk.next(merger.cx.function) {
@@ -78,7 +76,6 @@ pub(super) fn merge(cx: &mut Context, aliasing: &Aliasing, unwritten: u8) {
             rank += 1;
         }
         merger.close(|_| true);
-        merger.first_argument = None;
     }
 }
 
@@ -141,10 +138,10 @@ impl Merger<'_, '_> {
 
     /// `inst` as a member of a group, if it can be one.
     #[inline]
-    fn member(&mut self, inst: InstId, rank: usize) -> Option<(Key, Member)> {
+    fn member(&self, inst: InstId, rank: usize) -> Option<(Key, Member)> {
         let opcode = self.cx.function[inst].opcode;
         let (key, offset, align) = if let Some(access) = plain_access(self.cx, inst) {
-            let (base, offset) = self.place_of(self.cx.reg_at(inst, 1), &access);
+            let (base, offset) = base_and_offset(self.cx, self.cx.reg_at(inst, 1));
             let key =
                 Key { opcode, base, buffer: None, flags: access.flags, target_flags: access.target_flags };
             (key, offset, access.align())
@@ -155,21 +152,6 @@ impl Merger<'_, '_> {
         };
         let bytes = offset..offset + i64::from(self.cx.ty(self.cx.reg_at(inst, 0)).bits() / 8);
         Some((key, Member { inst, rank, bytes, align }))
-    }
-
-    /// A base and an offset. Arguments on the stack are objects of their own, but lie a known way from the first.
-    fn place_of(&mut self, pointer: Reg, access: &MemOperand) -> (Reg, i64) {
-        let ((base, offset), function) = (base_and_offset(self.cx, pointer), &*self.cx.function);
-        match function[base].def().map(|def| function.inputs(def)) {
-            Some(&[Operand::Stack(StackSlot::Fixed(object))])
-                if access.flags.contains(MemFlags::INVARIANT) =>
-            {
-                let start = function.info.frame.fixed[object as usize].offset;
-                let (first, origin) = *self.first_argument.get_or_insert((base, start));
-                if start >= origin { (first, start - origin + offset) } else { (base, offset) }
-            }
-            _ => (base, offset),
-        }
     }
 
     fn place_in_buffer(&self, inst: InstId) -> Option<(InBuffer, i64)> {
@@ -251,6 +233,8 @@ impl Merger<'_, '_> {
         let is_constant_buffer = key.buffer.is_some_and(|it| it.is_constant);
         let has_gaps = is_constant_buffer || area.is_none() && key.flags.contains(MemFlags::DEREFERENCEABLE);
         let gap = if has_gaps { 2 * word } else { 0 };
+        // What is wider than the lanes can load is of use only if the scalar unit takes it.
+        let may_be_unaligned = |size: u64| space.takes_unaligned && size * 8 <= space.widest.into();
         members.sort_by_key(|it| (it.bytes.start, it.rank));
         let known =
             if key.buffer.is_none() { self.cx.known_bits(key.base).zeros.trailing_ones().min(8) } else { 0 };
@@ -276,7 +260,7 @@ impl Merger<'_, '_> {
                     _ => (end - start) as u64,
                 };
                 if (size.is_power_of_two() || size == 3 * word as u64 && !is_constant_buffer)
-                    && align >= size.min(word as u64)
+                    && (may_be_unaligned(size) || align >= size.min(word as u64))
                 {
                     best = (count, size);
                 }

@@ -43,7 +43,7 @@ impl MultiplyAdd {
 /// Whether `value`, of `bits` bits, has a code of its own.
 pub fn is_free(tables: &Tables, constants: &Constants, floats: usize, bits: u32, value: i64) -> bool {
     tables.target.free_immediates.contains(&value)
-        || constants.floats.iter().take(floats).any(|it| sign_extend(it.0, bits) == value)
+        || constants.floats.iter().take(floats).any(|it| [sign_extend(it.0, bits), it.0].contains(&value))
 }
 
 /// An input that may be a constant or a scalar register.

@@ -165,6 +165,9 @@ impl Folder<'_, '_> {
         if choices != 0 {
             self.cx.function.set_operand(inst, source.index - 1, Operand::Imm(modifiers & !choices));
         }
+        // A packed operand knows a float by its bits alone, with no sign above them.
+        let is_packed_float = source.is_packed && !tables.target.free_immediates.contains(&read);
+        let read = if is_packed_float { tinsel_engine::tables::zero_extend(read, source.bits) } else { read };
         self.cx.function.set_operand(inst, source.index, Operand::Imm(read));
         (Input::Free, None)
     }
