@@ -31,9 +31,10 @@ pub fn simplify_branches(cx: &mut Context<'_>, machine: &Machine) {
     if cx.function.layout.len() == 1 || !cx.flow().cfg.preds(entry).is_empty() {
         return;
     }
-    let Ok(ends) = graph::ends(cx.function) else { return };
+    let Ok(mut ends) = graph::ends(cx.function) else { return };
     graph::set_ends(cx.function, &ends);
     graph::tidy_layout(cx);
+    copy_empty_blocks(cx, &mut ends);
     let mut this = Simplifier {
         cx,
         machine,
@@ -46,6 +47,44 @@ pub fn simplify_branches(cx: &mut Context<'_>, machine: &Machine) {
         if !this.round() {
             break;
         }
+    }
+}
+
+/// Gives each branch its own copy of a block that only chooses values for phis, as a switch's default often does.
+/// The branches then nest, so they can become selects, and lanes need no flag to wait for that block.
+fn copy_empty_blocks(cx: &mut Context, ends: &mut Vec<End>) {
+    let (flow, function, count) = (cx.flow(), &mut *cx.function, ends.len());
+    for &block in flow.cfg.order() {
+        let (End::Jump(join), [_, others @ ..]) = (ends[block.index()], flow.cfg.preds(block)) else {
+            continue;
+        };
+        let pays = !others.is_empty()
+            && function[block].first() == function[block].last()
+            && flow.cycles.headed_by(join).is_none()
+            && flow.cycles.headed_by(block).is_none()
+            && flow.cfg.preds(join).len() + others.len() <= MOST_PREDS as usize
+            && phis(function, join).count() <= BRANCH_COST as usize;
+        if !pays {
+            continue;
+        }
+        for &pred in others {
+            if !matches!(ends[pred.index()], End::Branch(..)) {
+                continue;
+            }
+            let copy = function.add_block();
+            ends.push(End::Jump(join));
+            ends[pred.index()].targets_mut().iter_mut().filter(|it| **it == block).for_each(|it| *it = copy);
+            [copy, pred].into_iter().for_each(|it| graph::set_end(function, it, ends[it.index()]));
+            for phi in graph::phi_list(function, join) {
+                let mut inputs: Inputs = incoming(function, phi).map(|it| (it.1, it.2)).collect();
+                inputs.extend(inputs.iter().find(|it| it.1 == block).map(|it| (it.0, copy)));
+                graph::set_phi_inputs(function, phi, &inputs);
+            }
+        }
+    }
+    if ends.len() > count {
+        cx.flow_has_changed();
+        graph::tidy_layout(cx);
     }
 }
 

@@ -70,6 +70,8 @@ pub struct Machine {
     pub synchronizing: SetId,
     /// What counts as a store, and writes nothing that a load can read.
     pub harmless: SetId,
+    /// The divisions of integers, which start from a reciprocal.
+    pub divisions: SetId,
     /// What cannot fail, and becomes no instruction.
     pub free: SetId,
     /// What cannot fail, and becomes about one for each word.

@@ -209,3 +209,19 @@ fn loads_from_a_buffer_merge() {
     check("load-store-vectorizer", &["tbuffer"], &cases);
     check("load-store-vectorizer", &["tbuffer", ", 50, 0"], &cases[..1]);
 }
+
+#[test]
+fn a_switch_that_only_chooses_a_value_becomes_selects() {
+    let body = "switch i32 %a, label %other [i32 0, label %w i32 1, label %x i32 2, label %y i32 4, label %z]; \
+        w:; br label %join; x:; br label %join; y:; br label %join; z:; br label %join; other:; br label %join; \
+        join:; %v = phi i32 [4, %w], [2, %x], [1, %y], [3, %z], [0, %other]; store i32 %v, G %p";
+    check("simplifycfg", &["G_BRCOND"], &[(body, 0)]);
+}
+
+#[test]
+fn the_reciprocal_of_a_divisor_leaves_the_loop() {
+    let body = "br label %loop; loop:; %i = phi i32 [%a, %entry], [%j, %loop]; %j = sdiv i32 %i, %b; \
+        store volatile i32 %j, G %p; br i1 %c, label %loop, label %out; out:";
+    let code = after("code-motion", body);
+    assert!(code.find("RCP_IFLAG").unwrap() < code.find("G_PHI").unwrap(), "{code}");
+}

@@ -109,7 +109,11 @@ impl Context<'_> {
         // Small lanes are chosen a word at a time, and then shifted down.
         let packs =
             ty.element_bits() >= 8 && word.bits() % ty.element_bits() == 0 && ty.bits() % word.bits() == 0;
-        let part = if packs && ty.element_bits() < word.bits() { word } else { ty.element() };
+        let part = match packs && ty.element_bits() < word.bits() {
+            true if ty.bits() == 2 * word.bits() => Ty::scalar(ty.bits()),
+            true => word,
+            false => ty.element(),
+        };
         let within = part.bits() / ty.element_bits();
         let mut parts: Regs =
             (0..ty.bits() / part.bits()).map(|it| self.slice(vector, it * part.bits(), part)).collect();
@@ -129,10 +133,10 @@ impl Context<'_> {
             return parts[0];
         }
         let [scale, last] =
-            [ty.element_bits().ilog2(), word.bits() - 1].map(|it| self.constant(word, it.into()));
+            [ty.element_bits().ilog2(), part.bits() - 1].map(|it| self.constant(word, it.into()));
         let offset = self.build(op::G_SHL, word, &[index, scale]);
         let offset = self.build(op::G_AND, word, &[offset, last]);
-        let shifted = self.build(op::G_LSHR, word, &[parts[0], offset]);
+        let shifted = self.build(op::G_LSHR, part, &[parts[0], offset]);
         self.resize(shifted, ty.element(), op::G_ANYEXT)
     }
 

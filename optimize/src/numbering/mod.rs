@@ -4,6 +4,7 @@
 //! constant parts last, so that neighbours share the rest.
 
 mod addresses;
+mod divisions;
 mod hoisting;
 mod neighbours;
 mod strides;
@@ -16,7 +17,7 @@ use std::hash::Hasher;
 use tinsel_engine::mir::{InstId, Operand, Reg};
 use tinsel_engine::tables::{InstFlags, Opcode, Traits, Ty, op};
 use tinsel_engine::uniformity::incoming;
-use tinsel_engine::{Context, Flow};
+use tinsel_engine::{Context, Flow, PassResult};
 
 struct Numbering<'n, 'a> {
     cx: &'n mut Context<'a>,
@@ -33,10 +34,14 @@ struct Numbering<'n, 'a> {
 }
 
 /// It also removes copies, and phis that have only one value.
-pub fn number_values(cx: &mut Context<'_>, machine: &Machine) {
+pub fn number_values(cx: &mut Context<'_>, machine: &Machine) -> PassResult {
     let flow = cx.flow();
     if flow.cfg.order().len() < flow.order.len() {
-        return;
+        return Ok(());
+    }
+    // Within one block, what is selected twice is found later.
+    if flow.order.len() > 1 {
+        divisions::lower(cx, machine)?;
     }
     let table = vec![None; (2 * cx.function.inst_count()).next_power_of_two()];
     let mut numbering = Numbering {
@@ -70,6 +75,7 @@ pub fn number_values(cx: &mut Context<'_>, machine: &Machine) {
     if has_changed {
         graph::update_all_inputs(cx.function);
     }
+    Ok(())
 }
 
 impl Numbering<'_, '_> {

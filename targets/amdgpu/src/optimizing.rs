@@ -19,7 +19,12 @@ macro_rules! with_machine {
     )*};
 }
 
-with_machine!(resolve_pointers, promote, simplify_branches, number_values);
+with_machine!(resolve_pointers, promote, simplify_branches);
+
+pub fn number_values(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+    let machine = cx.read::<Machine>(names.Optimizing)?;
+    tinsel_optimize::number_values(cx, &machine)
+}
 
 pub fn move_code(cx: &mut Context<'_>, _: &Exports) -> PassResult {
     tinsel_optimize::move_code(cx);
