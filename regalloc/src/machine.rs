@@ -2,7 +2,7 @@
 
 use crate::Mask;
 use bitflags::bitflags;
-use tinsel_mir::{Function, InstId, Point};
+use tinsel_mir::{Function, InstId, Point, Reg};
 
 bitflags! {
     /// What the allocator must know about an instruction that its operands do not show.
@@ -51,6 +51,9 @@ pub trait Machine {
 
     /// It is asked once for each instruction but phis, block by block and in order.
     fn facts(&mut self, function: &Function, inst: InstId) -> Facts;
+
+    /// The values that are read in lanes which are off, and so may not be spilled.
+    fn pinned(&self) -> &[Reg];
 
     /// The registers of `file` that a call overwrites.
     fn clobbers(&self, function: &Function, call: InstId, file: u8) -> Mask;

@@ -1,13 +1,16 @@
 //! What follows register allocation: frames, timing, and the output.
 
+mod allocation;
 mod atomics;
 #[path = "../common/mod.rs"]
 mod common;
 mod frames;
+mod lanes;
 mod llc;
 mod memory_model;
 mod output;
 mod programs;
+mod shapes;
 mod timing;
 
 use tinsel::run::{Argument, CodeObject, Dispatch, runner};

@@ -138,7 +138,8 @@ impl Aliasing<'_> {
             {
                 Effect::Orders
             }
-            [access] if is_unordered(access) => {
+            // What both reads and writes may be a copy, whose operand tells of only one end.
+            [access] if is_unordered(access) && !access.flags.contains(MemFlags::LOAD | MemFlags::STORE) => {
                 let is_plain = cx.tables.is_in(self.machine.accesses, opcode);
                 let object = is_plain
                     .then(|| self.objects.of(cx.reg_at(inst, cx.function[inst].result_count().max(1))))

@@ -80,6 +80,11 @@ impl<'a> Program<'a> {
             scan.block(block, own.unwrap_or_default())?;
         }
         scan.mark_exclusive(cycles);
+        for reg in scan.machine.pinned() {
+            if let Some(node) = scan.program.nodes.get_mut(scan.nodes[reg.index()].0 as usize) {
+                node.may_spill = false;
+            }
+        }
         let gaps = scan.program.gaps();
         scan.program.fixed.iter_mut().for_each(|fixed| fixed.1.end = fixed.1.end.min(gaps));
         std::mem::take(&mut scan.far).extend_lives(&mut scan.program, cfg, cycles);

@@ -10,7 +10,8 @@ use crate::wave::{Wave, physical, read, write};
 use serde::Deserialize;
 use std::sync::Arc;
 use tinsel_engine::mir::{
-    Function, InstId, MemBase, MemFlags, MemOperand, Operand, Point, RegFlags, StackObject, StackSlot, Yaml,
+    Function, InstId, MemBase, MemFlags, MemOperand, Operand, Point, Reg, RegFlags, StackObject, StackSlot,
+    Yaml,
 };
 use tinsel_engine::tables::{Opcode, OperandKind, PhysReg, Subtarget, Tables, Traits, Ty, op};
 use tinsel_engine::{Context, PassResult};
@@ -50,6 +51,7 @@ struct Gpu<'a> {
     stack_pointer: PhysReg,
     is_entry: bool,
     is_strict: bool,
+    pinned: Vec<Reg>,
     /// How many words of scalar registers are spilled, and the registers whose lanes hold them.
     scalar_slots: usize,
     carriers: Vec<usize>,
@@ -72,6 +74,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let multiply_adds = cx.read::<Vec<MultiplyAdd>>(names.MultiplyAdd)?;
     let is_entry = registers::is_entry(cx);
     let has_room = cx.subtarget.has(names.Matrix) && is_entry && !registers::has_calls(cx.function);
+    let pinned = std::mem::take(&mut cx.state::<crate::whole_quad::Pinned>().0);
     let mut gpu = Gpu {
         tables: cx.tables,
         subtarget: cx.subtarget,
@@ -86,6 +89,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         stack_pointer: registers::stated(cx, "stackPtrOffsetReg").unwrap_or(own.chip.stack.stack_pointer),
         is_entry,
         is_strict: false,
+        pinned,
         scalar_slots: 0,
         carriers: Vec::new(),
         needs_go_between: false,
@@ -316,6 +320,10 @@ impl Machine for Gpu<'_> {
                 || self.is_strict && !tables.is_in(names.StrictExits, opcode);
         }
         facts
+    }
+
+    fn pinned(&self) -> &[Reg] {
+        &self.pinned
     }
 
     fn clobbers(&self, function: &Function, call: InstId, file: u8) -> Mask {

@@ -31,7 +31,9 @@ struct Expander<'e, 'a> {
 
 pub fn expand(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     remove_unreachable(cx);
-    let is_pseudo = |&inst: &InstId| cx.tables.is_in(names.EarlyPseudos, cx.function[inst].opcode);
+    let is_pseudo = |&inst: &InstId| {
+        cx.tables.is_in(names.EarlyPseudos, cx.function[inst].opcode) || is_sparse_load(cx, names, inst)
+    };
     let pseudos: Vec<InstId> = cx.function.all_insts().filter(is_pseudo).collect();
     if pseudos.is_empty() {
         return Ok(());
@@ -40,6 +42,17 @@ pub fn expand(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let mut expander = Expander { cx, names, wave: &wave, sums: &sums };
     // From the last, so that each split of a block moves only the code up to the previous one.
     pseudos.into_iter().rev().try_for_each(|inst| expander.expand(inst))
+}
+
+#[inline]
+fn is_sparse_load(cx: &Context, names: &Exports, inst: InstId) -> bool {
+    let opcode = cx.function[inst].opcode;
+    let reports = || {
+        let mut operands = cx.tables.signature(opcode).operands.iter().zip(cx.function.operands(inst));
+        operands
+            .any(|(declared, &it)| matches!(declared.name.as_str(), "tfe" | "lwe") && it != Operand::Imm(0))
+    };
+    cx.tables.is_in(names.SparseBufferLoads, opcode) || cx.tables[opcode].stem.is_some() && reports()
 }
 
 /// Later passes take every block to be reachable.
@@ -74,7 +87,10 @@ impl Expander<'_, '_> {
             |index: usize| self.cx.function.operands(inst).get(index).copied().unwrap_or(Operand::Imm(0));
         let [result, a, b] = [0, 1, 2].map(operand);
         self.cx.build_for(inst);
-        if let Some(sum) = self.sums.iter().find(|sum| sum.pseudo == opcode) {
+        if is_sparse_load(self.cx, names, inst) {
+            self.clear_result(inst);
+            return Ok(());
+        } else if let Some(sum) = self.sums.iter().find(|sum| sum.pseudo == opcode) {
             self.sum(sum, result, [a, b]);
         } else if opcode == names.V_MOV_B64_PSEUDO || opcode == names.S_MOV_B64_IMM_PSEUDO {
             let halves =
@@ -163,6 +179,23 @@ impl Expander<'_, '_> {
         self.join(result, [low[1], high[1]]);
     }
 
+    /// Lets SCC tell whether `mask` has a lane. Not every chip can compare one with 0.
+    fn test_mask(&mut self, mask: Operand) {
+        define(self.cx, self.wave.or, self.wave.masks, &[mask, mask]);
+    }
+
+    /// A load that reports what was resident leaves the words that it has nothing for, so they start as 0.
+    fn clear_result(&mut self, load: InstId) {
+        let (tables, mut operands) = (self.cx.tables, self.cx.function.operands(load).to_vec());
+        let Some(class) = operands[0].reg().and_then(|reg| self.cx.function[reg].class) else { return };
+        let zero = self.constant(self.names.vgpr, 0);
+        let places = (0..tables[class].bits).step_by(32).filter_map(|offset| tables.subreg_at(offset, 32));
+        let words: Vec<Operand> = places.flat_map(|place| [zero, Operand::SubRegIndex(place)]).collect();
+        let reg = define(self.cx, op::REG_SEQUENCE, class, &words).reg().expect("a new register");
+        operands.push(Operand::Reg { reg, subreg: None, flags: RegFlags::IMPLICIT, tied: Some(0) });
+        self.cx.function.set_operands(load, &operands);
+    }
+
     /// Builds a loop that takes one active lane in each round. With no lane active it goes round once, and nothing reads its result.
     fn reduce(&mut self, inst: InstId, how: &Reduction, result: Operand, input: Operand) {
         let (names, wave, tables) = (self.names, self.wave, self.cx.tables);
@@ -203,13 +236,13 @@ impl Expander<'_, '_> {
         } else if tables.is_in(names.VectorCompares, how.step) {
             let in_lanes = self.whole(value, names.vgpr, words);
             let stays = define(self.cx, how.step, wave.masks, &[so_far, in_lanes]);
-            build(self.cx, wave.is_not_equal, &[stays, Operand::Imm(0)]);
+            self.test_mask(stays);
             build(self.cx, names.S_CSELECT_B64, &[next[0], so_far, value]);
         } else {
             build(self.cx, how.step, &[next[0], so_far, value]);
         }
         build(self.cx, wave.clear_lane, &[left[0], lane, waiting]);
-        build(self.cx, wave.is_not_equal, &[left[1], Operand::Imm(0)]);
+        self.test_mask(left[1]);
         build(self.cx, names.S_CBRANCH_SCC1, &[again]);
         self.cx.at = Point::Before(inst);
         self.cx.emit(op::COPY, &[result, next[1]]);

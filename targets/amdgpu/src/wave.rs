@@ -21,7 +21,6 @@ pub struct Wave {
     pub quads: Opcode,
     pub first_lane: Opcode,
     pub clear_lane: Opcode,
-    pub is_not_equal: Opcode,
     pub and_saving: Opcode,
     pub or_saving: Opcode,
     pub others_saving: Opcode,

@@ -16,7 +16,7 @@ pub use forms::MultiplyAdd;
 
 use crate::rules::Exports;
 use crate::wave::{self, Wave, physical};
-use crate::{allocate, masking};
+use crate::{allocate, masking, whole_quad};
 use forms::Forms;
 use numbering::Numbering;
 use origin::Words;
@@ -48,6 +48,8 @@ struct Folder<'f, 'a> {
     /// What this block last moved to M0.
     in_m0: Option<Operand>,
     bases: Vec<pairs::Base>,
+    /// Whether the function has strict regions, once that has been asked.
+    is_strict: Option<bool>,
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
@@ -67,6 +69,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         block,
         in_m0: None,
         bases: Vec::new(),
+        is_strict: None,
     };
     let mut phis = Vec::new();
     for &block in cfg.order() {
@@ -264,6 +267,7 @@ impl Folder<'_, '_> {
         if [a, b].map(physical).contains(&Some(self.wave.exec))
             && flag.flags().contains(RegFlags::DEAD)
             && masking::is_of_active_lanes(self.cx, self.names, self.wave, mask, and)
+            && !*self.is_strict.get_or_insert_with(|| whole_quad::has_strict_regions(self.cx, self.names))
         {
             self.become_copy(and, mask);
         }

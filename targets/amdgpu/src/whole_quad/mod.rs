@@ -6,6 +6,7 @@
 
 mod code;
 mod early_exit;
+mod lanes_off;
 mod live_lanes;
 mod marks;
 mod needs;
@@ -14,6 +15,7 @@ mod start;
 mod switches;
 
 pub use early_exit::lower_early_exits;
+pub use lanes_off::Pinned;
 
 use crate::rules::Exports;
 use code::Code;
@@ -84,7 +86,8 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let rules = cx.read::<LaneModes>(names.WholeQuad)?;
     let mut shader = Shader::new(cx, names, &rules);
     let properties = shader.cx.function.info.properties;
-    if properties.contains(Properties::NOT_SSA) || !properties.contains(Properties::SELECTED) {
+    let is_foreign = properties.contains(Properties::NOT_SSA) || !properties.contains(Properties::SELECTED);
+    if is_foreign {
         // It has not come from our selector, and llc's tests look at these.
         reaching::renew_flags(shader.cx)?;
     }
@@ -102,9 +105,24 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     }
     let live = shader.save_live_lanes(&code, &needs);
     let modes = shader.switch_modes(&code, &needs, live);
+    shader.pin_what_helpers_hold(&code, &modes);
+    if !is_foreign {
+        shader.rescue_strict_values(&code, &needs);
+    }
     shader.lower_marks(&code, &needs, &modes);
     shader.lower_kills(&code, &modes, live);
     Ok(())
+}
+
+/// Whether the pass may run some of the function in lanes that its control flow has switched off.
+pub fn has_strict_regions(cx: &mut Context<'_>, names: &Exports) -> bool {
+    let Ok(rules) = cx.read::<LaneModes>(names.WholeQuad) else { return true };
+    let shader = Shader::new(cx, names, &rules);
+    shader.cx.function.all_insts().any(|inst| {
+        [names.STRICT_WWM, names.STRICT_WQM, names.V_SET_INACTIVE_B32]
+            .contains(&shader.cx.function[inst].opcode)
+            || shader.is_blend_export(inst)
+    })
 }
 
 impl<'c, 'a> Shader<'c, 'a> {
