@@ -18,13 +18,15 @@ const STEP_LIMIT: u64 = 1_000_000;
 const GUESSES: [(&[u64], [u32; 3]); 4] =
     [(&[64], [64, 1, 1]), (&[32, 128, 64], [8, 4, 2]), (&[1], [16, 1, 1]), (&[16, 1, 0, 3], [4, 4, 1])];
 
-/// Runs the kernels of `files` on each setup. A file in a folder that is named after a chip runs only on that.
+/// Runs the kernels of `files` on each setup. A file in a folder that is named after a chip runs only on that, in
+/// the first of its wave sizes.
 pub fn run(bench: &Bench, files: &[PathBuf]) -> Result<Report, Error> {
     let run_file = |file: &PathBuf| {
         let folder = file.parent().and_then(Path::file_name).and_then(|name| name.to_str());
         let chip = folder.filter(|name| bench.target.engine().tables().chip_named(name).is_some());
         let mut report = Report::default();
-        for &setup in bench.setups.iter().filter(|setup| chip.is_none_or(|name| name == setup.chip.name)) {
+        let own = bench.setups.iter().find(|setup| chip == Some(setup.chip.name)).map(|setup| setup.chip);
+        for &setup in bench.setups.iter().filter(|setup| chip.is_none() || own == Some(setup.chip)) {
             let mut folder = Folder::new(&bench.folder, "program")?;
             folder.link("gpu.ll", file)?;
             match compare(bench, setup, &folder, &mut report) {

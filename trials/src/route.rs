@@ -8,6 +8,9 @@ use std::sync::LazyLock;
 
 pub const TRIPLE: &str = "target triple = \"amdgcn-amd-amdhsa\"\n";
 
+/// What llc compiles in place of `gpu.ll`, if a folder has it.
+pub const FOR_LLC: &str = "reducible.ll";
+
 /// A chip with one of its wave sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Chip {
@@ -125,9 +128,7 @@ impl Setup {
             folder.write(&format!("{stem}.hsaco"), &object)?;
             return Ok(object);
         }
-        // The pass with which llc makes loops reducible loses values on critical edges, so it runs here, after those are split.
-        folder.run("opt-22 -passes=break-crit-edges,fix-irreducible -S gpu.ll -o reducible.ll")?;
-        let mut source = folder.read_text("reducible.ll")?;
+        let mut source = folder.read_text(if folder.has(FOR_LLC) { FOR_LLC } else { "gpu.ll" })?;
         if !self.chip.has(bench, "architected-flat-scratch") {
             // llc's caller puts these in the registers of the scratch descriptor, and its callee looks further on.
             source = source.replace(" inreg ", " ");

@@ -29,6 +29,10 @@ impl Folder {
         Ok(std::os::unix::fs::symlink(std::path::absolute(file)?, self.0.path().join(name))?)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.path().join(name).exists()
+    }
+
     pub fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
         Ok(fs::read(self.0.path().join(name))?)
     }

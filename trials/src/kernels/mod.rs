@@ -16,9 +16,9 @@ mod writer;
 pub use program::Program;
 
 use crate::device::Device;
-use crate::route::TRIPLE;
+use crate::route::{FOR_LLC, TRIPLE};
 use crate::tools::Folder;
-use crate::{Bench, Error, Failure, Report, Setup};
+use crate::{Bench, Error, Failure, Report, Route, Setup};
 use rayon::prelude::*;
 use std::ops::Range;
 use tinsel::run::Argument;
@@ -145,6 +145,10 @@ impl Module {
         );
         let outputs = folder.run(&optimize).and_then(|_| host::run(programs, &folder));
         let outputs = outputs.inspect_err(|_| eprintln!("files: {}", folder.keep().display()))?;
+        if bench.setups.iter().any(|setup| matches!(setup.route, Route::Llc | Route::Selector)) {
+            // The pass with which llc makes loops reducible loses values on critical edges, so it runs here, after those are split.
+            folder.run(&format!("opt-22 -passes=break-crit-edges,fix-irreducible -S gpu.ll -o {FOR_LLC}"))?;
+        }
         Ok(Module { folder, expected: programs.iter().cloned().zip(outputs).collect() })
     }
 

@@ -42,8 +42,11 @@ impl MultiplyAdd {
 
 /// Whether `value`, of `bits` bits, has a code of its own.
 pub fn is_free(tables: &Tables, constants: &Constants, floats: usize, bits: u32, value: i64) -> bool {
-    tables.target.free_immediates.contains(&value)
-        || constants.floats.iter().take(floats).any(|it| [sign_extend(it.0, bits), it.0].contains(&value))
+    // An integer of 16 bits has the codes of floats too, and gets only their low halves.
+    let is_it = |float: &(i64, String)| {
+        (float.0 as u64).unbounded_shr(bits) == 0 && (float.0 == value || sign_extend(float.0, bits) == value)
+    };
+    tables.target.free_immediates.contains(&value) || constants.floats.iter().take(floats).any(is_it)
 }
 
 /// An input that may be a constant or a scalar register.
