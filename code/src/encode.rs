@@ -80,7 +80,7 @@ impl<'t> Codec<'t> {
 
     /// Whether `opcode` can be the first of two instructions that are issued together.
     pub fn can_lead(&self, opcode: Opcode) -> bool {
-        self.forms(opcode).iter().any(|form| !self.encodings[form.format].partners.is_empty())
+        self.usual_forms(opcode).iter().any(|form| !self.encodings[form.format].partners.is_empty())
     }
 
     pub(crate) fn choose_pair(
@@ -104,12 +104,10 @@ impl<'t> Codec<'t> {
         wanted: impl Fn(&Form) -> bool,
     ) -> Result<(&Form<'t>, Word), EncodeError> {
         let own = self.tables.signature(inst.opcode).operands.len();
-        let is_asked_for = |form: &Form| match inst.format {
-            Some(format) => form.format == format,
-            None => form.is_usual,
-        };
+        let forms =
+            if inst.format.is_some() { self.forms(inst.opcode) } else { self.usual_forms(inst.opcode) };
         let (mut best, mut furthest) = (None::<(&Form, Word)>, None);
-        for form in self.forms(inst.opcode).iter().filter(|form| is_asked_for(form)) {
+        for form in forms.iter().filter(|form| inst.format.is_none_or(|format| format == form.format)) {
             if best.is_none_or(|(_, word)| form.bytes < word.bytes) && wanted(form) {
                 match self.write(form, inst, if inst.format.is_some() { form.slots.len() } else { own }) {
                     Ok(word) if best.is_none_or(|(_, other)| word.bytes < other.bytes) => {

@@ -33,6 +33,8 @@ pub struct Codec<'t> {
     /// In the order of their opcodes.
     rows: Vec<(&'t Column, &'t Row)>,
     forms: ByOpcode<Vec<Form<'t>>>,
+    /// Those of them that an instruction may get when it asks for no format, shortest first.
+    usual_forms: ByOpcode<Vec<Form<'t>>>,
     codes: Mutex<FxHashMap<codes::Key, Arc<Codes<'t>>>>,
     index: OnceLock<decode::Index>,
 }
@@ -52,6 +54,7 @@ impl<'t> Codec<'t> {
             subtarget: subtarget.clone(),
             names: encodings.names.iter().zip(0..).map(|(name, id)| (name.as_str(), NameId(id))).collect(),
             forms: ByOpcode::new(tables),
+            usual_forms: ByOpcode::new(tables),
             rows,
             codes: Mutex::default(),
             index: OnceLock::new(),
@@ -70,10 +73,31 @@ impl<'t> Codec<'t> {
 
     /// Each format that is listed for `opcode` on this chip, fitted to it or with the reason why not.
     pub fn attempts(&self, opcode: Opcode) -> impl Iterator<Item = Result<Form<'t>, Misfit<'t>>> {
+        self.listed(opcode).map(|(column, row, format)| self.fit(column, row, format))
+    }
+
+    #[inline]
+    fn usual_forms(&self, opcode: Opcode) -> &[Form<'t>] {
+        self.usual_forms.get_or_init(opcode, || {
+            // Most formats that add operands are for nothing that a compiler builds, and fitting one takes long.
+            let own = &self.tables.signature(opcode).operands;
+            let may_be_usual = |&(_, _, format): &(_, _, FormatId)| {
+                let extras = &self.encodings[format].extras;
+                extras.is_empty()
+                    || extras.iter().any(|it| own.iter().any(|own| own.name == *self.encodings[it.0]))
+            };
+            let fitted = self.listed(opcode).filter(may_be_usual).flat_map(|it| self.fit(it.0, it.1, it.2));
+            let mut forms: Vec<_> = fitted.filter(|form| form.is_usual).collect();
+            forms.sort_by_key(|form| form.bytes);
+            forms
+        })
+    }
+
+    fn listed(&self, opcode: Opcode) -> impl Iterator<Item = (&'t Column, &'t Row, FormatId)> {
         let rows = &self.rows[self.rows.partition_point(|(_, row)| row.opcode < opcode)..];
         rows.iter().take_while(move |(_, row)| row.opcode == opcode).flat_map(move |&(column, row)| {
             let here = column.formats.iter().filter(|&&id| self.subtarget.allows(self.encodings[id].guard));
-            here.map(move |&format| self.fit(column, row, format))
+            here.map(move |&format| (column, row, format))
         })
     }
 }

@@ -106,6 +106,8 @@ pub struct Mention {
     pub temporary: NodeId,
     pub index: u16,
     pub access: Access,
+    /// Whether it is a result that comes late.
+    pub is_slow: bool,
     pub depth: u8,
 }
 

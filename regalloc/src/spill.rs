@@ -11,6 +11,11 @@ const LOOP_WEIGHT: f32 = 8.0;
 const DEEPEST: u8 = 6;
 /// What making a constant again costs, against a load.
 const CONSTANT_WEIGHT: f32 = 0.05;
+/// The same for a store, which nothing waits for, and for one that must itself wait for a slow result.
+const STORE_WEIGHT: f32 = 0.5;
+const SLOW_WEIGHT: f32 = 4.0;
+/// How many per-lane words one load or store moves.
+const WORDS_AT_ONCE: u8 = 4;
 
 pub struct Spiller {
     file: u8,
@@ -23,16 +28,23 @@ pub struct Spiller {
 impl Spiller {
     pub fn new(program: &Program, file: u8, room: Vec<i32>) -> Spiller {
         let mut costs = vec![0.0; program.nodes.len()];
-        let mut charge = |program: &Program, part: Part, depth: u8| {
-            costs[program.in_root(part).node as usize] +=
-                f32::from(part.width) * LOOP_WEIGHT.powi(depth.min(DEEPEST).into());
+        let per_access = if program.registers.files[usize::from(file)].per_lane { WORDS_AT_ONCE } else { 1 };
+        let mut charge = |part: Part, depth: u8, weight: f32| {
+            costs[program.in_root(part).node as usize] += weight
+                * f32::from(part.width.div_ceil(per_access))
+                * LOOP_WEIGHT.powi(depth.min(DEEPEST).into());
         };
         for mention in &program.mentions {
-            charge(program, mention.part, mention.depth);
+            let weight = match mention.access {
+                _ if mention.is_slow => SLOW_WEIGHT,
+                Access::Write | Access::EarlyWrite => STORE_WEIGHT,
+                Access::Read | Access::Tied(_) => 1.0,
+            };
+            charge(mention.part, mention.depth, weight);
         }
         for it in program.moves.iter().filter(|it| program.in_root(it.to) != program.in_root(it.from)) {
-            charge(program, it.to, it.depth);
-            charge(program, it.from, it.depth);
+            charge(it.to, it.depth, STORE_WEIGHT);
+            charge(it.from, it.depth, 1.0);
         }
         let density = |(id, node): (NodeId, &Node)| {
             let length: u32 = program.segments(node).map(|(_, it)| it.end - it.start).sum();

@@ -348,6 +348,7 @@ impl Scan<'_, '_> {
                         temporary: NONE,
                         index,
                         access,
+                        is_slow: facts.contains(Facts::SLOW) && flags.contains(RegFlags::DEF),
                         depth,
                     });
                 }

@@ -189,11 +189,15 @@ impl FunctionAbi<'_> {
             return 0;
         }
         let mentions = self.translator.module.mentions(self.ir.body.clone().unwrap_or_default(), b'%');
-        let read: FxHashSet<_> = mentions.map(|(name, _)| name).collect();
+        let mut unread: FxHashSet<&str> = self.ir.parameters.iter().map(|it| &*it.name).collect();
+        let longest = unread.iter().map(|name| name.len()).max().unwrap_or(0);
+        for (name, _) in mentions.filter(|(name, _)| name.len() <= longest) {
+            unread.remove(&*name);
+        }
         let vectors =
             signature.parameters.iter().zip(&self.ir.parameters).filter(|(slot, _)| !slot.in_register);
-        let is_read =
-            vectors.flat_map(|(slot, parameter)| slot.leaves.iter().map(|_| read.contains(&parameter.name)));
+        let is_read = vectors
+            .flat_map(|(slot, parameter)| slot.leaves.iter().map(|_| !unread.contains(&*parameter.name)));
         let mut enabled: u32 = is_read
             .take(self.convention.interpolants)
             .zip(0..)

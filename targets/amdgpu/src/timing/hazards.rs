@@ -10,9 +10,9 @@ use crate::wave::{build, physical};
 use serde::Deserialize;
 use smallvec::SmallVec;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point, RegFlags, UnitMap, Units};
-use tinsel_engine::tables::{Opcode, OpcodeKind, PhysKind, PhysReg, SetId, Tables, Traits};
+use tinsel_engine::tables::{ByOpcode, Opcode, OpcodeKind, PhysKind, PhysReg, SetId, Tables, Traits};
 use tinsel_engine::{Context, PassResult};
 
 #[derive(Deserialize)]
@@ -65,13 +65,20 @@ struct Roles {
     second: u64,
     counts: u64,
     ends: u64,
+    /// Those that it may meet, or open another within.
+    heeds: u64,
 }
 
 struct Model {
     hazards: Vec<Hazard>,
-    roles: Vec<OnceLock<Box<Roles>>>,
+    roles: ByOpcode<Roles>,
+    /// For each number of states up to [`FORESIGHT`], the hazards that always run out within just so many.
+    by_states: [u64; FORESIGHT],
     units: Arc<UnitMap>,
 }
+
+/// Hazards of up to so many states are opened only if something that heeds them comes in time.
+const FORESIGHT: usize = 4;
 
 /// It stands for a hazard that is about no register.
 const NO_REGISTER: Range<usize> = Units::CAPACITY - 1..Units::CAPACITY;
@@ -117,7 +124,11 @@ impl Model {
                     }
                 }
             }
-            Ok(Model { hazards, roles: tables.opcodes.iter().map(|_| OnceLock::new()).collect(), units })
+            let mut model = Model { hazards, roles: ByOpcode::new(tables), by_states: [0; FORESIGHT], units };
+            model.by_states = std::array::from_fn(|less| {
+                model.those(|it| usize::from(it.states) == less + 1 && it.states_after.is_empty())
+            });
+            Ok(model)
         })
     }
 
@@ -127,18 +138,22 @@ impl Model {
 
     #[inline]
     fn roles(&self, tables: &Tables, opcode: Opcode) -> &Roles {
-        self.roles[opcode.index()].get_or_init(|| {
+        self.roles.get_or_init(opcode, || {
             let is_in = |set| tables.is_in(set, opcode);
             let has = |name: &String| tables.signature(opcode).operands.iter().any(|it| it.name == **name);
             // What is not encoded takes no time.
             let is_issued = tables[opcode].kind == OpcodeKind::Target;
-            Box::new(Roles {
-                first: self
-                    .those(|it| is_in(it.first) && it.only_with.as_ref().is_none_or(|only| has(&only.0))),
-                second: self.those(|it| it.second.is_some_and(is_in) || it.also_before.is_some_and(is_in)),
+            let first =
+                self.those(|it| is_in(it.first) && it.only_with.as_ref().is_none_or(|only| has(&only.0)));
+            let second = self.those(|it| it.second.is_some_and(is_in) || it.also_before.is_some_and(is_in));
+            let outer = bits(first).filter_map(|index| self.hazards[index].outer);
+            Roles {
+                first,
+                second,
                 counts: self.those(|it| is_issued && it.runs_out() && it.counts.is_none_or(is_in)),
                 ends: self.those(|it| it.ended_by.is_some_and(is_in)),
-            })
+                heeds: outer.fold(second, |all, outer| all | 1 << outer),
+            }
         })
     }
 }
@@ -244,15 +259,34 @@ struct Walk<'w> {
     function: &'w Function,
     /// The hazards that this function can have.
     possible: u64,
+    /// For each instruction, those that it need not open.
+    needless: Vec<u64>,
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let (model, tables) = (Model::of(cx, names)?, cx.tables);
     let (mut opened, mut met) = (model.those(|it| it.is_assumed), model.those(|it| it.second.is_none()));
-    for roles in cx.function.all_insts().map(|inst| model.roles(tables, cx.function[inst].opcode)) {
-        (opened, met) = (opened | roles.first, met | roles.second);
+    let mut needless = vec![0; cx.function.inst_count()];
+    for &block in &cx.function.layout {
+        // For each number of states, the hazards that something heeds before more than so many have passed.
+        let mut near = [u64::MAX; FORESIGHT];
+        for inst in cx.function.insts_reversed(block) {
+            let roles = model.roles(tables, cx.function[inst].opcode);
+            (opened, met) = (opened | roles.first, met | roles.second);
+            if cx.traits(inst).contains(Traits::TERMINATOR) {
+                near = [u64::MAX; FORESIGHT];
+                continue;
+            }
+            needless[inst.index()] =
+                model.by_states.iter().zip(near).fold(0, |all, (these, near)| all | these & !near);
+            let counts = if cx.function[inst].bundled { 0 } else { roles.counts };
+            near = std::array::from_fn(|states| {
+                let sooner = states.checked_sub(1).map_or(0, |fewer| near[fewer]);
+                roles.heeds | near[states] & !counts | sooner & counts
+            });
+        }
     }
-    let walk = Walk { model: &model, names, tables, function: cx.function, possible: opened & met };
+    let walk = Walk { model: &model, names, tables, function: cx.function, possible: opened & met, needless };
     let mut entry = Open::default();
     if !registers::is_entry(cx) {
         walk.assume(&mut entry);
@@ -458,10 +492,12 @@ impl Walk<'_> {
                 open.pass(self.model.roles(self.tables, self.names.S_NOP).counts, nops);
             }
             for (half, roles) in halves() {
-                for index in bits(roles.first & self.possible) {
-                    new.extend(
-                        self.opened(open, &hazards[index], half).into_iter().map(|units| (index, units)),
-                    );
+                for index in bits(
+                    roles.first & self.possible & !self.needless[partner.map_or(inst, |it| it.0).index()],
+                ) {
+                    for units in self.opened(open, &hazards[index], half) {
+                        new.push((index, units));
+                    }
                 }
             }
             // What follows a branch does not run on the way that it takes.
