@@ -52,6 +52,18 @@ const CASES: &[(&str, &str, &str, &str)] = &[
         r"s_and_b32 exec_lo, …s_and_b32 \w+, \w+, exec_lo…s_sub_i32",
     ),
     (
+        "a ballot after the last derivative has no helpers, although they share its comparison",
+        "gfx1030",
+        "define amdgpu_ps float @f(i32 %a, float %x, ptr addrspace(1) %p) {
+           %c = icmp ult i32 %a, 5
+           %chosen = select i1 %c, float %x, float 1.0
+           %whole = call float @llvm.amdgcn.wqm.f32(float %chosen)
+           %mask = call i32 @llvm.amdgcn.ballot.i32(i1 %c)
+           store i32 %mask, ptr addrspace(1) %p
+           ret float %whole }",
+        r"s_wqm_b32…v_cmp…s_and_b32 exec_lo, …s_and_b32 \w+, \w+, exec_lo…global_store",
+    ),
+    (
         "M0 is set again after something else has used it",
         "gfx1030",
         "define amdgpu_ps float @f(i32 inreg %m, i32 inreg %n, float %i, float %j) {

@@ -312,7 +312,10 @@ fn agrees(seed: u64, passes: &[&str], interpreters: &mut [Interpreter; 2]) -> Re
         narrowed.iter().filter(|_| size == 32).fold(writer.text, |text, (old, new)| text.replace(old, new));
     let text = after(passes, &function_of("amdgpu_ps", &body), size);
     let mut function = common::read(&text);
-    assert!(!function.info.properties.contains(Properties::NOT_SSA), "{text}");
+    assert!(
+        passes.contains(&"regalloc") || !function.info.properties.contains(Properties::NOT_SSA),
+        "{text}"
+    );
     lower_lane_phis(&mut function);
 
     let (exec, quads) = (
@@ -354,6 +357,16 @@ fn helpers_feed_derivatives_and_store_nothing() {
     let mut interpreters = interpreters();
     for seed in 0..crate::rounds(300) {
         agrees(seed, &["si-wqm"], &mut interpreters).unwrap_or_else(|why| panic!("seed {seed}: {why}"));
+    }
+}
+
+#[test]
+fn folding_scheduling_and_allocation_keep_the_helpers_values() {
+    let (mut interpreters, passes) =
+        (interpreters(), ["si-fold-operands", "machine-scheduler", "si-wqm", "regalloc"]);
+    // The last has an undefined input of a phi within a strict region.
+    for seed in (0..crate::rounds(100)).chain([1080]) {
+        agrees(seed, &passes, &mut interpreters).unwrap_or_else(|why| panic!("seed {seed}: {why}"));
     }
 }
 

@@ -296,6 +296,10 @@ impl Machine for Gpu<'_> {
 
     fn facts(&mut self, function: &Function, inst: InstId) -> Facts {
         let (tables, names, opcode) = (self.tables, self.names, function[inst].opcode);
+        // It writes no lane wherever it stands, and may be the input of a phi in which lanes wait.
+        if opcode == op::IMPLICIT_DEF {
+            return Facts::empty();
+        }
         let mut facts = if self.is_strict { Facts::ALL_LANES } else { Facts::empty() };
         // A called function does not know which lanes its caller has switched off.
         facts.set(Facts::EXCLUSIVE, self.is_strict && !self.is_entry);

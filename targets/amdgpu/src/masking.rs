@@ -23,7 +23,7 @@ pub fn lower(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         loses_lanes |= cx.tables.is_in(names.LosesLanes, opcode);
     }
     let has_breaks = masking.iter().any(|&inst| function[inst].opcode == names.SI_IF_BREAK);
-    let is_strict = has_breaks && whole_quad::has_strict_regions(cx, names);
+    let switches_modes = has_breaks && whole_quad::switches_modes(cx, names)?;
     let function = &*cx.function;
     // Where only its end reads what an `if` saves, that may as well be all lanes, unless some of them end on the way.
     let saved_by_if = |&inst: &InstId| {
@@ -65,7 +65,7 @@ pub fn lower(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             build(cx, wave.xor_at_end, &[new_exec, exec, as_input(first)]);
             build(cx, names.S_CBRANCH_EXECZ, &[third]);
         } else if opcode == names.SI_IF_BREAK {
-            let leaving = if !is_strict && is_of_active_lanes(cx, names, &wave, second, inst) {
+            let leaving = if !switches_modes && is_of_active_lanes(cx, names, &wave, second, inst) {
                 second
             } else {
                 define(cx, wave.and, wave.masks, &[exec, second])
@@ -110,7 +110,7 @@ fn top_for(cx: &Context, inst: InstId, saved: Operand) -> Point {
 const REACH: usize = 64;
 
 /// Whether `mask` has no bit for a lane that is off at `user`: a comparison made it, under the same EXEC.
-/// That tells nothing in a function with strict regions, into which the comparison may yet go.
+/// That tells nothing in a function that switches modes, where the comparison may yet run with more lanes.
 pub fn is_of_active_lanes(cx: &Context, names: &Exports, wave: &Wave, mask: Operand, user: InstId) -> bool {
     let function = &*cx.function;
     let Operand::Reg { reg, subreg: None, flags, .. } = mask else { return false };

@@ -48,8 +48,8 @@ struct Folder<'f, 'a> {
     /// What this block last moved to M0.
     in_m0: Option<Operand>,
     bases: Vec<pairs::Base>,
-    /// Whether the function has strict regions, once that has been asked.
-    is_strict: Option<bool>,
+    /// Whether the function switches lanes on for helpers or strict regions, once that has been asked.
+    switches_modes: Option<bool>,
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
@@ -69,7 +69,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         block,
         in_m0: None,
         bases: Vec::new(),
-        is_strict: None,
+        switches_modes: None,
     };
     let mut phis = Vec::new();
     for &block in cfg.order() {
@@ -267,7 +267,9 @@ impl Folder<'_, '_> {
         if [a, b].map(physical).contains(&Some(self.wave.exec))
             && flag.flags().contains(RegFlags::DEAD)
             && masking::is_of_active_lanes(self.cx, self.names, self.wave, mask, and)
-            && !*self.is_strict.get_or_insert_with(|| whole_quad::has_strict_regions(self.cx, self.names))
+            && !*self
+                .switches_modes
+                .get_or_insert_with(|| whole_quad::switches_modes(self.cx, self.names).unwrap_or(true))
         {
             self.become_copy(and, mask);
         }

@@ -67,6 +67,8 @@ pub struct Graph {
     at_exit: Pressure,
     pub has_loads: bool,
     pub has_delays: bool,
+    /// Whether helper lanes may yet be switched on or off, which a read of EXEC by name must not pass.
+    pub switches_modes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -253,7 +255,10 @@ impl Graph {
                         *(if operand.is_def() { &mut writes_flag } else { &mut reads_flag }) = true
                     }
                     Operand::Phys { reg, .. } if cx.tables.is_reserved(reg) => {
-                        kind = if operand.is_def() { Kind::Wall } else { kind }
+                        let sees_lanes = self.switches_modes
+                            && !operand.flags().contains(RegFlags::IMPLICIT)
+                            && cx.tables.overlap(reg, names.exec);
+                        kind = if operand.is_def() || sees_lanes { Kind::Wall } else { kind }
                     }
                     // The registers of arguments are taken for as long as the copies stand apart from their place.
                     Operand::Phys { reg, .. }

@@ -45,6 +45,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let mut needed = highest(&lives.live_in);
     let (mut taken, mut most) = (needed, limits(cx, &own, needed));
     let mut graph = Graph::default();
+    graph.switches_modes = crate::whole_quad::switches_modes(cx, names)?;
     for (&block, place) in cycles.order().iter().zip(0..) {
         graph.read(cx, names, &delays.0, &mut lives, block, place);
         if graph.nodes.len() < 3 {

@@ -114,15 +114,11 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     Ok(())
 }
 
-/// Whether the pass may run some of the function in lanes that its control flow has switched off.
-pub fn has_strict_regions(cx: &mut Context<'_>, names: &Exports) -> bool {
-    let Ok(rules) = cx.read::<LaneModes>(names.WholeQuad) else { return true };
+/// Whether the pass has anything to do, and so may change what EXEC is between any two instructions.
+pub fn switches_modes(cx: &mut Context<'_>, names: &Exports) -> PassResult<bool> {
+    let rules = cx.read::<LaneModes>(names.WholeQuad)?;
     let shader = Shader::new(cx, names, &rules);
-    shader.cx.function.all_insts().any(|inst| {
-        [names.STRICT_WWM, names.STRICT_WQM, names.V_SET_INACTIVE_B32]
-            .contains(&shader.cx.function[inst].opcode)
-            || shader.is_blend_export(inst)
-    })
+    Ok(shader.cx.function.all_insts().any(|inst| shader.asks_for_something(inst)))
 }
 
 impl<'c, 'a> Shader<'c, 'a> {
