@@ -40,6 +40,10 @@ impl Exporter<'_> {
             return d.report(error.help("give one of the records another name, and set its `name` field"));
         }
         let data = match term.kind() {
+            _ if d.classes.contains_key(name) && d.globals.contains_key(name) => {
+                let error = Diagnostic::new(term.span(), format!("`{name}` is both a class and a value"));
+                return d.report(error.help("rename one of them, so that the export has one meaning"));
+            }
             Kind::Name(class) if d.classes.contains_key(class) => {
                 let records = d.records_of(class).map(|(id, _)| self.record(id));
                 Data::List(records.collect::<Fallible<_>>()?)

@@ -61,7 +61,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
                 cx.function.erase(inst);
             } else if let (&[_, mask], Some(nowhere)) = (cx.function.results(inst), wave.nowhere)
                 && mask.flags().contains(RegFlags::DEAD)
-                && cx.tables.is_in(names.WithCarry, opcode)
+                && cx.tables.is_in(names.CarryOps, opcode)
             {
                 cx.function.set_operand(inst, 1, Operand::physical(nowhere, mask.flags()));
             }
