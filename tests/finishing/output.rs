@@ -2,7 +2,9 @@
 
 use crate::common::compile;
 use crate::llc::{STACK, check_stack, llc, tool};
-use crate::programs::{SAXPY, SHARING, WORDS, arithmetic, assembly, file, kernel, options_for, programs};
+use crate::programs::{
+    PRELOAD, SAXPY, SHARING, WORDS, arithmetic, assembly, file, kernel, options_for, programs,
+};
 use crate::run_on;
 use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
 use tinsel::run::CodeObject;
@@ -77,6 +79,33 @@ fn names_stay_as_they_are() {
     for name in NAMES {
         let object = CodeObject::load(&tinsel::code_object(&named(name), "gfx1100").unwrap()).unwrap();
         assert_eq!(object.kernels()[0].name, name.replace("\\22", "\""));
+    }
+}
+
+#[test]
+fn preloaded_arguments_arrive_with_new_and_old_firmware() {
+    use tinsel::run::{Argument, CodeObject, Dispatch, runner};
+    let check = |object: &[u8]| {
+        let mut bytes = 1..;
+        let values = [1, 2, 8, 4, 8, 16, 4].map(|size| Argument::Value(bytes.by_ref().take(size).collect()));
+        let mut arguments: Vec<_> = [Argument::Buffer(vec![0; 43])].into_iter().chain(values).collect();
+        let dispatch = Dispatch::new("main", [1; 3], [1; 3]);
+        let outcome = runner().run(&CodeObject::load(object).unwrap(), &dispatch, &mut arguments).unwrap();
+        assert_eq!(arguments[0].bytes(), (1..=43).collect::<Vec<u8>>());
+        outcome.instructions
+    };
+    for (chip, words) in [("gfx942", 10), ("gfx950", 10), ("gfx90a", 7), ("gfx942-kernarg-preload", 0)] {
+        let mut object = file(PRELOAD, chip, FileType::CodeObject);
+        let parsed = object::File::parse(&*object).unwrap();
+        let descriptor = parsed.symbols().find(|it| it.name() == Ok("main.kd")).unwrap();
+        let section = parsed.section_by_index(descriptor.section_index().unwrap()).unwrap();
+        let length =
+            (section.file_range().unwrap().0 + descriptor.address() - section.address()) as usize + 58;
+        assert_eq!(object[length], words, "{chip}");
+        let steps = check(&object);
+        // Old firmware knows nothing of the field.
+        object[length] = 0;
+        assert_eq!(check(&object) > steps, words > 0, "{chip}");
     }
 }
 
@@ -233,6 +262,7 @@ fn descriptors_and_metadata_are_those_of_llc() {
         );
         for (program, system) in [
             (SHARING, "amdhsa"),
+            (PRELOAD, "amdhsa"),
             (&saxpy, "amdhsa"),
             (&saxpy, "amdpal"),
             (&saxpy, "mesa3d"),

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use tinsel::{Edge, FileType, Options, Passes};
 
 pub const SAXPY: &str = include_str!("../../examples/kernels/saxpy.ll");
+pub const PRELOAD: &str = include_str!("preload.ll");
 pub const SHARING: &str = include_str!("sharing.ll");
 /// How many words each item of [`arithmetic`] reads and writes.
 pub const WORDS: usize = 16;
@@ -106,5 +107,7 @@ pub fn products(chip: &str) -> Option<String> {
 }
 
 pub fn programs(chip: &str) -> impl Iterator<Item = String> {
-    [SAXPY.into(), SHARING.into(), STACK.into(), arithmetic(1)].into_iter().chain(products(chip))
+    [SAXPY.into(), SHARING.into(), PRELOAD.into(), STACK.into(), arithmetic(1)]
+        .into_iter()
+        .chain(products(chip))
 }

@@ -88,6 +88,21 @@ const SELECTS: [&str; 2] = [
 ];
 
 #[test]
+fn features_ask_for_more_waits() {
+    check(
+        "si-insert-waitcnts",
+        &[
+            ("gfx1201+precise-memory", &[LOAD_0, "+S_WAIT_LOADCNT 0", LOAD_1, "+S_WAIT_LOADCNT 0", USE_0]),
+            ("gfx1201+precise-memory", &[STORE, "+S_WAIT_STORECNT 0", SCALAR, "+S_WAIT_KMCNT 0", OTHER]),
+            ("gfx1201+precise-memory", &["bb.0:", LDS_0, "+S_WAIT_DSCNT 0", "bb.1:", OTHER, USE_0]),
+            ("gfx900+precise-memory", &[STORE, "+S_WAITCNT 3952", OTHER]),
+            ("gfx90a", &[LOAD_0, "S_BARRIER"]),
+            ("gfx90a-back-off-barrier", &[LOAD_0, "+S_WAITCNT 3952", "S_BARRIER"]),
+        ],
+    );
+}
+
+#[test]
 fn hazards_get_their_remedies() {
     let (sets_4, sets_6, mask_wait) =
         ("$sgpr4 = S_MOV_B32 0", "$sgpr6 = S_MOV_B32 0", "+S_WAITCNT_DEPCTR 65534");

@@ -6,6 +6,10 @@ use tinsel_engine::{Context, Refusal, ir};
 
 /// The field that lists the registers in which a function is handed its implicit inputs.
 pub const ARGUMENTS: &str = "argumentInfo";
+/// The entry of [`ARGUMENTS`] for the first register that holds a kernel's own arguments.
+pub const FIRST_PRELOADED: &str = "firstKernArgPreloadReg";
+/// The field that counts those registers.
+pub const PRELOADED_COUNT: &str = "numKernargPreloadSGPRs";
 
 /// The part of `machineFunctionInfo` that `path` leads to.
 pub fn field<'c, 'p>(cx: &'c Context<'_>, path: impl IntoIterator<Item = &'p str>) -> Option<&'c Yaml> {

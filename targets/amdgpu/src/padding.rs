@@ -4,12 +4,11 @@
 //! chips must ask for more than they use. MIR has no field for that, so llc, reading it, would ask for too
 //! few, and the ids would not be where the code reads them. Preloaded arguments count the same way.
 
-use crate::inputs::ARGUMENTS;
+use crate::inputs::{ARGUMENTS, FIRST_PRELOADED, PRELOADED_COUNT};
 use tinsel_engine::mir::Yaml;
 
 const FROM_HARDWARE: [&str; 5] =
     ["workGroupIDX", "workGroupIDY", "workGroupIDZ", "workGroupInfo", "privateSegmentWaveByteOffset"];
-const FIRST_PRELOADED: &str = "firstKernArgPreloadReg";
 
 /// Declares any gap before the inputs that the hardware adds as preloaded arguments.
 pub fn declare(info: &mut Yaml) {
@@ -33,5 +32,5 @@ pub fn declare(info: &mut Yaml) {
     first.set("reg", format!("$sgpr{start}"));
     arguments.push((FIRST_PRELOADED.into(), first));
     info.insert(ARGUMENTS, Yaml::Map(arguments));
-    info.set("numKernargPreloadSGPRs", end - start);
+    info.set(PRELOADED_COUNT, end - start);
 }

@@ -107,7 +107,27 @@ impl Builder<'_> {
             return self.load(pointer, whole, leaf);
         }
         let words = Leaf { ty: Ty::scalar((skipped + bits).next_multiple_of(32)), offset: leaf.offset & !3 };
-        let mut value = self.load(pointer, whole, words);
+        let value = self.load(pointer, whole, words);
+        self.cut(value, leaf)
+    }
+
+    /// The value at `leaf` in memory whose contents are `words`.
+    pub fn pick_from_words(&mut self, words: &[Reg], leaf: Leaf) -> Reg {
+        let end = leaf.offset + u64::from(leaf.ty.bits().div_ceil(8));
+        match &words[leaf.offset as usize / 4..end.div_ceil(4) as usize] {
+            own if leaf.offset.is_multiple_of(4) && matches!(leaf.ty.element_bits(), 32 | 64) => {
+                self.of_words(own, leaf.ty, None, false)
+            }
+            own => {
+                let value = self.of_words(own, Ty::scalar(32 * own.len() as u32), None, false);
+                self.cut(value, leaf)
+            }
+        }
+    }
+
+    /// The value at `leaf`, out of a scalar of the words that it touches.
+    fn cut(&mut self, mut value: Reg, leaf: Leaf) -> Reg {
+        let (bits, skipped) = (leaf.ty.bits(), (leaf.offset % 4) as u32 * 8);
         if skipped > 0 {
             value = self.apply_number(op::G_LSHR, value, skipped.into());
         }

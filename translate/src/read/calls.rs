@@ -9,6 +9,27 @@ use tinsel_ir::{Attribute, Attributes, Function, Layout, Linkage, Parsed, Token}
 use tinsel_mir::Reg;
 use tinsel_tables::{InstFlags, op};
 
+/// Attributes that ask the back end for code or data around a function's body, or for another contract with its callers.
+const UNSUPPORTED: [&str; 15] = [
+    "prefix",
+    "prologue",
+    "naked",
+    "returns_twice",
+    "safestack",
+    "split-stack",
+    "probe-stack",
+    "fentry-call",
+    "function-instrument",
+    "instrument-function-entry-inlined",
+    "instrument-function-exit-inlined",
+    "patchable-function-entry",
+    "patchable-function-prefix",
+    "zero-call-used-regs",
+    "no_caller_saved_registers",
+];
+/// The values with which those ask for nothing.
+const SWITCHED_OFF: [&str; 4] = ["0", "false", "skip", "xray-never"];
+
 /// How deeply `alwaysinline` bodies may stand within each other, and how large they may make a function.
 /// Past these, calls stay calls.
 const MAX_INLINED_DEPTH: usize = 32;
@@ -95,10 +116,9 @@ impl<'m> Body<'_, '_, 'm> {
 
     pub(super) fn own_signature(&self) -> Parsed<Signature<'m>> {
         let function = &self.module.functions()[self.callers.index];
-        if let Some(key) =
-            ["prefix", "prologue", "naked"].into_iter().find(|key| function.attributes.has(key))
-        {
-            return self.refuse(format!("`{key}` is not supported"));
+        let asks = |it: &&Attribute| UNSUPPORTED.contains(&&*it.key) && !SWITCHED_OFF.contains(&&*it.value);
+        if let Some(it) = function.attributes.list().iter().find(asks) {
+            return self.refuse(format!("`{}` is not supported", it.key));
         }
         let slots =
             function.parameters.iter().map(|it| self.slot(&self.classify(&it.ty)?, it.attributes.list()));

@@ -62,6 +62,7 @@ pub struct Facts {
     pub arguments_offset: u64,
     pub hidden_alignment: u64,
     pub fewest_scalars: u16,
+    pub preload_limit: u16,
     pub packs_items: bool,
     pub item_bits: u32,
     pub enables_interpolant: bool,

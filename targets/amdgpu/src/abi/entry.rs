@@ -5,6 +5,7 @@ use super::described::{Input, Kind};
 use super::places::{Place, Places, WORD_BYTES};
 use crate::inputs::{self, ARGUMENTS};
 use rustc_hash::FxHashSet;
+use tinsel_engine::ir::Placed;
 use tinsel_engine::mir::{MemBase, MemFlags, MemOperand, Reg, Yaml};
 use tinsel_engine::tables::{PhysReg, Tables, Ty};
 use tinsel_translate::{Builder, Built, Leaf, Regs, Signature, Slot};
@@ -22,15 +23,24 @@ fn lacks_weights(inputs: u32) -> bool {
     inputs & WEIGHTS == 0 || inputs & PERSPECTIVE_WEIGHTS == 0 && inputs & POSITION_W != 0
 }
 
+/// How many words reach to the end of `leaf`.
+fn end_word(leaf: Leaf) -> u64 {
+    (leaf.offset + u64::from(leaf.ty.bits().div_ceil(8))).div_ceil(WORD_BYTES)
+}
+
 /// The entries of `argumentInfo`.
 struct Declared<'t>(&'t Tables, Vec<(String, Yaml)>);
 
 impl Declared<'_> {
     fn add(&mut self, input: &Input, register: PhysReg, mask: Option<u32>) {
+        self.add_named(&input.name, register, mask);
+    }
+
+    fn add_named(&mut self, name: &str, register: PhysReg, mask: Option<u32>) {
         let mut entry = Yaml::default();
         entry.set("reg", format_args!("${}", self.0.register_name(register)));
         mask.into_iter().for_each(|mask| entry.set("mask", mask));
-        self.1.push((input.name.clone(), entry));
+        self.1.push((name.into(), entry));
     }
 }
 
@@ -107,7 +117,9 @@ impl FunctionAbi<'_> {
                     .into(),
             );
         }
+        let placed = self.translator.module.packed_parameters(self.ir).ok_or("a parameter has no size")?;
         self.take_inputs(&convention.first, &mut places, declared);
+        let preloaded = self.preload(b, signature, &placed, &mut places, declared);
         let last = convention.last.iter().filter(|input| self.wants(input)).count() as u16;
         places.take(0, facts.fewest_scalars.saturating_sub(last));
         self.take_inputs(&convention.last, &mut places, declared);
@@ -119,7 +131,6 @@ impl FunctionAbi<'_> {
             declared.add(input, self.described.vector(if facts.packs_items { 0 } else { axis as u16 }), mask);
         }
 
-        let placed = self.translator.module.packed_parameters(self.ir).ok_or("a parameter has no size")?;
         let size = placed.last().map_or(0, |last| last.offset + last.size);
         if size >= 1 << 31 {
             return Err("the kernel's arguments take 2 GiB or more".into());
@@ -137,8 +148,12 @@ impl FunctionAbi<'_> {
         for ((slot, place), parameter) in signature.parameters.iter().zip(placed).zip(&self.ir.parameters) {
             let start = facts.arguments_offset + place.offset;
             for &Leaf { ty, offset } in &slot.leaves {
+                let leaf = Leaf { ty, offset: start + offset };
                 arguments.push(if !parameter.attributes.has("byref") {
-                    b.load_in_words(base, &access, Leaf { ty, offset: start + offset })
+                    match end_word(leaf) <= preloaded.len() as u64 && !preloaded.is_empty() {
+                        true => b.pick_from_words(&preloaded, leaf),
+                        false => b.load_in_words(base, &access, leaf),
+                    }
                 } else if ty == b.ty(base) {
                     b.offset(base, start)
                 } else {
@@ -148,6 +163,31 @@ impl FunctionAbi<'_> {
             }
         }
         Ok(arguments)
+    }
+
+    /// Gives the words of a kernel's leading `inreg` arguments, as far as the hardware can put them in registers.
+    fn preload(
+        &self,
+        b: &mut Builder,
+        signature: &Signature,
+        placed: &[Placed],
+        places: &mut Places,
+        declared: &mut Declared,
+    ) -> Regs {
+        let first = places.next_scalar();
+        let room = self.described.facts.preload_limit.saturating_sub(first);
+        let parameters = signature.parameters.iter().zip(placed).zip(&self.ir.parameters);
+        let leading = parameters
+            .take_while(|((slot, _), parameter)| slot.in_register && !parameter.attributes.has("byref"));
+        let ends = leading.flat_map(|((slot, place), _)| {
+            slot.leaves.iter().map(|leaf| end_word(Leaf { ty: leaf.ty, offset: place.offset + leaf.offset }))
+        });
+        let count = ends.take_while(|&end| end <= room.into()).last().unwrap_or(0) as u16;
+        if count > 0 {
+            declared.add_named(inputs::FIRST_PRELOADED, self.described.scalars(first, 1), None);
+            b.function.info.target.set(inputs::PRELOADED_COUNT, count);
+        }
+        (first..first + count).map(|number| b.live_in(places.take(number, 1), Ty::S32)).collect()
     }
 
     fn enter_shader(

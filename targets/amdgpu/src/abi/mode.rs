@@ -57,6 +57,10 @@ impl FunctionAbi<'_> {
         if switch("no-signed-zeros-fp-math", false) {
             state.set("noSignedZerosFPMath", true);
         }
+        const GROWING: &str = "amdgpu-dynamic-vgpr-block-size";
+        if attributes.get(GROWING).is_some_and(|size| number(size) != Some(0)) {
+            return Err(format!("\"{GROWING}\" is not supported: a wave's registers are fixed").into());
+        }
         const HIGH_BITS: &str = "amdgpu-32bit-address-high-bits";
         if let Some(text) = attributes.get(HIGH_BITS) {
             let bits = number(text).and_then(|bits| u32::try_from(bits).ok());

@@ -2,7 +2,7 @@
 
 use super::descriptor::{Facts, Start};
 use super::usage::Usage;
-use super::{Emitted, assembly, branches, read};
+use super::{Emitted, assembly, branches, preload, read};
 use crate::registers::ChipRegisters;
 use crate::rules::Exports;
 use crate::timing::pairs;
@@ -99,6 +99,11 @@ impl<'a> Encoder<'a> {
 
     /// The function in `cx`, which is number `index` of its file.
     pub fn encode(&self, cx: &mut Context<'_>, index: usize, file_type: FileType) -> PassResult<Code> {
+        let chip = ChipRegisters::of(cx, self.names)?;
+        let start = Start::of(cx, self.names, &chip, &self.facts);
+        if start.preloaded_words > 0 {
+            preload::add_fallback(cx, self, start.preloaded_words)?;
+        }
         let mut draft = self.draft(cx)?;
         if branches::add_islands(cx, self, &draft) {
             draft = self.draft(cx)?;
@@ -122,9 +127,7 @@ impl<'a> Encoder<'a> {
             FileType::AssemblyWithEncodings => self.text(cx, &draft, index, true)?,
             _ => String::new(),
         };
-        let chip = ChipRegisters::of(cx, self.names)?;
-        let (usage, start) =
-            (Usage::of(cx, self.names, &chip, &draft), Start::of(cx, self.names, &chip, &self.facts)?);
+        let usage = Usage::of(cx, self.names, &chip, &draft);
         Ok(Code {
             name: cx.function.info.name.clone(),
             bytes: draft.bytes,
@@ -133,6 +136,14 @@ impl<'a> Encoder<'a> {
             usage,
             start,
         })
+    }
+
+    /// How many bytes `id` takes.
+    pub fn size(&self, cx: &Context<'_>, id: InstId) -> PassResult<usize> {
+        let (mut inst, mut bytes) = (blank(), Vec::new());
+        self.translate(cx, id, 0, &mut inst)?;
+        self.codec.encode(&inst, &mut bytes).or_else(|error| cx.give_up(id, error.to_string()))?;
+        Ok(bytes.len())
     }
 
     fn draft(&self, cx: &Context<'_>) -> PassResult<Draft> {

@@ -3,14 +3,15 @@
 use super::code::Code;
 use super::drivers::DriverRegisters;
 use super::identity::{Identity, System};
+use super::preload::Fallback;
 use super::usage::Total;
 use crate::inputs;
 use crate::registers::{self, AGPR_GRANULE, ChipRegisters, Limits};
 use crate::rules::Exports;
 use serde::Deserialize;
+use tinsel_engine::Context;
 use tinsel_engine::ir::{self, Placed};
 use tinsel_engine::mir::Yaml;
-use tinsel_engine::{Context, PassResult};
 
 pub const ENTRY_ALIGNMENT: u64 = 256;
 pub const DESCRIPTOR_BYTES: usize = 64;
@@ -37,6 +38,7 @@ pub struct Facts {
     has_ieee_mode: bool,
     pub has_paired_units: bool,
     can_preload: bool,
+    pub preload_fallback: Option<Fallback>,
     lds_bytes: u64,
     lds_block: u64,
     pub pixel_lds_block: u64,
@@ -78,6 +80,7 @@ pub enum Quantity {
     Fixed,
     LastItemAxis,
     UserSgprs,
+    PreloadedWords,
     LdsBytes,
     LdsBlocks,
     ScratchBytes,
@@ -128,6 +131,7 @@ pub struct Start {
     has_input: [bool; INPUTS.len()],
     last_item_axis: u64,
     user_sgprs: usize,
+    pub preloaded_words: u64,
     pub lds_bytes: u64,
     pub has_dynamic_lds: bool,
     /// For a kernel without IR.
@@ -147,7 +151,7 @@ pub struct Start {
 }
 
 impl Start {
-    pub fn of(cx: &Context<'_>, names: &Exports, chip: &ChipRegisters, facts: &Facts) -> PassResult<Start> {
+    pub fn of(cx: &Context<'_>, names: &Exports, chip: &ChipRegisters, facts: &Facts) -> Start {
         let number = |key| inputs::number(cx, [key]).ok().flatten().unwrap_or(0) as u64;
         let mode = |key| inputs::field(cx, ["mode", key]).and_then(Yaml::text) != Some("false");
         let (is_entry, ir) = (registers::is_entry(cx), cx.ir_function());
@@ -159,9 +163,8 @@ impl Start {
             let units = chip.units.of(register);
             Some(units.start - chip.sgprs.first_unit..units.end - chip.sgprs.first_unit)
         };
-        if facts.can_preload && number("numKernargPreloadSGPRs") > 0 {
-            return cx.give_up_on_function("kernel arguments cannot be preloaded into registers");
-        }
+        // On other chips, the field counts padding.
+        let preloaded_words = if facts.can_preload && is_entry { number(inputs::PRELOADED_COUNT) } else { 0 };
         let mut has_input = INPUTS.map(|name| input(name).is_some());
         let convention = ir.map_or("amdgpu_kernel", |it| it.convention);
         let is_kernel = is_entry && is_kernel(convention);
@@ -182,7 +185,7 @@ impl Start {
             .filter_map(|name| sgprs_of(name));
         let added = INPUTS[GROUP_IDS..].iter().filter_map(|name| sgprs_of(name)).map(|it| it.start).min();
         let denormals = |kind: [&'static str; 2]| u64::from(mode(kind[0])) | u64::from(mode(kind[1])) << 1;
-        Ok(Start {
+        Start {
             is_entry,
             has_input,
             last_item_axis: ["workItemIDY", "workItemIDZ"]
@@ -190,6 +193,7 @@ impl Start {
                 .rposition(|name| input(name).is_some())
                 .map_or(0, |it| it as u64 + 1),
             user_sgprs: added.or(own.map(|it| it.end).max()).unwrap_or(0),
+            preloaded_words,
             lds_bytes: number("ldsSize"),
             has_dynamic_lds: number("dynLDSAlign") > 1,
             argument_bytes: number("explicitKernArgSize"),
@@ -207,7 +211,7 @@ impl Start {
             has_agprs: chip.limits.agprs > 0,
             limits: chip.limits,
             most_waves: Some(number("occupancy") as usize).filter(|&it| it > 0).unwrap_or(chip.limits.waves),
-        })
+        }
     }
 }
 
@@ -333,6 +337,7 @@ impl<'c> Program<'c> {
             Fixed => 0,
             LastItemAxis => start.last_item_axis,
             UserSgprs => start.user_sgprs as u64,
+            PreloadedWords => start.preloaded_words,
             LdsBytes => start.lds_bytes,
             LdsBlocks => start.lds_bytes.div_ceil(facts.lds_block),
             ScratchBytes => self.total.stack_bytes,

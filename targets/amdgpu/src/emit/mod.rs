@@ -15,6 +15,7 @@ mod identity;
 mod image;
 mod link;
 mod metadata;
+mod preload;
 mod report;
 mod symbols;
 mod usage;

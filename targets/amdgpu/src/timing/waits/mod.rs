@@ -72,6 +72,7 @@ struct Facts {
     follows_loads: SetId,
     spoiled_branches: Option<SetId>,
     refresh_vcc: Step,
+    awaited_at_once: Option<SetId>,
 }
 
 /// One chip's counters, with names resolved.

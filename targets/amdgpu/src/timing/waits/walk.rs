@@ -126,8 +126,10 @@ impl Walk<'_> {
 
     fn block(&self, block: BlockId, outstanding: &mut Outstanding, waits: &mut Vec<(Point, Limits)>) {
         let (model, facts) = (self.model, &*self.model.facts);
+        // What the previous instruction asks to be waited for.
+        let mut owed = NO_WAIT;
         for inst in self.function.insts(block) {
-            let (opcode, mut limits) = (self.function[inst].opcode, NO_WAIT);
+            let (opcode, mut limits) = (self.function[inst].opcode, std::mem::replace(&mut owed, NO_WAIT));
             let is_special = model.special.contains(opcode);
             let is_in = |set| is_special && self.tables.is_in(set, opcode);
             if !outstanding.held.is_empty() {
@@ -194,7 +196,15 @@ impl Walk<'_> {
                 self.retire(outstanding, &stated);
             } else if is_special {
                 self.begin(outstanding, inst);
+                if facts.awaited_at_once.is_some_and(is_in) {
+                    let is_busy = |counter| outstanding.begun & model.kinds(|_, own| own == counter) != 0;
+                    owed = std::array::from_fn(|counter| if is_busy(counter) { 0 } else { ANY });
+                }
             }
+        }
+        if owed != NO_WAIT {
+            self.retire(outstanding, &owed);
+            waits.push((Point::End(block), owed));
         }
         if let Some(limits) = self.limits_before_loop(block, outstanding).filter(|it| *it != NO_WAIT) {
             self.retire(outstanding, &limits);
