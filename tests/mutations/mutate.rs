@@ -126,7 +126,7 @@ fn numbers<'r>(tables: &Tables, rule: &'r mut Rule) -> Vec<(String, &'r mut i64)
     };
     let mut matched = Vec::new();
     let mut conditions = 0;
-    for test in &mut rule.tests {
+    for test in rule.tests.get_mut() {
         conditions += usize::from(is_condition(test));
         match test {
             Test::Holds(condition) => add(format!("condition {conditions}"), condition, true),
@@ -253,7 +253,7 @@ impl<'t> Mutator<'t> {
                 number + 1,
                 kind.split('(').next().unwrap_or_default()
             );
-            add(Kind::DroppedCondition, what, &|rule| drop(rule.tests.remove(at)));
+            add(Kind::DroppedCondition, what, &|rule| drop(rule.tests.get_mut().remove(at)));
         }
         all
     }

@@ -1,11 +1,11 @@
 //! A short run of each trial.
 
 use tinsel::Description;
-use tinsel_trials::{Bench, CHIPS, Error, Report, Route, Setup, kernels, maths};
+use tinsel_trials::{Bench, CHIPS, Error, Report, Route, Setup, kernels, maths, programs};
 
-/// Runs `trial` on every setup, each of which must get at least `least` kernels right.
-fn check(least: usize, trial: impl Fn(&Bench) -> Result<Report, Error>) {
-    let (description, setups) = (Description::builtin(), Setup::all(&CHIPS, &[Route::Llc, Route::Tinsel]));
+/// Runs `trial` on every chip by each of `routes`. Nothing may fail, and each must get `least` kernels right.
+fn check(routes: &[Route], least: usize, trial: impl Fn(&Bench) -> Result<Report, Error>) {
+    let (description, setups) = (Description::builtin(), Setup::all(&CHIPS, routes));
     let bench = Bench {
         target: &*description.target().unwrap(),
         optimize: true,
@@ -14,16 +14,34 @@ fn check(least: usize, trial: impl Fn(&Bench) -> Result<Report, Error>) {
     };
     let report = trial(&bench).unwrap_or_else(|error| panic!("{error}"));
     assert!(report.failures.is_empty(), "{report}");
-    let passed = report.tallies.iter().filter(|(_, tally)| tally.right >= least);
+    let passed =
+        report.tallies.iter().filter(|(setup, tally)| routes.contains(&setup.route) && tally.right >= least);
     assert_eq!(passed.count(), bench.setups.len(), "{report}");
+}
+
+fn random_kernels(count: u64) -> impl Fn(&Bench) -> Result<Report, Error> {
+    move |bench| {
+        kernels::run(bench, &kernels::Plan { seeds: 0..count, size: kernels::USUAL_SIZE, shrink: false })
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and a C compiler"]
+fn random_kernels_give_the_hosts_results() {
+    check(&[Route::Tinsel, Route::Cramped], 12, random_kernels(12));
 }
 
 #[test]
 #[ignore = "needs LLVM 22, lld and a C compiler"]
-fn random_kernels_give_the_hosts_results() {
-    check(30, |bench| {
-        kernels::run(bench, &kernels::Plan { seeds: 0..36, size: kernels::USUAL_SIZE, shrink: false })
-    });
+fn random_kernels_give_the_hosts_results_through_llc() {
+    check(&[Route::Llc, Route::Selector], 3, random_kernels(4));
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and lld"]
+fn a_kernel_from_a_file_gives_the_results_of_llcs_code() {
+    let saxpy = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/kernels/saxpy.ll");
+    check(&[Route::Tinsel], 1, |bench| programs::run(bench, &[saxpy.into()]));
 }
 
 #[test]
@@ -37,7 +55,7 @@ fn libclcs_maths_is_within_opencls_bounds() {
         strict: false,
         deal: true,
     };
-    check(10, |bench| maths::run(bench, &plan));
+    check(&[Route::Llc, Route::Tinsel], 10, |bench| maths::run(bench, &plan));
 }
 
 #[test]

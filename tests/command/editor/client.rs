@@ -32,7 +32,7 @@ pub fn position(text: &str, marked: &str) -> Value {
 
 impl Client {
     pub fn start(folder: &Path) -> Client {
-        let mut server = crate::tinsel()
+        let mut server = super::tinsel()
             .arg("lsp")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

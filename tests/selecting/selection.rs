@@ -1,8 +1,6 @@
 //! What AMDGPU's rules must and must not do, where a slip gives a wrong program that is still well formed.
 
-mod common;
-
-use common::{CHIPS, compile, finish, mir, options, random};
+use crate::common::{CHIPS, compile, finish, mir, options, random};
 
 /// Each case starts with these: a pointer and a number for each lane,
 /// and one of each for the wave.
@@ -440,7 +438,7 @@ fn llc_leaves_a_lanes_copy_of_a_counter_in_the_loop() {
 #[test]
 #[ignore = "needs llc-22"]
 fn llc_asks_for_the_group_id_where_the_code_reads_it() {
-    let selected = compile(include_str!("../examples/kernels/saxpy.mir"), &options("gfx1100")).mir();
+    let selected = compile(include_str!("../../examples/kernels/saxpy.mir"), &options("gfx1100")).mir();
     let assembly = finish(&selected, "gfx1100");
     for line in ["s15", "user_sgpr_count 15", "user_sgpr_dispatch_ptr 0", "user_sgpr_kernarg_segment_ptr 1"] {
         assert!(assembly.contains(line), "no `{line}` in\n{assembly}");

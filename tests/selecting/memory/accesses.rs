@@ -1,7 +1,7 @@
 //! Random accesses of any type and alignment, run before and after selection.
 
+use super::options;
 use crate::common::{compile, mir, read, tables};
-use crate::options;
 use fastrand::Rng;
 use tinsel::engine::mir::Function;
 use tinsel::engine::tables::{Subtarget, Ty};

@@ -1,4 +1,4 @@
-use crate::{folder, tinsel};
+use super::{folder, tinsel};
 use std::fs;
 use std::path::Path;
 

@@ -1,8 +1,6 @@
 //! Each intrinsic becomes its instruction on the chips that have one, and an error on the others.
 
-mod common;
-
-use common::{compile, finish, mir, options};
+use crate::common::{compile, finish, mir, options};
 
 /// A chip, the result's type, the intrinsic, its operands, and what the output must have or the error must say.
 /// An operand is a type, for a value that differs between lanes, or else an immediate.

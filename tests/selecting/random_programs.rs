@@ -1,8 +1,6 @@
 //! Properties of the whole selector, on seeded random programs. `TINSEL_SEEDS` asks for more of them.
 
-mod common;
-
-use common::{CHIPS, GENERATIONS, compile, mir, options, random, read, subtarget, tables};
+use crate::common::{CHIPS, GENERATIONS, compile, mir, options, random, read, subtarget, tables};
 use std::process::Command;
 use tinsel::engine::mir::{Function, InstId};
 use tinsel::engine::tables::RuleSetId;

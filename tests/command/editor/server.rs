@@ -1,5 +1,5 @@
-use crate::client::{Client, position};
-use crate::folder;
+use super::client::{Client, position};
+use super::folder;
 use lsp_server::Message;
 use serde_json::{Value, json};
 use std::path::Path;

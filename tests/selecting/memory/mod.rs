@@ -1,8 +1,5 @@
 //! Memory and graphics on every generation of AMDGPU.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod accesses;
 mod cases;
 mod forms;
@@ -12,5 +9,5 @@ use tinsel::Options;
 /// The options for a machine that is written as a chip, and perhaps a space and the text of `-mattr`.
 fn options(machine: &str) -> Options {
     let (chip, features) = machine.split_once(' ').unwrap_or((machine, ""));
-    Options { triple: Some("amdgcn--".into()), features: features.into(), ..common::options(chip) }
+    Options { triple: Some("amdgcn--".into()), features: features.into(), ..crate::common::options(chip) }
 }

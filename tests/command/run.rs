@@ -1,8 +1,6 @@
 //! `tinsel run` as a user runs it, on a code object that the encoder builds.
 
-mod common;
-
-use common::{Folder, mir, read, subtarget, tables};
+use crate::common::{Folder, mir, read, subtarget, tables};
 use object::write::{Object, StandardSection, Symbol, SymbolSection};
 use object::{Architecture, BinaryFormat, Endianness, FileFlags, SymbolFlags, SymbolKind, SymbolScope};
 use tinsel::engine::mir::{Operand, RegFlags};

@@ -1,8 +1,6 @@
 //! The rule author's tools, through the library and the command.
 
-mod common;
-
-use common::{Folder, mir};
+use crate::common::{Folder, mir};
 use std::fs;
 use std::path::Path;
 use tinsel::engine::Focus;
@@ -10,12 +8,12 @@ use tinsel::inspect::{self, Coverage};
 use tinsel::{Description, Options};
 use tinsel_amdgpu::Amdgpu;
 
-const SAXPY: &str = include_str!("../examples/kernels/saxpy.mir");
+const SAXPY: &str = include_str!("../../examples/kernels/saxpy.mir");
 const SELECT: &str = "compile -stop-after=instruction-select";
-const TOY: &str = include_str!("inspect/toy.tin");
+const TOY: &str = include_str!("toy.tin");
 
 fn toy() -> Description {
-    tinsel::check(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/inspect/toy.tin")).unwrap()
+    tinsel::check(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/toy.tin")).unwrap()
 }
 
 /// The place of the line of the toy description that has `text`.
@@ -216,7 +214,7 @@ fn the_built_in_description_has_its_source_on_the_page() {
     assert!(
         page.lines().any(|row| row.contains("<td>1<td>") && row.contains("S_") && row.contains("select"))
     );
-    assert_eq!(Description::builtin().tables().files, common::tables().files);
+    assert_eq!(Description::builtin().tables().files, crate::common::tables().files);
 }
 
 #[test]
@@ -246,9 +244,12 @@ fn rules_and_arms_are_switched_off_by_name_or_place() {
 fn watching_changes_nothing() {
     let target = Amdgpu::builtin();
     let mut coverage = Coverage::new(&target);
-    for chip in common::CHIPS {
-        let options = common::options(chip);
-        assert_eq!(coverage.add(SAXPY, &options).unwrap().mir(), common::compile(SAXPY, &options).mir());
+    for chip in crate::common::CHIPS {
+        let options = crate::common::options(chip);
+        assert_eq!(
+            coverage.add(SAXPY, &options).unwrap().mir(),
+            crate::common::compile(SAXPY, &options).mir()
+        );
     }
 }
 
@@ -315,7 +316,7 @@ fn hooks_and_rust_passes_bind_by_name_to_an_edited_base() {
 
     let edited = tinsel::check(&root).unwrap();
     for moved in ["S_MOV_B32", "SI_IF"] {
-        assert_ne!(edited.tables().opcode_named(moved), common::tables().opcode_named(moved));
+        assert_ne!(edited.tables().opcode_named(moved), crate::common::tables().opcode_named(moved));
     }
     let compile = format!("{SELECT} -mcpu=gfx1100 k.mir");
     let expected = folder.prints(&compile).0;
@@ -335,7 +336,7 @@ fn fits(text: &str, pattern: &str) -> bool {
 fn the_tutorial_compiles_and_prints_what_it_says() {
     let (folder, mut rules, mut commands) = (Folder::with(&[]), String::new(), 0);
     let write = |name: &str, text: &str| fs::write(folder.0.path().join(name), text).unwrap();
-    let tutorial = include_str!("../docs/tutorial.md").replace('\r', "");
+    let tutorial = include_str!("../../docs/tutorial.md").replace('\r', "");
     for block in tutorial.split("```").skip(1).step_by(2) {
         match block.split_once('\n').unwrap() {
             ("tin", more) => {

@@ -1,8 +1,8 @@
 //! Runs the cases: what the output must have, what is refused, and that llc takes the output.
 
-use crate::cases::{CASES, REFUSALS};
+use super::cases::{CASES, REFUSALS};
+use super::options;
 use crate::common::{compile, mir, read};
-use crate::options;
 use std::process::Command;
 
 /// Puts `body` after what each case may use. `CALL` and `PURE` start an intrinsic with and without effects.

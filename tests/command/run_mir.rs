@@ -1,8 +1,6 @@
 //! Allocated MIR runs from a given state of the registers.
 
-mod common;
-
-use common::{mir, read, subtarget, tables};
+use crate::common::{mir, read, subtarget, tables};
 use tinsel::run::machine::{Allocated, Fault, Group, Halt, Machine, Memory, Outside, Simulator};
 
 /// Gives `then` the machine that has run `body`, with each lane's number in `vgpr0`, and the address of

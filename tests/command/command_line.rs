@@ -1,10 +1,8 @@
 //! The `tinsel` command as a user runs it.
 
-mod common;
+use crate::common::{Folder, mir};
 
-use common::{Folder, mir};
-
-const SAXPY: &str = include_str!("../examples/kernels/saxpy.mir");
+const SAXPY: &str = include_str!("../../examples/kernels/saxpy.mir");
 const SELECT: &str = "compile -stop-after=instruction-select";
 
 #[test]
@@ -112,8 +110,15 @@ fn ir_that_cannot_be_compiled_gets_its_cause_and_a_remedy() {
     let kernel = |module: &str, body: &str| {
         format!("{module}\ndefine amdgpu_kernel void @k() {{\n  {body}\n  ret void\n}}")
     };
+    let with = |attribute: &str| kernel("", "").replace("()", &format!("() {attribute}"));
     let lds = "@big = addrspace(3) global [70000 x i8] poison";
-    let cases: [(String, &[&str]); 11] = [
+    let cases: [(String, &[&str]); 14] = [
+        (with("naked"), &["`naked` is not supported"]),
+        (with(r#""patchable-function-entry"="2""#), &["`patchable-function-entry` is not supported"]),
+        (
+            with(r#""amdgpu-dynamic-vgpr-block-size"="16""#),
+            &["amdgpu-dynamic-vgpr-block-size", "not supported"],
+        ),
         (kernel("", r#"call void asm "s_nop 0", ""()"#), &["k.ll:3:3: inline assembly", "use an intrinsic"]),
         (kernel(r#"module asm "s_nop 0""#, ""), &["`module asm`", "link the two"]),
         (
@@ -207,8 +212,8 @@ fn statistics_count_what_rules_built() {
 
 #[test]
 fn the_output_is_the_same_for_any_number_of_threads() {
-    let functions =
-        (0..200).map(|seed| mir(&common::random::body(seed)).replace("name: f", &format!("name: f{seed}")));
+    let functions = (0..200)
+        .map(|seed| mir(&crate::common::random::body(seed)).replace("name: f", &format!("name: f{seed}")));
     let folder = Folder::with(&[("many.mir", &functions.collect::<String>())]);
     let with = |jobs| folder.prints(&format!("{SELECT} -mcpu=gfx942 many.mir --jobs {jobs}")).0;
     assert!(with(1) == with(3));

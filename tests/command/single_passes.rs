@@ -1,8 +1,6 @@
 //! One pass at a time, as handwritten tests run them: structured control flow, the uniformity report, and loose input.
 
-mod common;
-
-use common::{Folder, mir};
+use crate::common::{Folder, mir};
 
 const IF: &str = "%go:_(s1), %mask:_(MASK) = G_INTRINSIC_W_SIDE_EFFECTS intrinsic(@llvm.amdgcn.if), %c";
 const ELSE: &str =

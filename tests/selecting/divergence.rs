@@ -1,8 +1,6 @@
 //! Whatever can give lanes different results from equal inputs must say so, or a scalar register would hold one lane's.
 
-mod common;
-
-use common::{Folder, tables};
+use crate::common::{Folder, tables};
 use std::collections::HashSet;
 use std::process::Command;
 use tinsel::engine::tables::semantics::{Primitive, Term};
@@ -74,8 +72,10 @@ fn llc_knows_no_other_intrinsic_as_a_source() {
         let effects = if has_effects { "_W_SIDE_EFFECTS" } else { "" };
         format!("%{number}:_(s32) = G_INTRINSIC{convergent}{effects} intrinsic(@{name})\n")
     };
-    let folder =
-        Folder::with(&[("all.mir", &common::mir(&intrinsics.enumerate().map(line).collect::<String>()))]);
+    let folder = Folder::with(&[(
+        "all.mir",
+        &crate::common::mir(&intrinsics.enumerate().map(line).collect::<String>()),
+    )]);
     let flags = [
         "-mtriple=amdgcn",
         "-mcpu=gfx1201",

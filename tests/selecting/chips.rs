@@ -1,8 +1,6 @@
 //! Where chips differ, each gets its own instructions.
 
-mod common;
-
-use common::{compile, mir, options};
+use crate::common::{compile, mir, options};
 
 const INPUTS: &str = "%a:_(s32) = COPY $vgpr0\n%b:_(s32) = COPY $vgpr1\n%c:_(s32) = COPY $vgpr2";
 
