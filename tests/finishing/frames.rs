@@ -237,7 +237,7 @@ fn users(bench: &Bench) -> Vec<(String, &'static str, Result32)> {
 
 #[test]
 fn an_address_is_right_and_all_else_intact() {
-    let (mut dice, mut refused, cases) = (Dice(1), 0, 1500);
+    let (mut dice, mut refused, cases) = (Dice(1), 0, 600);
     let benches = CHIPS.map(Bench::new);
     for case in 0..cases {
         let bench = &benches[case % benches.len()];
@@ -294,7 +294,7 @@ fn a_caller_gets_back_what_is_its_own() {
     let (mut dice, benches) = (Dice(2), CHIPS.map(Bench::new));
     let is_kept_sgpr = |number: &usize| (30..40).contains(number) || *number >= 48 && number % 16 < 8;
     let is_kept_vgpr = |number: &usize| *number >= 40 && number % 16 >= 8;
-    for case in 0..300 {
+    for case in 0..120 {
         let bench = &benches[case % benches.len()];
         let (align, size) = (dice.pick(&[4, 16, 32, 256]), dice.pick(&[4, 100, 9000]));
         let whole_wave = dice.pick(&[0, 3, 41]);

@@ -146,7 +146,7 @@ impl Code {
         let load = |index: usize| {
             let place = self.add(format!("getelementptr i32, ptr addrspace(1) %in, i32 {index}"));
             let word = self.add(format!("load volatile i32, ptr addrspace(1) {place}"));
-            if index % 2 == 0 {
+            if index.is_multiple_of(2) {
                 word
             } else {
                 self.add(format!("call i32 @llvm.amdgcn.readfirstlane(i32 {word})"))

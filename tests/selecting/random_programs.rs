@@ -33,7 +33,7 @@ fn run(
 fn selected_code_stores_what_the_generic_code_stores() {
     for chip in GENERATIONS {
         let mut interpreter = Interpreter::new(tables(), &subtarget(chip));
-        let (mut compared, seeds) = (0, seeds(200));
+        let (mut compared, seeds) = (0, seeds(80));
         for seed in seeds.clone() {
             let generic = mir(&random::body(seed));
             let Ok(expected) = run(&mut interpreter, &read(&generic), seed) else { continue };

@@ -59,7 +59,7 @@ impl FunctionAbi<'_> {
         }
         const GROWING: &str = "amdgpu-dynamic-vgpr-block-size";
         if attributes.get(GROWING).is_some_and(|size| number(size) != Some(0)) {
-            return Err(format!("\"{GROWING}\" is not supported: a wave's registers are fixed").into());
+            return Err(format!("\"{GROWING}\" is not supported: a wave's registers are fixed"));
         }
         const HIGH_BITS: &str = "amdgpu-32bit-address-high-bits";
         if let Some(text) = attributes.get(HIGH_BITS) {
