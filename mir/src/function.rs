@@ -348,7 +348,7 @@ impl Function {
         let operand = &mut self.operands[self.insts[inst.index()].operand_start as usize + index];
         if let Operand::Reg { flags, .. } = *operand {
             release(&mut self.regs, inst, operand);
-            *operand = Operand::physical(reg, flags - (RegFlags::KILLED | RegFlags::DEAD) | more);
+            *operand = Operand::physical(reg, (flags - (RegFlags::KILLED | RegFlags::DEAD)) | more);
         }
     }
 

@@ -31,7 +31,7 @@ impl<T: Deserialize<'static>> Lazy<T> {
     /// The value.
     #[inline]
     pub fn get(&self) -> &T {
-        self.value.get().map_or_else(|| self.decode(), |value| value)
+        if let Some(value) = self.value.get() { value } else { self.decode() }
     }
 
     /// The value, to change it.

@@ -124,7 +124,7 @@ impl Builder<'_> {
         let mut top = self.apply(op::G_OR, &[top, sticky]);
         if ty.bits() == 16 {
             // The same again for a float, which then holds it exactly.
-            top = self.to_odd(top, 24);
+            top = self.round_to_odd(top, 24);
         }
         let near = self.build(g.G_UITOFP, Ty::scalar(ty.bits().max(32)), &[top]);
         let mut float = self.apply(g.G_FLDEXP, &[near, dropped]);
@@ -162,7 +162,7 @@ impl Builder<'_> {
     }
 
     /// `value` with at most so many significant `bits`, of which the last is set if any below it was.
-    fn to_odd(&mut self, value: Reg, bits: u32) -> Reg {
+    fn round_to_odd(&mut self, value: Reg, bits: u32) -> Reg {
         let ty = self.ty(value);
         let (zeros, spare) =
             (self.build(op::G_CTLZ, Ty::S32, &[value]), self.constant(Ty::S32, (ty.bits() - bits).into()));
