@@ -15,8 +15,8 @@ use tinsel_engine::mir::{self, Function, Properties, Rigour, WriteOptions};
 use tinsel_engine::tables::Subtarget;
 use tinsel_engine::{Context, Emitter, Order, Target, Translator};
 
-/// Below this much code, in bytes, starting threads takes longer than they save.
-const PARALLEL_FROM: usize = 1 << 19;
+/// Below this much code, in bytes, one thread needs at most a tenth of a second, and more would add a sixth to the work.
+const PARALLEL_FROM: usize = 1 << 21;
 
 /// The bytes of input for each instruction that the passes build, at least, and the most that room is made for at first.
 const BYTES_FOR_INSTRUCTION: usize = 8;
@@ -147,7 +147,8 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
     // Room that is never used costs nothing, and growing copies to fresh memory.
     let largest = pieces.iter().map(|piece| piece.size()).max().unwrap_or(0);
     let empty = || Function::with_capacity((largest / BYTES_FOR_INSTRUCTION).min(MOST_RESERVED));
-    let results: Vec<_> = if options.jobs == 1 || all.len() == 1 || size < PARALLEL_FROM {
+    let results: Vec<_> = if options.jobs == 1 || all.len() == 1 || options.jobs == 0 && size < PARALLEL_FROM
+    {
         let mut function = empty();
         all.map(|index| compile_one(&mut function, index)).collect()
     } else {

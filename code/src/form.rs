@@ -226,7 +226,7 @@ impl<'t> Codec<'t> {
     /// The name that assembly gives to the instruction of `form`.
     pub fn mnemonic(&self, form: &Form) -> String {
         if let Some(mnemonic) = &form.row.mnemonic {
-            return mnemonic.clone();
+            return mnemonic.to_string();
         }
         let mut words = format!("_{}_", self.tables[form.opcode].name.to_lowercase());
         for (old, new) in form.column.respelled.iter().chain(&self.encodings[form.column.numbering].respelled)

@@ -88,7 +88,7 @@ fn node(mut paths: Vec<Path>) -> Node {
         let mut cases: Vec<_> = cases.into_iter().map(|(answer, paths)| (answer, node(paths))).collect();
         alternatives.push(match test {
             Test::Is(question, _) => Node::Switch(*question, cases),
-            _ => Node::Check(test.clone(), Box::new(cases.remove(0).1)),
+            _ => Node::Check(test.clone(), cases.remove(0).1.into()),
         });
     }
     if alternatives.len() == 1 { alternatives.remove(0) } else { Node::First(alternatives) }

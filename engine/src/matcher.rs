@@ -155,7 +155,7 @@ impl<'a> Context<'a> {
                 Node::Switch(question, cases) => {
                     self.ask(*question, frame).and_then(|answer| case_for(cases, answer))
                 }
-                Node::Check(test, then) => self.passes(test, frame).then_some(&**then),
+                Node::Check(test, then) => self.passes(test, frame).then(|| then.get()),
                 Node::First(inner) if choices.is_empty() => {
                     choices = inner;
                     None

@@ -18,6 +18,8 @@ pub struct Space {
     pub needs_base_in_bounds: bool,
     /// Whether one access at any alignment is better than several.
     pub takes_unaligned: bool,
+    /// Whether a load from it is better done late than kept in a register.
+    pub is_quick: bool,
 }
 
 /// A load from a buffer. Its first input is the descriptor, and its last its flags.
@@ -86,6 +88,7 @@ impl Machine {
             is_constant: false,
             needs_base_in_bounds: true,
             takes_unaligned: false,
+            is_quick: false,
         };
         self.spaces.get(number as usize).copied().unwrap_or(unknown)
     }

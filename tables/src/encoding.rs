@@ -4,7 +4,7 @@
 //! values. Formats are stored as they were written, for all chips and instructions; `tinsel-code` fits
 //! them to one instruction on one chip when that is first needed.
 
-use crate::{BankId, BinaryOp, Chunked, ConditionId, FeatureId, Lazy, Opcode, PhysReg, Pure};
+use crate::{BankId, BinaryOp, Chunked, ConditionId, FeatureId, Lazy, Opcode, PhysReg, Pure, Text};
 use serde::{Deserialize, Serialize};
 
 /// The size of the longest instruction, with its literal.
@@ -65,7 +65,7 @@ pub struct Encodings {
     pub phrases: Chunked<Phrase>,
     pub names: Vec<String>,
     /// One for each of the last opcodes, which have no records.
-    pub abbreviations: Vec<Abbreviation>,
+    pub abbreviations: Chunked<Abbreviation>,
     /// For each of the other opcodes, its entry in `operand_lists`, or nothing if it is never encoded.
     pub operands_of: Vec<Option<u16>>,
     /// What encoding needs to know of the operands of a signature, besides their kinds.
@@ -239,19 +239,20 @@ pub struct Column {
     /// The formats that the instructions may take.
     pub formats: Vec<FormatId>,
     /// As [`Numbering::respelled`], and applied before those.
-    pub respelled: Vec<(String, String)>,
+    pub respelled: Lazy<Vec<(String, String)>>,
     /// The instructions.
     pub rows: Lazy<Vec<Row>>,
 }
 
 /// An instruction's number.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 #[allow(missing_docs)]
 pub struct Row {
     pub opcode: Opcode,
     pub number: u32,
     /// Its mnemonic, where that does not follow from its name.
-    pub mnemonic: Option<String>,
+    pub mnemonic: Option<Text>,
 }
 
 /// An expression about one instruction, which gives a number or text.

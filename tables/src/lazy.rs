@@ -103,6 +103,12 @@ impl<T> From<Vec<T>> for Chunked<T> {
 }
 
 impl<T: Deserialize<'static>> Chunked<T> {
+    /// The entry at `index`.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&T> {
+        self.0.get(index / CHUNK)?.get().get(index % CHUNK)
+    }
+
     /// All entries.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter().flatten()

@@ -67,6 +67,7 @@ pub struct Matcher {
 
 /// A node of a backtracking trie.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 #[repr(u8)]
 pub enum Node {
     /// The rule with this index matches.
@@ -74,7 +75,7 @@ pub enum Node {
     /// The first of these that matches.
     First(Vec<Node>),
     /// If the test passes, the node.
-    Check(Test, Box<Node>),
+    Check(Test, Lazy<Node>),
     /// The node for the answer. Cases are sorted by answer.
     Switch(Question, Vec<(i64, Node)>),
 }

@@ -58,10 +58,7 @@ pub fn with_mutant<T>(tables: &mut Tables, mutant: &Mutant, body: impl FnOnce(&T
     let mut rules: Vec<Rule> = old.rules.iter().map(|rule| rule.get().clone()).collect();
     rules[index] = mutant.rule.clone();
     let chain = |(rule, index): (&Rule, u16)| {
-        rule.tests
-            .iter()
-            .rev()
-            .fold(Node::Accept(index), |then, test| Node::Check(test.clone(), Box::new(then)))
+        rule.tests.iter().rev().fold(Node::Accept(index), |then, test| Node::Check(test.clone(), then.into()))
     };
     let trie = Node::First(rules.iter().zip(0..).map(chain).collect());
     let new = Matcher {

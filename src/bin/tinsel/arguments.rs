@@ -109,7 +109,7 @@ pub struct Compile {
     /// Switch off the rules with this name, or the rule that starts on this line.
     #[arg(long, value_name = "NAME|FILE:LINE")]
     pub disable_rule: Vec<String>,
-    /// How many threads to use. The default is one for each core.
+    /// How many threads to use. The default is one for each core if the input has 2 MB or more, and else one.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub jobs: Option<u16>,
 

@@ -19,16 +19,11 @@ macro_rules! with_machine {
     )*};
 }
 
-with_machine!(resolve_pointers, promote, simplify_branches);
+with_machine!(resolve_pointers, promote, simplify_branches, move_code);
 
 pub fn number_values(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let machine = cx.read::<Machine>(names.Optimizing)?;
     tinsel_optimize::number_values(cx, &machine)
-}
-
-pub fn move_code(cx: &mut Context<'_>, _: &Exports) -> PassResult {
-    tinsel_optimize::move_code(cx);
-    Ok(())
 }
 
 pub fn combine_atomics(cx: &mut Context<'_>, names: &Exports) -> PassResult {
