@@ -29,7 +29,7 @@ pub struct Options {
     pub simplify: bool,
     /// Whether [`Output::trace`](crate::Output::trace) gets each function after each stage.
     pub trace: bool,
-    /// How many threads compile functions, or 0 for one on each core. The output is the same for any.
+    /// How many threads compile functions, or 0 for one on each core if the input has 2 MB or more. The output is the same for any.
     pub jobs: usize,
 }
 

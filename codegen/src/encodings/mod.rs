@@ -70,7 +70,7 @@ impl<'a> Compiler<'a> {
                 columns,
                 phrases: phrases.into(),
                 names,
-                abbreviations,
+                abbreviations: abbreviations.into(),
                 operands_of,
                 operand_lists: operand_lists.into_iter().map(Into::into).collect(),
             },
@@ -281,7 +281,7 @@ impl<'a> Compiler<'a> {
                 Column {
                     numbering,
                     formats: formats.clone(),
-                    respelled: respelled.clone(),
+                    respelled: respelled.clone().into(),
                     rows: Vec::new().into(),
                 },
                 Vec::new(),
