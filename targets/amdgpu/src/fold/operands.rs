@@ -200,8 +200,8 @@ impl Folder<'_, '_> {
         let is_twin = |other: usize| {
             inputs[other] == inputs[at] && form.sources[other].constants == form.sources[at].constants
         };
-        let changed: SmallVec<[Input; 3]> =
-            (0..inputs.len()).map(|other| if is_twin(other) { new } else { inputs[other] }).collect();
+        let mut changed = SmallVec::<[Input; 3]>::from_slice(inputs);
+        (0..inputs.len()).filter(|&other| is_twin(other)).for_each(|other| changed[other] = new);
         let (all, literals) = shared(&changed);
         // One literal cannot be read in two sizes.
         let mut sizes = changed

@@ -201,7 +201,9 @@ impl Solver<'_, '_, '_> {
 
     fn ask_of_inputs(&mut self, place: usize, modes: Modes) {
         for &input in self.shader.cx.function.inputs(self.code.insts[place]) {
-            self.ask_of(place, input, modes);
+            if let Operand::Reg { .. } | Operand::Phys { .. } = input {
+                self.ask_of(place, input, modes);
+            }
         }
     }
 
