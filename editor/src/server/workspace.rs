@@ -141,11 +141,9 @@ impl Workspace {
     fn analyse(&mut self, root: &Path) -> &Analysis {
         if self.outdated.remove(root) || !self.analyses.contains_key(root) {
             let files = self.buffers(root);
-            let compile = || files.read(root).map(|file| Index::new(file, &files));
-            let index = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(compile)) {
-                Ok(Ok(index)) => index,
-                Ok(Err(error)) => failure(format!("cannot read {}: {error}", root.display())),
-                Err(_) => failure("the rule compiler has crashed on this description".into()),
+            let index = match files.read(root) {
+                Ok(file) => Index::new(file, &files),
+                Err(error) => failure(format!("cannot read {}: {error}", root.display())),
             };
             let paths = index.sources.iter().map(|(path, _)| identity(Path::new(path))).collect();
             self.analyses.insert(root.into(), Analysis { index, paths });
