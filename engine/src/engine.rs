@@ -1,15 +1,15 @@
 //! Tables with their hooks bound.
 
 use crate::{BindError, Hook, HookFn, Refusal};
-use tinsel_tables::{HookId, HookSignature, Lazy, Matcher, Opcode, RuleSetId, Tables};
+use tinsel_tables::{HookId, HookSignature, Lazy, Matcher, Opcode, RuleSet, RuleSetId, Tables};
 
 /// A description that is ready to run. One serves any number of threads.
 #[derive(Debug)]
 pub struct Engine<'t> {
     tables: &'t Tables,
     hooks: Vec<HookFn>,
-    /// For each rule set, a row with an entry for each opcode.
-    matchers: Vec<Option<&'t Lazy<Matcher>>>,
+    /// For each rule set, an entry for each opcode up to the last that has rules.
+    matchers: Vec<Vec<Option<&'t Lazy<Matcher>>>>,
 }
 
 impl<'t> Engine<'t> {
@@ -30,14 +30,12 @@ impl<'t> Engine<'t> {
     }
 
     fn with_bound(tables: &'t Tables, hooks: Vec<HookFn>) -> Self {
-        let row = tables.opcodes.len();
-        let mut matchers = vec![None; row * tables.rule_sets.len()];
-        for (index, set) in tables.rule_sets.iter().enumerate() {
-            for (opcode, matcher) in &set.matchers {
-                matchers[index * row + opcode.index()] = Some(matcher);
-            }
-        }
-        Engine { tables, hooks, matchers }
+        let row = |set: &'t RuleSet| {
+            let mut row = vec![None; set.matchers.last().map_or(0, |last| last.0.index() + 1)];
+            set.matchers.iter().for_each(|(opcode, matcher)| row[opcode.index()] = Some(matcher));
+            row
+        };
+        Engine { tables, hooks, matchers: tables.rule_sets.iter().map(row).collect() }
     }
 
     /// The tables.
@@ -48,7 +46,7 @@ impl<'t> Engine<'t> {
     /// The rules of `set` for `opcode`.
     #[inline]
     pub fn matcher(&self, set: RuleSetId, opcode: Opcode) -> Option<&'t Matcher> {
-        self.matchers[set.index() * self.tables.opcodes.len() + opcode.index()].map(Lazy::get)
+        self.matchers[set.index()].get(opcode.index())?.map(Lazy::get)
     }
 
     pub(crate) fn hook(&self, hook: HookId) -> HookFn {

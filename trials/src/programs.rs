@@ -15,8 +15,9 @@ const LOCAL_BYTES: u32 = 4 << 10;
 const STEP_LIMIT: u64 = 1_000_000;
 
 /// Each guess: the values that integer arguments take by turns, and the shape of a group that has a free one.
+/// Waves are whole, since matrix instructions read the lanes that are off too.
 const GUESSES: [(&[u64], [u32; 3]); 4] =
-    [(&[64], [64, 1, 1]), (&[32, 128, 64], [8, 4, 2]), (&[1], [16, 1, 1]), (&[16, 1, 0, 3], [4, 4, 1])];
+    [(&[64], [64, 1, 1]), (&[32, 128, 64], [8, 4, 2]), (&[1], [64, 1, 1]), (&[16, 1, 0, 3], [8, 8, 1])];
 
 /// Runs the kernels of `files` on each setup. A file in a folder that is named after a chip runs only on that, in
 /// the first of its wave sizes.

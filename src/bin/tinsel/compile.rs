@@ -148,6 +148,8 @@ pub fn save(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
     write(&mut file)?;
+    // Renaming over a file makes some file systems write the new one out at once, which takes a twentieth of a small job's time.
+    _ = fs::remove_file(&path);
     file.persist(path)?;
     Ok(())
 }
