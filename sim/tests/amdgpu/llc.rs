@@ -99,9 +99,9 @@ fn refused(chip: &str, functions: &[String], flags: &[&str]) -> String {
 
 /// LLVM takes a few instructions only with physical or low registers, has the result of an indexed move among its
 /// inputs, and has other names for images and GFX12's buffers. Spills and GWS need more around them,
-/// and it cannot encode some instructions that a chip has in two forms.
+/// and it cannot encode some instructions that a chip has in two forms. `SI_AWAIT` is our own.
 fn is_unlike_llvm(chip: &str, opcode: &str) -> bool {
-    ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD", "Image", "SI_SPILL", "SI_RESTORE", "DS_GWS"]
+    ["V_SWAP_B16", "V_MOVREL", "S_MOVRELD", "Image", "SI_SPILL", "SI_RESTORE", "DS_GWS", "SI_AWAIT"]
         .iter()
         .any(|part| opcode.contains(part))
         || chip.starts_with("gfx1") && TABLES.opcode_named(&format!("{opcode}_gfx9")).is_some()
