@@ -153,29 +153,30 @@ impl Builder {
             }
             Assemble => self.assemble(values[0].list()?, &values[1])?,
             Undefined | Poison => {
-                self.wide(Ty::scalar(values[0].size()?), |b, _, size| b.add(op.clone(), size, Vec::new()))
+                self.wide(Ty::scalar(values[0].size()?), |b, _, size| b.add(op.clone(), size, &[]))
             }
             Freeze | Lane => {
                 let x = self.sized(&values[0], values[0].ty().unwrap_or(Ty::S64))?;
                 let lane = self.numbers(&values[1..])?;
                 self.wide(x.ty, |b, at, size| {
-                    let inputs = [b.chunk(&x, at, size)].into_iter().chain(lane.iter().copied()).collect();
-                    b.add(op.clone(), size, inputs)
+                    let inputs: Vec<_> =
+                        [b.chunk(&x, at, size)].into_iter().chain(lane.iter().copied()).collect();
+                    b.add(op.clone(), size, &inputs)
                 })
             }
             Lshr => {
                 let (x, inputs) = (values[0].bits()?, self.numbers(values)?);
-                self.add(op, x.width(), inputs)
+                self.add(op, x.width(), &inputs)
             }
             Below | Udiv | Urem | CountOnes | LeadingZeros | TrailingZeros => {
                 let (width, inputs) = self.nodes_alike(values)?;
-                self.add(op, if primitive == Below { 1 } else { width }, inputs)
+                self.add(op, if primitive == Below { 1 } else { width }, &inputs)
             }
-            LaneId => self.add(op, 32, Vec::new()),
-            Active => self.add(op, 1, Vec::new()),
+            LaneId => self.add(op, 32, &[]),
+            Active => self.add(op, 1, &[]),
             Ballot => {
-                let inputs = vec![self.condition(&values[0])?];
-                self.add(op, 64, inputs)
+                let inputs = [self.condition(&values[0])?];
+                self.add(op, 64, &inputs)
             }
             Load | Store => {
                 let size = if primitive == Load { values[2].size()? } else { values[2].bits()?.width() };
@@ -189,7 +190,7 @@ impl Builder {
                     let address = self.binary(BinaryOp::Add, address.clone(), Value::Int((at / 8).into()))?;
                     let mut inputs = vec![memory, self.number(&address)?];
                     inputs.extend(values[2].bits().ok().map(|data| self.chunk(data, at, size)));
-                    parts.push(self.add(op.clone(), if primitive == Load { size } else { 0 }, inputs));
+                    parts.push(self.add(op.clone(), if primitive == Load { size } else { 0 }, &inputs));
                 }
                 return Ok(if primitive == Load { Value::Bits(Bits::concat(parts)) } else { Value::Nothing });
             }
@@ -204,7 +205,7 @@ impl Builder {
                 if matches!(primitive, Require | JumpIf) {
                     inputs[0] = self.condition(&values[0])?;
                 }
-                self.add(op, 0, inputs);
+                self.add(op, 0, &inputs);
                 return Ok(Value::Nothing);
             }
             _ => self.float(primitive, values)?,
@@ -241,7 +242,7 @@ impl Builder {
         };
         match size {
             0 => mistake("this value has no bits"),
-            1..=MAX_NODE_BITS => Ok(self.add(Op::Apply(primitive), size, inputs)),
+            1..=MAX_NODE_BITS => Ok(self.add(Op::Apply(primitive), size, &inputs)),
             _ => Err(Problem::TooWide(size).into()),
         }
     }

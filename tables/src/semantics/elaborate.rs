@@ -13,8 +13,12 @@ const MAX_DEPTH: usize = 200;
 pub(super) struct Frame<'t> {
     pub names: Vec<(&'t str, Value<'t>)>,
     pub flags: InstFlags,
-    known: FxHashMap<(TermId, Option<Ty>), Value<'t>>,
+    known: Known<'t>,
+    /// Those of them that are effects.
+    happened: Vec<(TermId, Value<'t>)>,
 }
+
+type Known<'t> = FxHashMap<(TermId, Option<Ty>), Value<'t>>;
 
 impl<'t> Frame<'t> {
     pub fn get(&self, name: &str) -> Option<&Value<'t>> {
@@ -42,6 +46,8 @@ pub(super) struct Elaborator<'t> {
     pub choices: usize,
     pub purpose: Purpose,
     depth: usize,
+    /// The emptied maps of frames that have ended.
+    spare: Vec<Known<'t>>,
     /// There until the instance's own instruction takes it.
     outermost: Option<Outermost<'t>>,
 }
@@ -100,11 +106,11 @@ impl Semantics {
         instance: &Instance,
         purpose: Purpose,
     ) -> Result<Program, Failure> {
-        let mut builder = Builder::default();
+        let mut builder = Builder::new(purpose == Purpose::Checking);
         let mut operand = |(index, shape): (usize, &Shape)| match shape {
             Shape::Value(ty) if index < instance.results => Value::Type(*ty),
             Shape::Value(ty) => {
-                Value::Bits(builder.wide(*ty, |b, at, size| b.add(Op::Input(index, at), size, Vec::new())))
+                Value::Bits(builder.wide(*ty, |b, at, size| b.add(Op::Input(index, at), size, &[])))
             }
             Shape::Number(value) => Value::Int(*value),
             Shape::Numbers(all) => Value::List(all.iter().copied().map(Value::Int).collect()),
@@ -128,13 +134,16 @@ impl Semantics {
             choices: 0,
             purpose,
             depth: 0,
+            spare: Vec::new(),
             outermost,
         };
         let results = elaborator.instruction(instance.opcode, instance.flags, &types, inputs)?;
         let mut program = elaborator.builder.program;
-        program.results = results.into_iter().map(|result| result.parts).collect();
+        program.results = results.into_iter().map(|result| result.parts.to_vec()).collect();
         program.whole_wave = self.meanings[instance.opcode.index()].whole_wave;
-        program.prune();
+        if purpose != Purpose::Checking {
+            program.prune();
+        }
         Ok(program)
     }
 }
@@ -196,7 +205,7 @@ impl<'t> Elaborator<'t> {
         let types: Vec<Ty> = types.iter().enumerate().map(declared).collect();
         let values = types[..outs.len()].iter().copied().map(Value::Type).chain(inputs);
         let names = signature.operands.iter().map(|operand| operand.name.as_str()).zip(values).collect();
-        let mut frame = Frame { names, flags, ..Frame::default() };
+        let mut frame = Frame { names, flags, known: self.empty_map(), happened: Vec::new() };
         let outermost = self.outermost.take().unwrap_or_default();
         frame.names.extend(outermost.extras.iter().cloned());
         for (index, operand) in meaning.operands.iter().enumerate() {
@@ -219,8 +228,10 @@ impl<'t> Elaborator<'t> {
             }
             let seen = match meaning.operands[index].wrapper {
                 Some(read) => {
-                    let modifiers =
-                        frame.get(&format!("{}_modifiers", operand.name)).cloned().unwrap_or(Value::Int(0));
+                    let is_for_it =
+                        |name: &str| name.strip_suffix("_modifiers") == Some(operand.name.as_str());
+                    let modifiers = frame.names.iter().rfind(|(name, _)| is_for_it(name));
+                    let modifiers = modifiers.map_or(Value::Int(0), |(_, value)| value.clone());
                     self.with(&frame, [("value", raw), ("modifiers", modifiers)], read, Some(ty))?
                 }
                 None => Value::Bits(self.builder.resize(&raw, ty.bits(), false)?),
@@ -239,9 +250,7 @@ impl<'t> Elaborator<'t> {
                 let register = Ty::scalar(self.tables.operand_bits(result.ty));
                 let old = match &tied[index] {
                     Some(input) => self.builder.resize(input, register.bits(), false)?,
-                    None => self
-                        .builder
-                        .wide(register, |b, at, size| b.add(Op::Input(index, at), size, Vec::new())),
+                    None => self.builder.wide(register, |b, at, size| b.add(Op::Input(index, at), size, &[])),
                 };
                 let names = [("value", Value::Bits(result.clone())), ("old", Value::Bits(old))];
                 let written = self.with(&frame, names, write, Some(result.ty))?;
@@ -249,7 +258,17 @@ impl<'t> Elaborator<'t> {
                 *result = self.builder.sized(&written, fills_register.unwrap_or(result.ty))?;
             }
         }
+        self.end(frame);
         Ok(results)
+    }
+
+    fn empty_map(&mut self) -> Known<'t> {
+        self.spare.pop().unwrap_or_else(|| Known::with_capacity_and_hasher(50, Default::default()))
+    }
+
+    fn end(&mut self, Frame { mut known, .. }: Frame<'t>) {
+        known.clear();
+        self.spare.push(known);
     }
 
     fn results(
@@ -291,11 +310,13 @@ impl<'t> Elaborator<'t> {
         hint: Option<Ty>,
     ) -> Result<Value<'t>, Failure> {
         // What has happened does not happen again.
-        let happened = |id: TermId| matches!(self.semantics.terms[id.0 as usize], Term::Call(call, _) if call.has_effect());
-        let known =
-            outer.known.iter().filter(|((id, _), _)| happened(*id)).map(|(key, value)| (*key, value.clone()));
+        let (mut known, happened) = (self.empty_map(), outer.happened.clone());
+        known.extend(happened.iter().map(|(id, value)| ((*id, None), value.clone())));
         let names = outer.names.iter().cloned().chain(names).collect();
-        self.term(&mut Frame { names, flags: outer.flags, known: known.collect() }, term, hint)
+        let mut frame = Frame { names, flags: outer.flags, known, happened };
+        let value = self.term(&mut frame, term, hint);
+        self.end(frame);
+        value
     }
 
     /// The value of `id`. An instruction whose operands leave its type open takes `hint`.
@@ -306,6 +327,11 @@ impl<'t> Elaborator<'t> {
         hint: Option<Ty>,
     ) -> Result<Value<'t>, Failure> {
         let term = &self.semantics.terms[id.0 as usize];
+        match term {
+            Term::Int(value) => return Ok(Value::Int(*value)),
+            Term::Type(ty) => return Ok(Value::Type(*ty)),
+            _ => {}
+        }
         let hint =
             hint.filter(|_| matches!(term, Term::Inst(..) | Term::If(..) | Term::Block(..) | Term::List(_)));
         if let Some(value) = frame.known.get(&(id, hint)) {
@@ -323,12 +349,19 @@ impl<'t> Elaborator<'t> {
             failure.terms.push(id);
             failure
         })?;
+        if matches!(term, Term::Call(call, _) if call.has_effect()) {
+            frame.happened.push((id, value.clone()));
+        }
         frame.known.insert((id, hint), value.clone());
         Ok(value)
     }
 
     pub fn terms(&mut self, frame: &mut Frame<'t>, all: &[TermId]) -> Result<Vec<Value<'t>>, Failure> {
-        all.iter().map(|&each| self.term(frame, each, None)).collect()
+        let mut values = Vec::with_capacity(all.len());
+        for &each in all {
+            values.push(self.term(frame, each, None)?);
+        }
+        Ok(values)
     }
 
     pub fn unconditionally(&self) -> Result<(), Failure> {
@@ -359,9 +392,7 @@ impl<'t> Elaborator<'t> {
             },
             Term::State(register) => {
                 let ty = Ty::scalar(self.tables.register_bits(*register));
-                Value::Bits(
-                    self.builder.wide(ty, |b, at, size| b.add(Op::State(*register, at), size, Vec::new())),
-                )
+                Value::Bits(self.builder.wide(ty, |b, at, size| b.add(Op::State(*register, at), size, &[])))
             }
             Term::List(all) => {
                 let each = all
@@ -407,7 +438,7 @@ impl<'t> Elaborator<'t> {
                 let ty = Ty::scalar(self.tables.register_bits(*register));
                 let value = self.term(frame, *value, Some(ty))?;
                 let parts = self.builder.sized(&value, ty)?.parts;
-                self.builder.program.writes.push((*register, parts));
+                self.builder.program.writes.push((*register, parts.to_vec()));
                 Value::Nothing
             }
             Term::Block(statements, value) => {

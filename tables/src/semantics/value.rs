@@ -3,12 +3,22 @@
 use super::{Failure, MAX_NODE_BITS, Node, NodeId, Op, Problem, Program, mistake};
 use crate::{BinaryOp, Pure, Ty};
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 /// A run-time value: nodes side by side, lowest first.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Bits {
     pub ty: Ty,
-    pub parts: Vec<NodeId>,
+    pub parts: Nodes,
+}
+
+pub type Nodes = SmallVec<[NodeId; 4]>;
+
+// The derived one would copy the parts one by one.
+impl Clone for Bits {
+    fn clone(&self) -> Bits {
+        Bits { ty: self.ty, parts: Nodes::from_slice(&self.parts) }
+    }
 }
 
 impl Bits {
@@ -21,10 +31,10 @@ impl Bits {
     }
 
     pub fn concat(all: impl IntoIterator<Item = Bits>) -> Bits {
-        let (mut width, mut parts) = (0, Vec::new());
+        let (mut width, mut parts) = (0, Nodes::new());
         for each in all {
             width += each.width();
-            parts.extend(each.parts);
+            parts.extend_from_slice(&each.parts);
         }
         Bits { ty: Ty::scalar(width), parts }
     }
@@ -111,35 +121,43 @@ fn low(value: u128, bits: u32) -> u128 {
     value & !u128::MAX.unbounded_shl(bits)
 }
 
-#[derive(Default)]
 pub struct Builder {
     pub program: Program,
-    known: FxHashMap<Node, NodeId>,
+    /// The nodes so far, unless only their sizes matter. Then they have no inputs, and equal ones stay apart.
+    known: Option<FxHashMap<Node, NodeId>>,
 }
 
 impl Builder {
-    pub fn add(&mut self, op: Op, bits: u32, inputs: Vec<NodeId>) -> Bits {
-        let (node, next) = (Node { op, bits, inputs }, NodeId(self.program.nodes.len() as u32));
-        let is_unique = node.has_effect() || node.op == Op::Apply(super::Primitive::Undefined);
-        let id = if is_unique { next } else { *self.known.entry(node.clone()).or_insert(next) };
+    pub fn new(is_for_sizes: bool) -> Builder {
+        Builder { program: Program::default(), known: (!is_for_sizes).then(FxHashMap::default) }
+    }
+
+    pub fn add(&mut self, op: Op, bits: u32, inputs: &[NodeId]) -> Bits {
+        let next = NodeId(self.program.nodes.len() as u32);
+        let (mut node, mut id) = (Node { op, bits, inputs: Vec::new() }, next);
+        if let Some(known) = &mut self.known {
+            node.inputs = inputs.to_vec();
+            if !node.has_effect() && node.op != Op::Apply(super::Primitive::Undefined) {
+                id = *known.entry(node.clone()).or_insert(next);
+            }
+        }
         if id == next {
             self.program.nodes.push(node);
         }
-        Bits { ty: Ty::scalar(bits), parts: vec![id] }
+        Bits { ty: Ty::scalar(bits), parts: smallvec![id] }
     }
 
     /// A value of type `ty`, with `make` building each chunk from its first bit and its size.
     pub fn wide(&mut self, ty: Ty, mut make: impl FnMut(&mut Self, u32, u32) -> Bits) -> Bits {
+        if let size @ 1..=MAX_NODE_BITS = ty.bits() {
+            return make(self, 0, size).typed(ty);
+        }
         Bits::concat(chunks(ty.bits()).map(|(at, size)| make(self, at, size))).typed(ty)
     }
 
     pub fn constant(&mut self, value: i64, width: u32) -> Bits {
         self.wide(Ty::scalar(width), |builder, at, size| {
-            builder.add(
-                Op::Constant(low(i128::from(value).unbounded_shr(at) as u128, size)),
-                size,
-                Vec::new(),
-            )
+            builder.add(Op::Constant(low(i128::from(value).unbounded_shr(at) as u128, size)), size, &[])
         })
     }
 
@@ -158,15 +176,20 @@ impl Builder {
 
     /// Some bits of `x`, no more than a node holds.
     pub fn chunk(&mut self, x: &Bits, at: u32, size: u32) -> NodeId {
+        if let [only] = x.parts[..]
+            && size == x.width()
+        {
+            return only;
+        }
         match self.slice(x, at, size).parts {
             parts if parts.len() == 1 => parts[0],
-            parts => self.add(Op::Concat, size, parts).parts[0],
+            parts => self.add(Op::Concat, size, &parts).parts[0],
         }
     }
 
     /// Some bits of `x`, which must have them.
     pub fn slice(&mut self, x: &Bits, at: u32, size: u32) -> Bits {
-        let (mut start, mut parts) = (0, Vec::new());
+        let (mut start, mut parts) = (0, Nodes::new());
         for &part in &x.parts {
             let bits = self.program.nodes[part.index()].bits;
             let (from, to) = (at.max(start), (at + size).min(start + bits));
@@ -174,10 +197,8 @@ impl Builder {
                 let (offset, length) = (from - start, to - from);
                 parts.push(match self.constant_of(part) {
                     _ if length == bits => part,
-                    Some(value) => {
-                        self.add(Op::Constant(low(value >> offset, length)), length, Vec::new()).parts[0]
-                    }
-                    None => self.add(Op::Slice(offset), length, vec![part]).parts[0],
+                    Some(value) => self.add(Op::Constant(low(value >> offset, length)), length, &[]).parts[0],
+                    None => self.add(Op::Slice(offset), length, &[part]).parts[0],
                 });
             }
             start += bits;
@@ -205,7 +226,7 @@ impl Builder {
         let Some(more @ 1..) = width.checked_sub(x.width()) else { return Ok(self.slice(x, 0, width)) };
         let high = if signed && x.width() > 0 {
             let sign = self.chunk(x, x.width() - 1, 1);
-            self.wide(Ty::scalar(more), |builder, _, size| builder.add(Op::Spread, size, vec![sign]))
+            self.wide(Ty::scalar(more), |builder, _, size| builder.add(Op::Spread, size, &[sign]))
         } else {
             self.constant(0, more)
         };
@@ -228,6 +249,9 @@ impl Builder {
             _ => return x.expected(&format!("a value of {} bits", ty.bits())),
         };
         let element = self.constant(number, size);
+        if ty.lanes() == 1 {
+            return Ok(element.typed(ty));
+        }
         Ok(Bits::concat((0..ty.lanes()).map(|_| element.clone())).typed(ty))
     }
 
@@ -244,8 +268,8 @@ impl Builder {
 
     pub fn select(&mut self, condition: NodeId, then: &Bits, otherwise: &Bits) -> Bits {
         self.wide(then.ty, |builder, at, size| {
-            let inputs = vec![condition, builder.chunk(then, at, size), builder.chunk(otherwise, at, size)];
-            builder.add(Op::Select, size, inputs)
+            let inputs = [condition, builder.chunk(then, at, size), builder.chunk(otherwise, at, size)];
+            builder.add(Op::Select, size, &inputs)
         })
     }
 
@@ -275,6 +299,12 @@ impl Builder {
         all.iter().map(|each| self.sized(each, ty)).collect()
     }
 
+    /// [`Builder::alike`] for two.
+    fn pair(&mut self, a: &Value, b: &Value) -> Result<[Bits; 2], Failure> {
+        let ty = a.ty().or(b.ty()).unwrap_or(Ty::S64);
+        Ok([self.sized(a, ty)?, self.sized(b, ty)?])
+    }
+
     pub fn binary<'t>(&mut self, op: BinaryOp, a: Value<'t>, b: Value<'t>) -> Result<Value<'t>, Failure> {
         use BinaryOp::*;
         let compares = matches!(op, Eq | Ne | Lt | Le | Gt | Ge);
@@ -285,26 +315,26 @@ impl Builder {
             (Value::Type(a), Eq | Ne, Value::Type(b)) => self.constant(op.apply(a.raw(), b.raw()), 1),
             (_, Shl | Shr, _) => {
                 let (x, amount) = (a.bits()?, self.number(&b)?);
-                let inputs = vec![self.node(x)?, amount];
-                self.add(Op::Binary(op), x.width(), inputs).typed(x.ty)
+                let inputs = [self.node(x)?, amount];
+                self.add(Op::Binary(op), x.width(), &inputs).typed(x.ty)
             }
             (_, And | Or | Xor, _) => {
-                let both = self.alike(&[a, b])?;
+                let both = self.pair(&a, &b)?;
                 self.wide(both[0].ty, |builder, at, size| {
-                    let inputs: Vec<_> = both.iter().map(|x| builder.chunk(x, at, size)).collect();
+                    let inputs = [0, 1].map(|side| builder.chunk(&both[side], at, size));
                     match (op, builder.constant_of(inputs[0]).zip(builder.constant_of(inputs[1]))) {
-                        (Xor, Some((a, b))) => builder.add(Op::Constant(a ^ b), size, Vec::new()),
-                        _ => builder.add(Op::Binary(op), size, inputs),
+                        (Xor, Some((a, b))) => builder.add(Op::Constant(a ^ b), size, &[]),
+                        _ => builder.add(Op::Binary(op), size, &inputs),
                     }
                 })
             }
             _ => {
-                let both = self.alike(&[a, b])?;
+                let both = self.pair(&a, &b)?;
                 let (inputs, ty) = (
-                    vec![self.node(&both[0])?, self.node(&both[1])?],
+                    [self.node(&both[0])?, self.node(&both[1])?],
                     if compares { Ty::S1 } else { both[0].ty },
                 );
-                self.add(Op::Binary(op), ty.bits(), inputs).typed(ty)
+                self.add(Op::Binary(op), ty.bits(), &inputs).typed(ty)
             }
         };
         Ok(Value::Bits(bits))
