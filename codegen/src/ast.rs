@@ -2,7 +2,7 @@
 
 use crate::diagnostics::Span;
 use crate::term::{Name, Term};
-use std::rc::Rc;
+use std::sync::Arc;
 use tinsel_tables::{BinaryOp, HookSignature};
 
 /// An identifier and its place.
@@ -12,7 +12,7 @@ pub struct Word {
     pub span: Span,
 }
 
-pub type Expr = Rc<Node>;
+pub type Expr = Arc<Node>;
 
 pub struct Node {
     pub form: Form,
@@ -20,7 +20,7 @@ pub struct Node {
 }
 
 pub enum Form {
-    /// A number, a string, a `bool`, `?`, `_` or `$x`.
+    /// A number, a string, a `bool`, `?`, `_`, `[]` or `$x`.
     Literal(Term),
     Name(Name),
     List(Vec<Expr>),
@@ -94,27 +94,27 @@ pub enum FieldType {
     String,
     Type,
     Code,
-    List(Rc<FieldType>),
+    List(Arc<FieldType>),
     Record(Word),
 }
 
 /// A parameter, the declaration of a field, or without a type the setting of one.
 pub struct Field {
-    pub ty: Option<Rc<FieldType>>,
+    pub ty: Option<Arc<FieldType>>,
     pub name: Word,
     pub value: Option<Expr>,
 }
 
 /// What follows the name in `class`, `def` and `defm`.
 pub struct Template {
-    pub parameters: Vec<Rc<Field>>,
+    pub parameters: Vec<Arc<Field>>,
     pub parents: Vec<Parent>,
     pub guard: Option<Expr>,
-    pub fields: Vec<Rc<Field>>,
+    pub fields: Vec<Arc<Field>>,
 }
 
 pub struct Multiclass {
-    pub parameters: Vec<Rc<Field>>,
+    pub parameters: Vec<Arc<Field>>,
     pub body: Vec<Statement>,
 }
 
@@ -149,15 +149,15 @@ pub struct Statement {
 
 pub enum StatementKind {
     Include(Name),
-    Class(Word, Rc<Template>),
-    Def(Option<Expr>, Rc<Template>),
+    Class(Word, Arc<Template>),
+    Def(Option<Expr>, Arc<Template>),
     Multiclass(Word, Multiclass),
     Defm(Option<Expr>, Template),
-    Let(Vec<Rc<Field>>, Vec<Statement>),
+    Let(Vec<Arc<Field>>, Vec<Statement>),
     Foreach(Binder, Expr, Vec<Statement>),
     If(Expr, Vec<Statement>, Vec<Statement>),
     Const(Binder, Expr),
-    Function(Rc<Function>),
+    Function(Arc<Function>),
     Hook(Word, HookSignature),
     Export(Vec<Expr>),
     Rule(Rule),

@@ -6,6 +6,7 @@ use crate::scope::Scope;
 use crate::term::{Kind, Name, Term};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use tinsel_tables::{HookSignature, TargetInfo, Ty};
 
 /// An index into [`Description::records`].
@@ -21,8 +22,7 @@ pub struct Record {
     /// Every `def` that it derives from.
     pub bases: Vec<Name>,
     pub slots: Vec<Slot>,
-    /// The slot of each field. Other slots are parameters that a subclass hides.
-    pub fields: FxHashMap<Name, usize>,
+    pub fields: Rc<Fields>,
     /// The conditions on the chip under which it exists.
     pub guards: Vec<Thunk>,
     /// A bank and a register may have one name, and then each points at the other.
@@ -31,9 +31,16 @@ pub struct Record {
     pub recipe: Option<Rc<crate::instantiate::Recipe>>,
 }
 
+/// The slot of each field. Other slots are parameters that a subclass hides. Records that agree in them share one.
+#[derive(Default)]
+pub struct Fields {
+    pub by_name: FxHashMap<Name, usize>,
+    pub by_text: FxHashMap<&'static str, usize>,
+}
+
 pub struct Slot {
     pub name: Name,
-    pub ty: Rc<FieldType>,
+    pub ty: Arc<FieldType>,
     pub value: Thunk,
 }
 
@@ -63,7 +70,15 @@ impl Record {
 
     /// The value of a field, unless there is no such field or its mistake has been reported.
     pub fn field(&self, name: &str) -> Option<&Term> {
-        self.slots[*self.fields.get(name)?].value.get().ok()
+        self.slots[*self.fields.by_text.get(name)?].value.get().ok()
+    }
+
+    pub fn slot_of(&self, field: &Name) -> Option<usize> {
+        self.fields.by_name.get(field).copied()
+    }
+
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.fields.by_name.keys().map(|name| &**name)
     }
 }
 
@@ -113,8 +128,15 @@ pub struct Description {
     pub sources: Vec<Source>,
     pub reporter: Reporter,
     pub records: Vec<Record>,
+    /// The records of each class, in order.
+    pub by_class: FxHashMap<&'static str, Vec<RecordId>>,
+    pub draft: crate::instantiate::Draft,
+    /// There while fields are worked out for good.
+    pub calls: Option<crate::calls::Calls>,
+    /// How many records and effects there have been. A call that makes one must be made again each time.
+    pub effects: usize,
     pub globals: FxHashMap<Name, (Global, Span)>,
-    pub classes: FxHashMap<Name, (Rc<ast::Template>, Scope, Word)>,
+    pub classes: FxHashMap<Name, (Arc<ast::Template>, Scope, Word)>,
     pub target: TargetInfo,
     pub hooks: Vec<HookSignature>,
     /// The source that declares each hook.
@@ -238,7 +260,7 @@ impl Description {
 
     /// Every record of `class`, in order of definition.
     pub fn records_of<'a>(&'a self, class: &'a str) -> impl Iterator<Item = (RecordId, &'a Record)> {
-        (0..).map(RecordId).zip(&self.records).filter(move |(_, record)| record.is_a(class))
+        self.by_class.get(class).into_iter().flatten().map(|&id| (id, &self[id]))
     }
 
     /// The record that `term` is, or that it names as a name or a string.

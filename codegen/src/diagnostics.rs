@@ -125,6 +125,13 @@ impl Reporter {
         Reported
     }
 
+    /// Reports what `other` holds.
+    pub fn absorb(&self, other: Reporter) {
+        for diagnostic in other.0.into_inner().0 {
+            self.report(diagnostic);
+        }
+    }
+
     pub fn has_reported(&self, span: Span) -> bool {
         self.0.borrow().1.contains(&span)
     }

@@ -1,6 +1,7 @@
 //! The partial evaluator: from an expression to a [`Term`].
 
 use crate::ast::{Argument, Binder, Expr, Form, Infix, Step, Word};
+use crate::calls::Calls;
 use crate::count;
 use crate::description::{Description, Global, Thunk};
 use crate::diagnostics::{Fallible, Reported, Span};
@@ -71,7 +72,11 @@ impl Description {
     }
 
     pub fn evaluate_all(&mut self, all: &[Expr], scope: &Scope) -> Fallible<Vec<Term>> {
-        all.iter().map(|expr| self.evaluate(expr, scope)).collect()
+        let mut values = Vec::with_capacity(all.len());
+        for expr in all {
+            values.push(self.evaluate(expr, scope)?);
+        }
+        Ok(values)
     }
 
     /// The values of `all`, with the elements of lists in place of the lists.
@@ -184,7 +189,7 @@ impl Description {
         let found = match (scope.get(name), scope.record) {
             (Some(Binding::Value(term)), _) => term.clone(),
             (Some(&Binding::Slot(id, index)), _) => self.force(id, index)?,
-            (None, Some(id)) if let Some(&index) = self[id].fields.get(name) => self.force(id, index)?,
+            (None, Some(id)) if let Some(index) = self[id].slot_of(name) => self.force(id, index)?,
             (None, Some(id)) if &**name == "NAME" => Term::new(Kind::Str(self[id].name.clone()), span),
             _ => {
                 return Ok(self
@@ -202,8 +207,11 @@ impl Description {
     fn global(&mut self, name: &Name, span: Span) -> Fallible<Option<Term>> {
         let kind = match self.globals.get(name) {
             Some((Global::Record(id), _)) => Kind::Record(*id),
-            Some((Global::Value(_), _)) => {
-                let value = self.force_thunk(name, |d| d.constant(name), |_, value| Ok(value))?;
+            Some((Global::Value(thunk), _)) => {
+                let value = match thunk {
+                    Thunk::Done(value) => value.clone(),
+                    _ => self.force_thunk(name, |d| d.constant(name), |_, value| Ok(value))?,
+                };
                 // Messages about a plain value point at its use.
                 match *value.kind() {
                     Kind::Int(number) => Kind::Int(number),
@@ -217,7 +225,7 @@ impl Description {
         Ok(Some(Term::new(kind, span)))
     }
 
-    fn constant(&mut self, name: &str) -> &mut Thunk {
+    fn constant(&mut self, name: &Name) -> &mut Thunk {
         match self.globals.get_mut(name) {
             Some((Global::Value(thunk), _)) => thunk,
             _ => unreachable!("a definition never changes"),
@@ -380,7 +388,7 @@ impl Description {
             let index = held.and_then(|held| self.as_record(&held, "SubRegister"));
             return Ok(Term::new(Kind::Field(base, index.map_or(name, |id| &self[id].name).clone()), span));
         };
-        let slot = |id: crate::description::RecordId| Some((id, *self[id].fields.get(name)?));
+        let slot = |id: crate::description::RecordId| Some((id, self[id].slot_of(name)?));
         match slot(id).or_else(|| slot(self[id].namesake?)) {
             Some((id, index)) => self.force(id, index),
             None if &**name == "NAME" => Ok(Term::new(Kind::Str(self[id].name.clone()), span)),
@@ -388,7 +396,7 @@ impl Description {
                 field.span,
                 &format!("field of {} called", self.describe(&base)),
                 name,
-                self[id].fields.keys(),
+                self[id].field_names(),
             ),
         }
     }
@@ -398,9 +406,8 @@ impl Description {
         let Form::Name(name) = &callee.form else { return self.evaluate(callee, scope) };
         let is_running = |id: crate::description::RecordId| {
             self[id]
-                .fields
-                .get(name)
-                .is_some_and(|&index| matches!(self[id].slots[index].value, Thunk::Running(_)))
+                .slot_of(name)
+                .is_some_and(|index| matches!(self[id].slots[index].value, Thunk::Running(_)))
         };
         if scope.get(name).is_some() || !scope.record.is_some_and(is_running) {
             let near = self.look_up(name, callee.span, scope)?;
@@ -435,16 +442,24 @@ impl Description {
                     );
                     return self.error(span, message);
                 }
-                let mut scope = around.clone();
+                let key = self.calls.as_ref().map(|_| Calls::key(callee, &arguments));
+                if let Some((calls, key)) = self.calls.as_ref().zip(key)
+                    && let Some(known) = calls.result(key, callee, &arguments)
+                {
+                    return Ok(known);
+                }
+                let (mut scope, effects) = (around.clone(), self.effects);
                 if !self.globals.contains_key(name) {
                     scope.set(name.clone(), callee.clone());
                 }
-                function
-                    .parameters
-                    .iter()
-                    .zip(arguments)
-                    .for_each(|(name, value)| scope.set(name.clone(), value));
-                self.evaluate(&function.body, &scope)
+                for (name, value) in function.parameters.iter().zip(&arguments) {
+                    scope.set(name.clone(), value.clone());
+                }
+                let result = self.evaluate(&function.body, &scope)?;
+                if let Some((calls, key)) = self.calls.as_mut().zip(key).filter(|_| self.effects == effects) {
+                    calls.keep(key, callee.clone(), arguments, result.clone());
+                }
+                Ok(result)
             }
             Kind::Name(name) | Kind::Str(name) => match self.global(name, callee.span())? {
                 Some(defined) if matches!(defined.kind(), Kind::Function(..)) || self.is_banks(&defined) => {

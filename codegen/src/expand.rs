@@ -12,6 +12,7 @@ use crate::scope::Scope;
 use crate::term::{Kind, Name, Term};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub fn expand(loaded: &Loaded, description: &mut Description) -> Fallible<()> {
     let mut expander = Expander {
@@ -232,7 +233,7 @@ impl<'a> Expander<'a> {
         Ok(())
     }
 
-    fn new_settings(&mut self, fields: &[Rc<ast::Field>], scope: &Scope) -> Vec<Rc<Setting>> {
+    fn new_settings(&mut self, fields: &[Arc<ast::Field>], scope: &Scope) -> Vec<Rc<Setting>> {
         let settings: Vec<_> =
             fields.iter().map(|field| Setting::new(field.clone(), scope.clone())).collect();
         self.settings.extend(settings.iter().cloned());
@@ -246,8 +247,7 @@ impl<'a> Expander<'a> {
         for setting in self.settings.iter().filter(|setting| setting.offered.get()) {
             let Word { name, span } = &setting.field.name;
             if !taken.contains(span) {
-                let fields =
-                    self.d.records.iter().flat_map(|record| record.fields.keys()).map(|name| &**name);
+                let fields = self.d.records.iter().flat_map(|record| record.field_names());
                 let error = Diagnostic::new(*span, format!("no record or rule inside has a field `{name}`"));
                 self.d.reporter.report(
                     error.suggest(name, fields.chain(["priority", "tolerance", "absolute_tolerance"])),

@@ -5,7 +5,7 @@ use crate::diagnostics::{Diagnostic, Fallible, Reported};
 use crate::expression::depends_on_chip_alone;
 use crate::lowering::Lowering;
 use crate::resolve::Resolved;
-use crate::term::{Kind, Term};
+use crate::term::{Kind, Name, Term};
 use tinsel_tables::*;
 
 /// How deep lists, records and sets may stand within each other. It also ends a record that holds itself.
@@ -13,7 +13,9 @@ const MAX_DEPTH: usize = 32;
 
 /// It must follow the encodings, which add opcodes.
 pub fn compile(d: &Description, r: &mut Resolved) {
-    let mut exporter = Exporter { d, r, depth: 0 };
+    let mut by_name: Vec<_> = (0..r.tables.opcodes.len() as u16).map(Opcode).collect();
+    by_name.sort_unstable_by_key(|&opcode| &*r.tables[opcode].name);
+    let mut exporter = Exporter { d, r, depth: 0, by_name };
     for (id, _) in d.records_of("InstructionSet").filter(|(_, record)| !record.name.is_empty()) {
         let _ = exporter.set(id);
     }
@@ -30,10 +32,12 @@ struct Exporter<'a> {
     d: &'a Description,
     r: &'a mut Resolved,
     depth: usize,
+    /// Every opcode, in the order of their names.
+    by_name: Vec<Opcode>,
 }
 
 impl Exporter<'_> {
-    fn export(&mut self, name: &str, term: &Term) -> Fallible<Export> {
+    fn export(&mut self, name: &Name, term: &Term) -> Fallible<Export> {
         let d = self.d;
         if d.any_record(term).is_some_and(|record| d[record].namesake.is_some()) {
             let error = Diagnostic::new(term.span(), format!("`{name}` is both a bank and a register"));
@@ -118,7 +122,7 @@ impl Exporter<'_> {
         } else if let Some(export) = self.r.id(id) {
             return Ok(Data::One(export));
         }
-        let mut names: Vec<_> = record.fields.iter().collect();
+        let mut names: Vec<_> = record.fields.by_text.iter().collect();
         names.sort_by_key(|&(_, slot)| slot);
         let mut fields = Vec::new();
         for (name, _) in names {
@@ -144,73 +148,70 @@ impl Exporter<'_> {
         let mut chosen = self.union(record, "members")?;
         let (except, within) = (self.union(record, "except")?, self.union(record, "within")?);
         let is_limited = !d.list(record, "within")?.is_empty();
-        (0..chosen.len()).for_each(|at| chosen[at] &= !except[at] && (within[at] || !is_limited));
+        chosen = chosen
+            .iter()
+            .filter(|&it| !except.contains(it) && (within.contains(it) || !is_limited))
+            .collect();
         let sets = &mut self.r.tables.sets;
         d.check_size(sets.len() + 1, u16::MAX.into(), "sets of instructions", record.span)?;
-        sets.push((0..).map(Opcode).zip(chosen).filter(|it| it.1).map(|it| it.0).collect());
+        sets.push(chosen);
         let set = SetId(sets.len() as u16 - 1);
         self.r.ids.insert(id, Export::Set(set));
         Ok(set)
     }
 
-    /// For each opcode, whether anything in the list `field` names it.
-    fn union(&mut self, record: &Record, field: &str) -> Fallible<Vec<bool>> {
-        let mut chosen = vec![false; self.r.tables.opcodes.len()];
+    /// The opcodes that anything in the list `field` names.
+    fn union(&mut self, record: &Record, field: &str) -> Fallible<InstructionSet> {
+        let mut chosen = InstructionSet::default();
         self.choose(self.d.field(record, field)?, &mut chosen)?;
         Ok(chosen)
     }
 
-    fn choose(&mut self, term: &Term, chosen: &mut [bool]) -> Fallible<()> {
+    fn choose(&mut self, term: &Term, chosen: &mut InstructionSet) -> Fallible<()> {
         let d = self.d;
         if let Kind::List(all) = d.constant_named(term).unwrap_or(term).kind() {
             return self.nested(term, |this| all.iter().try_for_each(|it| this.choose(it, chosen)));
         } else if let Some(id) = d.as_record(term, "InstructionSet") {
             let set = self.nested(term, |this| this.set(id))?;
-            self.r.tables[set].iter().for_each(|opcode| chosen[opcode.index()] = true);
+            *chosen |= &self.r.tables[set];
             return Ok(());
         }
         let r = &*self.r;
-        let by_record = |test: &dyn Fn(&Record) -> bool| -> Vec<bool> {
-            r.instructions
-                .iter()
-                .map(|info| info.as_ref().is_some_and(|info| test(&d[info.record])))
-                .collect()
-        };
-        let mut found = match term.kind() {
+        let found: InstructionSet = match term.kind() {
             Kind::Str(pattern) => {
-                let is_match = wildmatch::WildMatch::new(pattern);
+                let (is_match, name) =
+                    (wildmatch::WildMatch::new(pattern), |it: &Opcode| &*r.tables[*it].name);
                 let start = pattern.split(['*', '?']).next().unwrap_or("");
-                r.tables
-                    .opcodes
-                    .iter()
-                    .map(|it| it.name.starts_with(start) && is_match.matches(&it.name))
-                    .collect()
+                let from = &self.by_name[self.by_name.partition_point(|it| name(it) < start)..];
+                let near = from.iter().take_while(|it| name(it).starts_with(start));
+                let longest = pattern.split(['*', '?']).max_by_key(|part| part.len()).unwrap_or("");
+                near.filter(|it| name(it).contains(longest) && is_match.matches(name(it))).copied().collect()
             }
-            Kind::Name(class) if d.classes.contains_key(class) => by_record(&|it| it.is_a(class)),
+            Kind::Name(class) if d.classes.contains_key(class) => {
+                let opcode =
+                    |(id, _)| if let Export::Opcode(opcode) = r.id(id)? { Some(opcode) } else { None };
+                d.records_of(class).filter_map(opcode).collect()
+            }
             _ if let Some(id) = d.as_record(term, "Having") => {
                 let (field, item) =
                     (d.string(&d[id], "field")?, d[id].field("item").and_then(|it| d.as_text(it)));
-                by_record(&|it| match it.field(&field).map(Term::kind) {
+                let has = |record: &Record| match record.field(&field).map(Term::kind) {
                     Some(Kind::List(all)) => all.iter().any(|it| item.is_none() || d.as_text(it) == item),
                     Some(kind) => !matches!(kind, Kind::Bool(false) | Kind::Unset),
                     None => false,
-                })
+                };
+                r.instructions.iter().flatten().filter(|it| has(&d[it.record])).map(|it| it.opcode).collect()
             }
-            _ => {
-                let opcode = r.opcode(d, term)?;
-                (0..=opcode.index()).map(|index| index == opcode.index()).collect()
-            }
+            _ => [r.opcode(d, term)?].into_iter().collect(),
         };
-        if !found.contains(&true) && d.broken.is_empty() {
+        if found == InstructionSet::default() && d.broken.is_empty() {
             return d.error(term.span(), "this stands for no instruction");
         }
         // A second opcode of an instruction is in the same sets.
-        found.resize(chosen.len(), false);
         let encodings = r.tables.encodings.get();
-        for (index, chosen) in chosen.iter_mut().enumerate() {
-            let long = encodings.abbreviation(Opcode(index as u16)).map(|it| it.long.index());
-            *chosen |= found[index] || long.is_some_and(|long| found[long]);
-        }
+        let short = (encodings.operands_of.len() as u16..).map(Opcode).zip(encodings.abbreviations.iter());
+        *chosen |= &short.filter(|(_, it)| found.contains(it.long)).map(|(opcode, _)| opcode).collect();
+        *chosen |= &found;
         Ok(())
     }
 }

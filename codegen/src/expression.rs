@@ -4,7 +4,7 @@ use crate::count;
 use crate::description::Global;
 use crate::fold::{builtin_named, predicate_named};
 use crate::lowering::{Lowering, Outcome, Sort};
-use crate::term::{Kind, Statement, Term};
+use crate::term::{Kind, Name, Statement, Term};
 use tinsel_tables::*;
 
 pub fn binary(op: BinaryOp, left: Expr, right: Expr) -> Expr {
@@ -141,14 +141,7 @@ impl Lowering<'_> {
             Kind::Float(_) => {
                 return self.error(span, "a float has no size here: write `float_bits(1.0, 32)`");
             }
-            Kind::Str(text) if wanted == Some(Text) => {
-                let strings = &mut self.r.tables.strings;
-                let index = strings.iter().position(|known| **known == **text).unwrap_or_else(|| {
-                    strings.push(text.to_string());
-                    strings.len() - 1
-                });
-                (Expr::Literal(index as i64), Text)
-            }
+            Kind::Str(text) if wanted == Some(Text) => (Expr::Literal(self.r.string(text) as i64), Text),
             Kind::Variable(name) => self.variable(name, term, wanted)?,
             Kind::Not(operand) => match self.infer(operand, wanted)? {
                 (expr, Int) => (binary(BinaryOp::Xor, expr, Expr::Literal(-1)), Int),
@@ -288,19 +281,19 @@ impl Lowering<'_> {
     }
 
     /// The kind of what the function `name` gives, if it is built in or a hook.
-    pub fn result_kind(&self, name: &str) -> Option<ValueKind> {
+    pub fn result_kind(&self, name: &Name) -> Option<ValueKind> {
         match self.d.globals.get(name) {
             Some((Global::Hook(index), _)) => Some(self.d.hooks[*index].result),
-            _ if name == "type" => Some(ValueKind::Type),
-            _ if name == "imm" => Some(ValueKind::Int),
+            _ if &**name == "type" => Some(ValueKind::Type),
+            _ if &**name == "imm" => Some(ValueKind::Int),
             _ => builtin_named(name).map(|builtin| builtin.declaration().result),
         }
     }
 
-    fn call(&mut self, name: &str, arguments: &[Term], term: &Term) -> Outcome<(Expr, ValueKind)> {
+    fn call(&mut self, name: &Name, arguments: &[Term], term: &Term) -> Outcome<(Expr, ValueKind)> {
         let (d, builtin) = (self.d, builtin_named(name));
         let hook = if let Some((Global::Hook(index), _)) = d.globals.get(name) { Some(*index) } else { None };
-        let parameters = match (hook, builtin, name) {
+        let parameters = match (hook, builtin, &**name) {
             (Some(index), _, _) => &d.hooks[index].parameters[..],
             (_, Some(builtin), _) => builtin.declaration().parameters,
             (_, _, "type" | "reg") => &[ValueKind::Reg],
@@ -315,7 +308,7 @@ impl Lowering<'_> {
             );
             return self.error(term.span(), message);
         }
-        if hook.is_none() && name == "type" {
+        if hook.is_none() && &**name == "type" {
             return Ok((self.type_of_term(&arguments[0])?, ValueKind::Type));
         }
         let lower = |(index, (argument, kind)): (usize, (&Term, &ValueKind))| match builtin {

@@ -6,6 +6,7 @@ use crate::diagnostics::{Fallible, Span};
 use crate::term::{Kind, Name, Term};
 use rustc_hash::FxHashMap;
 use std::sync::LazyLock;
+use tinsel_tables::semantics::Primitive;
 use tinsel_tables::{BinaryOp, Builtin, InstFlags, Predicate, Pure, Ty, ValueKind};
 
 pub fn builtin_named(name: &str) -> Option<Builtin> {
@@ -213,11 +214,14 @@ impl Description {
                 let (all, separator) = (self.elements(list)?, self.text(separator)?);
                 let texts = all.iter().map(|each| self.text(each)).collect::<Fallible<Vec<_>>>()?;
                 self.spend(texts.iter().map(|text| text.len() + separator.len()).sum::<usize>() / 16, span)?;
-                Kind::Str(texts.join(&separator).into())
+                Kind::Str(texts.iter().map(Name::as_str).collect::<Vec<_>>().join(&separator).into())
             }
             _ => match self.apply_pure(&name, &arguments, span)? {
                 Some(value) => value,
-                None => Kind::Call(name, arguments),
+                None => {
+                    self.effects += usize::from(Primitive::named(&name).is_some_and(Primitive::has_effect));
+                    Kind::Call(name, arguments)
+                }
             },
         };
         Ok(Term::new(kind, span))

@@ -1,19 +1,21 @@
 //! Makes records from classes, and works out their fields.
 
-use crate::ast::{Expr, Field, FieldType, Parent, Template, Word};
-use crate::description::{Description, Global, Record, RecordId, Slot, Thunk};
+use crate::ast::{Expr, Field, FieldType, Form, Parent, Template, Word};
+use crate::description::{Description, Fields, Global, Record, RecordId, Slot, Thunk};
 use crate::diagnostics::{Diagnostic, Fallible, Reported, Span};
 use crate::fold::predicate_named;
 use crate::scope::{Binding, Scope};
 use crate::term::{Kind, Name, Term};
+use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
 
 const MAX_RECORDS: usize = 200_000;
 
 /// A field that a `let` or the body of a `defm` sets on the records that have it.
 pub struct Setting {
-    pub field: Rc<Field>,
+    pub field: Arc<Field>,
     pub scope: Scope,
     /// Whether there was a record or a rule to set it on, and whether one had the field.
     pub offered: Cell<bool>,
@@ -21,18 +23,74 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub fn new(field: Rc<Field>, scope: Scope) -> Rc<Setting> {
+    pub fn new(field: Arc<Field>, scope: Scope) -> Rc<Setting> {
         Rc::new(Setting { field, scope, offered: Cell::new(false), taken: Cell::new(false) })
     }
 }
 
 /// A `def` with all that stands around it.
 pub struct Recipe {
-    pub template: Rc<Template>,
+    pub template: Arc<Template>,
     pub scope: Scope,
     pub before: Vec<Rc<Setting>>,
     pub after: Vec<Rc<Setting>>,
     pub guards: Vec<Term>,
+}
+
+/// The record that is being made. Its memory serves for the next.
+#[derive(Default)]
+pub struct Draft {
+    slots: Vec<Slot>,
+    fields: FxHashMap<Name, usize>,
+    /// Each entry that `fields` was given, in order.
+    history: Vec<(Name, usize)>,
+    /// The fields of earlier records, by their history.
+    shared: FxHashMap<Vec<(Name, usize)>, Rc<Fields>>,
+    /// What a record has until it is finished.
+    no_fields: Rc<Fields>,
+}
+
+impl Draft {
+    fn name(&mut self, name: Name, slot: usize) {
+        self.history.push((name.clone(), slot));
+        self.fields.insert(name, slot);
+    }
+
+    fn add(&mut self, slot: Slot) {
+        self.name(slot.name.clone(), self.slots.len());
+        self.slots.push(slot);
+    }
+
+    fn finish(&mut self, record: &mut Record) {
+        record.slots = self.slots.drain(..).collect();
+        record.fields = self.shared.get(&self.history).cloned().unwrap_or_else(|| {
+            let by_text = self.fields.iter().map(|(name, slot)| (name.as_str(), *slot)).collect();
+            let fields = Rc::new(Fields { by_name: self.fields.clone(), by_text });
+            self.shared.insert(self.history.clone(), fields.clone());
+            fields
+        });
+        self.fields.clear();
+        self.history.clear();
+    }
+}
+
+/// Whether `term` is a value of `ty` as it stands. It may miss that.
+fn is_plainly_of(term: &Term, ty: &FieldType) -> bool {
+    match (ty, term.kind()) {
+        (FieldType::Code, _) | (_, Kind::Unset) => true,
+        (FieldType::Bool, Kind::Bool(_)) | (FieldType::Int, Kind::Int(_)) => true,
+        (FieldType::String, Kind::Str(_)) | (FieldType::Type, Kind::Type(_)) => true,
+        (FieldType::List(element), Kind::List(all)) => all.is_empty() || matches!(**element, FieldType::Code),
+        _ => false,
+    }
+}
+
+/// `value` for a slot of type `ty`. Most are defaults that need no work.
+fn thunk(value: &Expr, scope: &Scope, ty: &FieldType) -> Thunk {
+    match &value.form {
+        Form::Literal(term) if is_plainly_of(term, ty) => Thunk::Done(term.clone()),
+        _ => Thunk::Waiting(value.clone(), scope.clone()),
+    }
 }
 
 impl Description {
@@ -60,7 +118,7 @@ impl Description {
         Ok(())
     }
 
-    pub fn declare_class(&mut self, name: &Word, template: &Rc<Template>, scope: &Scope) -> Fallible<()> {
+    pub fn declare_class(&mut self, name: &Word, template: &Arc<Template>, scope: &Scope) -> Fallible<()> {
         if let Some((_, _, earlier)) = self.classes.get(&name.name) {
             return self.defined_twice(name, earlier.span);
         }
@@ -95,7 +153,7 @@ impl Description {
             return self.stop(span, format!("the description expands to more than {MAX_RECORDS} records"));
         }
         let id = RecordId(self.records.len() as u32);
-        let (classes, bases, slots, fields, guards) = Default::default();
+        let ((classes, bases, slots, guards), fields) = (Default::default(), self.draft.no_fields.clone());
         self.records.push(Record {
             name,
             span,
@@ -108,7 +166,14 @@ impl Description {
             recipe: None,
         });
         // Filling evaluates nothing, so no other record comes after this one.
-        fill(self, id).inspect_err(|_| drop(self.records.pop()))?;
+        let outcome = fill(self, id);
+        self.draft.finish(&mut self.records[id.0 as usize]);
+        outcome.inspect_err(|_| drop(self.records.pop()))?;
+        for class in &self.records[id.0 as usize].classes {
+            let members = self.by_class.entry(class.as_str()).or_default();
+            members.extend((members.last() != Some(&id)).then_some(id));
+        }
+        self.effects += 1;
         Ok(id)
     }
 
@@ -133,13 +198,15 @@ impl Description {
             _ if name.is_empty() => Ok(()),
             _ => self.define(&Word { name, span }, Global::Record(id)).inspect_err(|_| {
                 // It is of no class now, so nothing reports it again.
-                self.records[id.0 as usize].classes.clear();
+                for class in std::mem::take(&mut self.records[id.0 as usize].classes) {
+                    self.by_class.entry(class.as_str()).or_default().retain(|member| *member != id);
+                }
             }),
         }
     }
 
     fn read_pointer_sizes(&mut self, target: RecordId) -> Fallible<()> {
-        let list = self.force(target, self[target].fields["pointer_bits"])?;
+        let list = self.force(target, self[target].fields.by_text["pointer_bits"])?;
         let sizes = self.elements(&list)?.into_iter().map(|size| match self.int(&size)? {
             bits @ 1..=255 => Ok(bits as u32),
             _ => self.error(size.span(), "a pointer has 1 to 255 bits"),
@@ -157,8 +224,9 @@ impl Description {
     fn follow(&mut self, recipe: &Recipe, id: RecordId) -> Fallible<()> {
         let Recipe { template, scope, before, after, guards } = recipe;
         let mut outside = scope.clone();
-        if scope.get("NAME").is_none() {
-            outside.set("NAME".into(), Term::new(Kind::Str(self[id].name.clone()), self[id].span));
+        static OWN_NAME: LazyLock<Name> = LazyLock::new(|| "NAME".into());
+        if scope.get(&OWN_NAME).is_none() {
+            outside.set(OWN_NAME.clone(), Term::new(Kind::Str(self[id].name.clone()), self[id].span));
         }
         for parent in &template.parents {
             self.inherit(parent, &outside, id)?;
@@ -173,9 +241,9 @@ impl Description {
     fn apply_settings(&mut self, settings: &[Rc<Setting>], id: RecordId) {
         for setting in settings {
             setting.offered.set(true);
-            if setting.field.ty.is_some() || self[id].fields.contains_key(&setting.field.name.name) {
+            if setting.field.ty.is_some() || self.draft.fields.contains_key(&setting.field.name.name) {
                 setting.taken.set(true);
-                self.set_field(&setting.field, &setting.scope.within(id), id, false);
+                self.set_field(&setting.field, &setting.scope.within(id), false);
             }
         }
     }
@@ -187,27 +255,25 @@ impl Description {
             // In `n = n + 1`, the parameter must outlive the field that it started as.
             let is_parameter =
                 template.parameters.iter().any(|parameter| parameter.name.name == field.name.name);
-            self.set_field(field, scope, id, is_parameter);
+            self.set_field(field, scope, is_parameter);
         }
     }
 
-    fn set_field(&mut self, field: &Field, scope: &Scope, id: RecordId, keeps_old: bool) {
-        let Word { name, span } = &field.name;
-        let value = match &field.value {
-            Some(value) => Thunk::Waiting(value.clone(), scope.clone()),
+    fn set_field(&mut self, field: &Field, scope: &Scope, keeps_old: bool) {
+        let (Word { name, span }, draft) = (&field.name, &mut self.draft);
+        let value = |ty: &FieldType| match &field.value {
+            Some(value) => thunk(value, scope, ty),
             None => Thunk::Done(Term::new(Kind::Unset, *span)),
         };
-        let record = &mut self.records[id.0 as usize];
-        match (record.fields.get(name), &field.ty) {
-            (Some(&index), _) if !keeps_old => record.slots[index].value = value,
-            (Some(&index), _) => {
-                record.add(Slot { name: name.clone(), ty: record.slots[index].ty.clone(), value })
-            }
-            (None, Some(ty)) => record.add(Slot { name: name.clone(), ty: ty.clone(), value }),
+        let slot = |ty: &Arc<FieldType>| Slot { name: name.clone(), ty: ty.clone(), value: value(ty) };
+        match (draft.fields.get(name), &field.ty) {
+            (Some(&index), _) if !keeps_old => draft.slots[index].value = value(&draft.slots[index].ty),
+            (Some(&index), _) => draft.add(slot(&draft.slots[index].ty)),
+            (None, Some(ty)) => draft.add(slot(ty)),
             (None, None) => {
                 let error = Diagnostic::new(*span, format!("there is no field `{name}` to set"));
                 let error =
-                    error.help("a new field needs a type in front").suggest(name, record.fields.keys());
+                    error.help("a new field needs a type in front").suggest(name, draft.fields.keys());
                 self.reporter.report(error);
             }
         }
@@ -216,7 +282,7 @@ impl Description {
     /// The expression for each of `parameters`, and whether `parent` gave it or it is the default.
     pub fn match_arguments<'a>(
         &self,
-        parameters: &'a [Rc<Field>],
+        parameters: &'a [Arc<Field>],
         parent: &'a Parent,
     ) -> Fallible<Vec<(&'a Expr, bool)>> {
         let class = &parent.name.name;
@@ -246,7 +312,7 @@ impl Description {
                     .error(argument.value.span, format!("`{}` is given twice", parameters[index].name.name));
             }
         }
-        let choose = |(parameter, given): (&'a Rc<Field>, Option<&'a Expr>)| match given
+        let choose = |(parameter, given): (&'a Arc<Field>, Option<&'a Expr>)| match given
             .or(parameter.value.as_ref())
         {
             Some(value) => Ok((value, given.is_some())),
@@ -279,29 +345,27 @@ impl Description {
                 None => self.unknown(*span, "class", name, self.classes.keys()),
             };
         };
-        if template.parameters.is_empty() && parent.arguments.is_empty() && self[id].is_a(name) {
+        if template.parameters.is_empty() && parent.arguments.is_empty() && self[id].classes.contains(name) {
             return Ok(());
         }
         let (template, mut scope) = (template.clone(), scope.within(id));
         self.spend(template.parameters.len() + template.fields.len(), *span)?;
         let arguments = self.match_arguments(&template.parameters, parent)?;
-        let first = self[id].slots.len();
+        let first = self.draft.slots.len();
         for (parameter, (value, is_given)) in template.parameters.iter().zip(arguments) {
-            let value = Thunk::Waiting(value.clone(), if is_given { outside } else { &scope }.clone());
             let (name, ty) =
                 (parameter.name.name.clone(), parameter.ty.clone().expect("parameters have types"));
-            scope.bind(name.clone(), Binding::Slot(id, self[id].slots.len()));
-            self.records[id.0 as usize].slots.push(Slot { name, ty, value });
+            let value = thunk(value, if is_given { outside } else { &scope }, &ty);
+            scope.bind(name.clone(), Binding::Slot(id, self.draft.slots.len()));
+            self.draft.slots.push(Slot { name, ty, value });
         }
         for parent in &template.parents {
             self.inherit(parent, &scope, id)?;
         }
-        let record = &mut self.records[id.0 as usize];
-        record.fields.reserve(template.parameters.len() + template.fields.len());
-        record
-            .fields
-            .extend(template.parameters.iter().map(|parameter| parameter.name.name.clone()).zip(first..));
-        record.classes.push(name.clone());
+        for (parameter, slot) in template.parameters.iter().zip(first..) {
+            self.draft.name(parameter.name.name.clone(), slot);
+        }
+        self.records[id.0 as usize].classes.push(name.clone());
         self.apply_body(&template, &scope, id);
         Ok(())
     }
@@ -346,10 +410,16 @@ impl Description {
 
     /// Works out and checks every field and guard of every record.
     pub fn settle_records(&mut self) {
+        self.calls = Some(Default::default());
         let mut at = 0;
         while at < self.records.len() {
             for index in 0..self.records[at].slots.len() {
-                let ty = self.records[at].slots[index].ty.clone();
+                let Slot { ty, value, .. } = &self.records[at].slots[index];
+                if value.get().is_ok_and(|term| is_plainly_of(term, ty)) && self.check_field_type(ty).is_ok()
+                {
+                    continue;
+                }
+                let ty = ty.clone();
                 let value = self.check_field_type(&ty).and_then(|()| self.force(RecordId(at as u32), index));
                 let value = value.and_then(|value| self.coerce(value, &ty, true));
                 self.records[at].slots[index].value = value.map_or(Thunk::Failed, Thunk::Done);
@@ -377,16 +447,10 @@ impl Description {
     pub fn coerce(&mut self, term: Term, ty: &FieldType, is_final: bool) -> Fallible<Term> {
         let span = term.span();
         let wanted = match (ty, term.kind()) {
-            (FieldType::Code, _) | (_, Kind::Unset) => return Ok(term),
-            (FieldType::Bool, Kind::Bool(_)) | (FieldType::Int, Kind::Int(_)) => return Ok(term),
-            (FieldType::String, Kind::Str(_)) | (FieldType::Type, Kind::Type(_)) => return Ok(term),
+            (FieldType::Code, _) => return Ok(term),
+            _ if is_plainly_of(&term, ty) => return Ok(term),
             (FieldType::String, Kind::Name(_) | Kind::Record(_) | Kind::Type(_)) => {
                 return Ok(Term::new(Kind::Str(self.text(&term)?), span));
-            }
-            (FieldType::List(element), Kind::List(all))
-                if all.is_empty() || matches!(**element, FieldType::Code) =>
-            {
-                return Ok(term);
             }
             (FieldType::List(element), Kind::List(_) | Kind::Range(..)) => {
                 let all: Vec<_> = self
@@ -423,12 +487,5 @@ impl Description {
             (FieldType::List(_), _) => "a list",
         };
         self.expected(wanted, &term)
-    }
-}
-
-impl Record {
-    fn add(&mut self, slot: Slot) {
-        self.fields.insert(slot.name.clone(), self.slots.len());
-        self.slots.push(slot);
     }
 }

@@ -4,6 +4,7 @@
 //! `tinsel-macros` does it while a crate compiles.
 
 mod ast;
+mod calls;
 mod check;
 mod derive;
 mod description;
@@ -23,6 +24,7 @@ mod instantiate;
 mod instructions;
 mod load;
 mod lowering;
+mod name;
 mod operands;
 mod order;
 pub mod outline;
@@ -40,6 +42,7 @@ mod state;
 mod steps;
 mod syntax;
 mod term;
+mod threads;
 mod trie;
 
 pub use diagnostics::{Diagnostic, Diagnostics};
@@ -50,7 +53,7 @@ use description::Description;
 use diagnostics::Fallible;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use tinsel_tables::{HookSignature, Tables};
+use tinsel_tables::{ChipId, HookSignature, Opcode, Subtarget, Tables};
 
 /// A description without mistakes.
 #[derive(Debug)]
@@ -95,18 +98,15 @@ pub fn compile_unchecked(
     text: &str,
     files: &dyn Files,
 ) -> Result<Compiled, Diagnostics> {
-    compile_file(in_memory(path.as_ref(), text), files, |_, _, tables, _, alongside| alongside(tables))
+    compile_file(in_memory(path.as_ref(), text), files, |_, _, _, _| {})
 }
 
 fn in_memory(path: &Path, text: &str) -> File {
     File { identity: path.into(), path: path.into(), text: text.into(), on_disk: false }
 }
 
-/// What looks at the finished tables. It must call the last argument, which checks semantics and encodings.
-type Checks = fn(&Description, &load::Loaded, &mut Tables, &order::Stored, &dyn Fn(&Tables));
-
-/// Enough for the limits on nesting and recursion, also without optimization. Little of it is ever touched.
-const STACK_BYTES: usize = 256 << 20;
+/// What looks at the finished tables of a description whose rules have no mistakes.
+type Checks = fn(&Description, &load::Loaded, &mut Tables, &order::Stored);
 
 static LEAVES_MEMORY: AtomicBool = AtomicBool::new(false);
 
@@ -116,54 +116,93 @@ pub fn leave_memory() {
     LEAVES_MEMORY.store(true, Ordering::Relaxed);
 }
 
+fn leave<T>(memory: T) {
+    if LEAVES_MEMORY.load(Ordering::Relaxed) {
+        std::mem::forget(memory);
+    }
+}
+
 fn compile_file(root: File, files: &dyn Files, checks: Checks) -> Result<Compiled, Diagnostics> {
     let run = || {
         let mut description = Description::default();
         match stages(root, files, checks, &mut description) {
             Ok(compiled) if description.reporter.is_clean() => {
-                if LEAVES_MEMORY.load(Ordering::Relaxed) {
-                    std::mem::forget(description);
-                }
+                leave(description);
                 Ok(compiled)
             }
             _ => Err(description.reporter.finish(description.sources)),
         }
     };
-    on_large_stack(run)?
+    threads::on_large_stack(run)?
 }
 
-fn on_large_stack<T: Send>(run: impl FnOnce() -> T + Send) -> Result<T, Diagnostics> {
-    std::thread::scope(|scope| {
-        match std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run) {
-            Ok(thread) => Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-            Err(error) => {
-                Err(Diagnostics::single(format!("cannot start the rule compiler's thread: {error}")))
-            }
-        }
-    })
+/// A check of instructions.
+enum Job {
+    Encodings,
+    Semantics(usize, Opcode),
+}
+
+enum Finding {
+    Encodings(encodings::Misfits),
+    Fault(usize, semantics::Fault),
 }
 
 /// Each stage goes on past mistakes, so that one run reports them all.
 fn stages(root: File, files: &dyn Files, checks: Checks, d: &mut Description) -> Fallible<Compiled> {
-    let loaded = load::load(root, files, d);
+    let mut loaded = load::load(root, files, d);
     expand::expand(&loaded, d)?;
     let mut resolved = resolve::resolve(d)?;
     let places = encodings::compile(d, &mut resolved);
     exports::compile(d, &mut resolved);
     let (meanings, to_check) = semantics::compile(d, &resolved.tables);
     resolved.tables.semantics = meanings.into();
-    let rules = rules::lower(d, &mut resolved);
+    let to_check = semantics::distinct(&resolved.tables, to_check);
+    resolved.publish();
+
+    // Instructions do not depend on rules, so other threads check them while this one lowers those.
+    let (t, is_whole) = (&resolved.tables, d.reporter.is_clean());
+    let chips: Vec<_> = (0..t.chips.len() as u16).map(|chip| Subtarget::new(t, ChipId(chip), &[])).collect();
+    let jobs: Vec<_> = (is_whole.then_some(Job::Encodings).into_iter())
+        .chain(to_check.iter().enumerate().map(|(index, (opcode, _))| Job::Semantics(index, *opcode)))
+        .collect();
+    let worker = || {
+        let (mut inspector, chips, places) = (semantics::Inspector::new(t, &chips), &chips, &places);
+        move |job: &Job| match *job {
+            Job::Encodings => Some(Finding::Encodings(encodings::check(t, chips, places))),
+            Job::Semantics(index, opcode) => {
+                inspector.check(opcode).err().map(|it| Finding::Fault(index, it))
+            }
+        }
+    };
+    let ((matchers, stored), findings) =
+        threads::share(&jobs, worker, || order::store(d, rules::lower(d, &resolved)));
+    let are_rules_whole = d.reporter.is_clean();
+    let mut misfits = encodings::Misfits::default();
+    for finding in findings.into_iter().flatten() {
+        match finding {
+            Finding::Encodings(found) => misfits = found,
+            Finding::Fault(index, fault) => {
+                semantics::report(d, t, to_check[index].0, to_check[index].1, fault)
+            }
+        }
+    }
+    if d.reporter.is_clean() {
+        encodings::report(d, &resolved, misfits);
+    }
+
+    resolved.publish();
     let mut tables = std::mem::take(&mut resolved.tables);
-    let stored = order::store(d, rules, &mut tables);
-    checks(d, &loaded, &mut tables, &stored, &|tables| {
-        semantics::check(d, tables, &to_check);
-        encodings::check(d, &resolved, tables, &places);
-    });
+    matchers.add_to(&mut tables);
+    if are_rules_whole {
+        checks(d, &loaded, &mut tables, &stored);
+    }
     let sources = d.sources.iter().map(|source| source.text.to_string()).collect();
     let declared = tables.hooks.iter().zip(&d.hook_sources);
     let own = declared.filter(|(_, source)| !loaded.from_library.contains(source));
     let own_hooks = own.map(|(hook, _)| hook.clone()).collect();
-    Ok(Compiled { tables, files: loaded.paths, sources, own_hooks })
+    let files = std::mem::take(&mut loaded.paths);
+    leave((loaded, resolved, stored));
+    Ok(Compiled { tables, files, sources, own_hooks })
 }
 
 /// "1 operand", "2 operands".

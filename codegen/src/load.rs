@@ -2,7 +2,7 @@
 
 use crate::ast::{Statement, StatementKind};
 use crate::description::Description;
-use crate::diagnostics::{Diagnostic, Fallible, Source, Span};
+use crate::diagnostics::{Diagnostic, Fallible, Reporter, Source, Span};
 use crate::files::{File, Files, is_missing, normalize};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -35,11 +35,18 @@ pub fn load(root: File, files: &dyn Files, description: &mut Description) -> Loa
     let name = normalize(Path::new(root.path.file_name().unwrap_or_default()));
     loader.add(root, name, 0);
     while loader.loaded.statements.len() < loader.queue.len() {
-        let file = loader.loaded.statements.len() as u16;
-        let Description { sources, reporter, broken, .. } = &mut *loader.description;
-        let statements = crate::parse::parse(&sources[file as usize].text, file, reporter, broken);
-        loader.follow(&statements);
-        loader.loaded.statements.push(statements);
+        let files: Vec<_> = (loader.loaded.statements.len()..loader.queue.len()).collect();
+        let sources = &loader.description.sources;
+        let parse = |&file: &usize| {
+            let (reporter, mut broken) = (Reporter::default(), Vec::new());
+            (crate::parse::parse(&sources[file].text, file as u16, &reporter, &mut broken), reporter, broken)
+        };
+        for (statements, reporter, broken) in crate::threads::share(&files, || parse, || ()).1 {
+            loader.description.reporter.absorb(reporter);
+            loader.description.broken.extend(broken);
+            loader.follow(&statements);
+            loader.loaded.statements.push(statements);
+        }
     }
     loader.description.trail.includes.clone_from(&loader.loaded.included);
     loader.loaded

@@ -32,6 +32,10 @@ impl Choices {
         self.taken[self.at - 1].0
     }
 
+    pub fn is_last(&self) -> bool {
+        self.taken.iter().all(|(taken, count)| taken + 1 >= *count)
+    }
+
     /// Moves on to the next variant, if there is one.
     pub fn advance(&mut self) -> bool {
         self.at = 0;
@@ -105,7 +109,7 @@ pub struct OutputUse {
 
 pub struct Lowering<'a> {
     pub d: &'a Description,
-    pub r: &'a mut Resolved,
+    pub r: &'a Resolved,
     pub choices: Choices,
     /// The slots of the matcher that the rule goes into: slot `i + 1` is what defines place `i`.
     pub paths: Vec<Place>,
@@ -131,7 +135,7 @@ pub struct Lowering<'a> {
 const MAX_WORK: usize = 20_000;
 
 impl<'a> Lowering<'a> {
-    pub fn new(d: &'a Description, r: &'a mut Resolved) -> Lowering<'a> {
+    pub fn new(d: &'a Description, r: &'a Resolved) -> Lowering<'a> {
         let (choices, paths, bindings, matched, tests, numbers, seen) = Default::default();
         let (rewrite, built, types, output_uses) = Default::default();
         Lowering {

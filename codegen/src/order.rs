@@ -55,8 +55,24 @@ pub struct StoredMatcher {
 
 pub type Stored = FxHashMap<Owner, StoredMatcher>;
 
-pub fn store(d: &Description, mut groups: Groups, tables: &mut Tables) -> Stored {
-    let mut stored = Stored::default();
+/// The matchers, until the tables can take them.
+#[derive(Default)]
+pub struct Matchers {
+    patterns: Vec<OperandPattern>,
+    of_opcodes: Vec<(RuleSetId, Opcode, Matcher)>,
+}
+
+impl Matchers {
+    pub fn add_to(self, tables: &mut Tables) {
+        tables.patterns = self.patterns;
+        for (set, opcode, matcher) in self.of_opcodes {
+            tables.rule_sets[set.index()].matchers.push((opcode, matcher.into()));
+        }
+    }
+}
+
+pub fn store(d: &Description, mut groups: Groups) -> (Matchers, Stored) {
+    let (mut all, mut stored) = (Matchers::default(), Stored::default());
     let mut matcher = |owner, group, are_arms| {
         let (matcher, rest) = matcher(d, group, are_arms);
         stored.insert(owner, rest);
@@ -66,7 +82,7 @@ pub fn store(d: &Description, mut groups: Groups, tables: &mut Tables) -> Stored
         let owner = Owner::Pattern(PatternId(index as u16));
         let group = groups.remove(&owner).unwrap_or_default();
         let outputs = pattern.outputs.iter().map(|name| name.to_string()).collect();
-        tables.patterns.push(OperandPattern {
+        all.patterns.push(OperandPattern {
             name: pattern.name.to_string(),
             outputs,
             matcher: matcher(owner, group, true).into(),
@@ -75,9 +91,9 @@ pub fn store(d: &Description, mut groups: Groups, tables: &mut Tables) -> Stored
     for (owner, group) in groups.into_iter().filter(|(_, group)| !group.variants.is_empty()) {
         let Owner::Opcode(set, opcode) = owner else { continue };
         let are_arms = matches!(set, RuleSetId::LEGALIZE | RuleSetId::BANKS);
-        tables.rule_sets[set.index()].matchers.push((opcode, matcher(owner, group, are_arms).into()));
+        all.of_opcodes.push((set, opcode, matcher(owner, group, are_arms)));
     }
-    stored
+    (all, stored)
 }
 
 fn matcher(

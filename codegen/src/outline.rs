@@ -112,7 +112,7 @@ impl Outline {
                 .then(|| reporter.finish(vec![Source::new(path.into(), path.into(), text, 0)]));
             outline
         };
-        crate::on_large_stack(run)
+        crate::threads::on_large_stack(run)
             .unwrap_or_else(|error| Outline { errors: Some(error), ..Outline::default() })
     }
 

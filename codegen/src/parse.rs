@@ -7,8 +7,7 @@ use crate::syntax::Reader;
 use crate::term::Name;
 use pest::Parser;
 use pest::iterators::Pairs;
-use std::rc::Rc;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use tinsel_tables::{HookSignature, ValueKind};
 
 mod grammar {
@@ -146,9 +145,9 @@ impl<'a> File<'a> {
             Syntax::class => {
                 let name = reader.word(&next(parts));
                 let parameters = reader.parameters(parts)?;
-                StatementKind::Class(name, Rc::new(Template { parameters, ..reader.template(next(parts))? }))
+                StatementKind::Class(name, Arc::new(Template { parameters, ..reader.template(next(parts))? }))
             }
-            Syntax::def => StatementKind::Def(reader.name(parts)?, Rc::new(reader.template(next(parts))?)),
+            Syntax::def => StatementKind::Def(reader.name(parts)?, Arc::new(reader.template(next(parts))?)),
             Syntax::defm => StatementKind::Defm(reader.name(parts)?, reader.template(next(parts))?),
             Syntax::multiclass => {
                 let (name, body) = (reader.word(&next(parts)), self.statements(entry, Some(span)));
@@ -171,7 +170,7 @@ impl<'a> File<'a> {
                 StatementKind::If(reader.value(next(parts))?, then, otherwise)
             }
             Syntax::constant => StatementKind::Const(reader.binder(next(parts)), reader.value(next(parts))?),
-            Syntax::function => StatementKind::Function(Rc::new(Function {
+            Syntax::function => StatementKind::Function(Arc::new(Function {
                 name: reader.word(&next(parts)),
                 parameters: reader
                     .distinct(next(parts).into_inner())?

@@ -9,6 +9,7 @@ use crate::term::{Kind, Name, Term};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, Walker};
 use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use tinsel_tables::*;
 
 /// The tables so far, and how records relate to them.
@@ -22,7 +23,15 @@ pub struct Resolved {
     pub instructions: Vec<Option<std::rc::Rc<InstructionInfo>>>,
     /// For each chip field: its kind, and a chip that lacks it.
     pub chip_fields: Vec<(ValueKind, Option<Name>)>,
-    conditions: FxHashMap<Expr, ConditionId>,
+    interned: RefCell<Interned>,
+}
+
+/// What lowering adds to the tables. It waits here for [`Resolved::publish`], so that other threads can read them.
+#[derive(Default)]
+struct Interned {
+    ids: FxHashMap<Expr, ConditionId>,
+    conditions: Vec<Expr>,
+    strings: Vec<String>,
 }
 
 /// Fails only where nothing could follow but more reports of the same mistake.
@@ -34,7 +43,7 @@ pub fn resolve(d: &Description) -> Fallible<Resolved> {
     r.tables.target.word_bits = 32;
     r.features_and_chips(d);
     for condition in &d.open_conditions {
-        let _ = Lowering::new(d, &mut r).chip_conditions(condition);
+        let _ = Lowering::new(d, &r).chip_conditions(condition);
     }
     r.registers(d);
     let _ = r.target(d);
@@ -136,20 +145,37 @@ impl Resolved {
     }
 
     /// The one id of `condition`.
-    pub fn intern(&mut self, d: &Description, condition: Expr) -> Fallible<ConditionId> {
-        if let Some(&id) = self.conditions.get(&condition) {
+    pub fn intern(&self, d: &Description, condition: Expr) -> Fallible<ConditionId> {
+        let Interned { ids, conditions, .. } = &mut *self.interned.borrow_mut();
+        if let Some(&id) = ids.get(&condition) {
             return Ok(id);
         }
-        let Ok(id) = self.conditions.len().try_into().map(ConditionId) else {
+        let Ok(id) = ids.len().try_into().map(ConditionId) else {
             return d.error(Default::default(), "a description may have 65536 conditions on the chip");
         };
-        self.tables.conditions.push(condition.clone());
-        self.conditions.insert(condition, id);
+        conditions.push(condition.clone());
+        ids.insert(condition, id);
         Ok(id)
     }
 
+    /// The place of `text` in [`Tables::strings`].
+    pub fn string(&self, text: &str) -> usize {
+        let strings = &mut self.interned.borrow_mut().strings;
+        strings.iter().position(|known| known == text).unwrap_or_else(|| {
+            strings.push(text.into());
+            strings.len() - 1
+        })
+    }
+
+    /// Brings the conditions and strings of the tables up to date.
+    pub fn publish(&mut self) {
+        let interned = self.interned.get_mut();
+        self.tables.conditions.append(&mut interned.conditions);
+        self.tables.strings.clone_from(&interned.strings);
+    }
+
     /// The conditions that must all hold for `record` to exist.
-    pub fn guards(&mut self, d: &Description, record: &Record) -> Fallible<Vec<Expr>> {
+    pub fn guards(&self, d: &Description, record: &Record) -> Fallible<Vec<Expr>> {
         let mut all = Vec::new();
         for guard in &record.guards {
             all.extend(Lowering::new(d, self).chip_conditions(guard.get()?)?);
@@ -158,7 +184,7 @@ impl Resolved {
     }
 
     /// `conditions` as one.
-    pub fn guard(&mut self, d: &Description, conditions: Vec<Expr>) -> Fallible<Option<ConditionId>> {
+    pub fn guard(&self, d: &Description, conditions: Vec<Expr>) -> Fallible<Option<ConditionId>> {
         conditions.into_iter().reduce(crate::expression::and).map(|all| self.intern(d, all)).transpose()
     }
 
@@ -280,7 +306,7 @@ impl Resolved {
             {
                 Some(Kind::Int(value)) => *value,
                 Some(Kind::Bool(value)) => (*value).into(),
-                None if chip.fields.contains_key(&**name) => 0,
+                None if chip.fields.by_text.contains_key(&**name) => 0,
                 _ => {
                     lacking.get_or_insert_with(|| chip.name.clone());
                     0

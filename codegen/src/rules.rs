@@ -43,7 +43,7 @@ pub struct Group {
 
 pub type Groups = BTreeMap<Owner, Group>;
 
-pub fn lower(d: &Description, r: &mut Resolved) -> Groups {
+pub fn lower(d: &Description, r: &Resolved) -> Groups {
     let derived: Vec<_> =
         r.instructions.iter().flatten().filter_map(|info| crate::derive::derive(d, r, info).ok()?).collect();
     let mut all = Rules { d, groups: Groups::new(), output_uses: Vec::new(), attempts: 0 };
@@ -82,7 +82,7 @@ fn mentions(term: &Term, name: &Name, seen: &mut FxHashSet<usize>) -> bool {
 }
 
 impl Rules<'_> {
-    fn rule(&mut self, r: &mut Resolved, rule: &description::Rule, opcode: Option<&Term>, derived: bool) {
+    fn rule(&mut self, r: &Resolved, rule: &description::Rule, opcode: Option<&Term>, derived: bool) {
         let (d, mut choices, mut numbering) = (self.d, Choices::default(), Numbering::default());
         let (mut seen, mut impossible, mut is_possible) = (FxHashSet::default(), None, false);
         for attempt in 1.. {
@@ -109,7 +109,8 @@ impl Rules<'_> {
                 (Ok(action), Some(owner)) => {
                     let tests = lowering.ordered_tests();
                     // A variant with the tests of an earlier one would never be reached.
-                    if seen.insert((owner, numbering.set_of(&tests))) {
+                    let is_only = attempt == 1 && lowering.choices.is_last();
+                    if is_only || seen.insert((owner, numbering.set_of(&tests))) {
                         let (span, source) = (rule.span, &d.sources[rule.span.file as usize]);
                         let origin = Origin { file: span.file, line: source.line(span) };
                         self.groups.entry(owner).or_default().variants.push(Variant {

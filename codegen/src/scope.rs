@@ -2,19 +2,19 @@
 
 use crate::description::RecordId;
 use crate::term::{Name, Term};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Variables, innermost first, and then the fields of a record.
 #[derive(Clone, Default)]
 pub struct Scope {
-    innermost: Option<Rc<Frame>>,
+    innermost: Option<Arc<Frame>>,
     pub record: Option<RecordId>,
 }
 
 struct Frame {
     name: Name,
     binding: Binding,
-    outer: Option<Rc<Frame>>,
+    outer: Option<Arc<Frame>>,
 }
 
 pub enum Binding {
@@ -25,17 +25,17 @@ pub enum Binding {
 
 impl Scope {
     pub fn bind(&mut self, name: Name, binding: Binding) {
-        self.innermost = Some(Rc::new(Frame { name, binding, outer: self.innermost.take() }));
+        self.innermost = Some(Arc::new(Frame { name, binding, outer: self.innermost.take() }));
     }
 
     pub fn set(&mut self, name: Name, value: Term) {
         self.bind(name, Binding::Value(value));
     }
 
-    pub fn get(&self, name: &str) -> Option<&Binding> {
+    pub fn get(&self, name: &Name) -> Option<&Binding> {
         let mut next = &self.innermost;
         while let Some(frame) = next {
-            if *frame.name == *name {
+            if frame.name == *name {
                 return Some(&frame.binding);
             }
             next = &frame.outer;

@@ -2,7 +2,7 @@
 
 mod check;
 
-pub use check::check;
+pub use check::{Fault, Inspector, distinct, report};
 
 use crate::description::{Description, Record};
 use crate::diagnostics::{Diagnostic, Fallible, Reported, Span};
@@ -15,7 +15,7 @@ use tinsel_tables::semantics::{
 use tinsel_tables::{BinaryOp, Builtin, FeatureId, Opcode, PhysReg, Tables, Traits};
 
 /// The semantics of the instructions in `tables`, which must be complete but for them and the rules.
-/// With them come the instructions for [`check`].
+/// With them come the instructions for an [`Inspector`].
 pub fn compile<'d>(description: &'d Description, tables: &Tables) -> (Semantics, Vec<(Opcode, &'d Record)>) {
     let mut lowering = Lowering { description, tables, terms: Vec::new(), ids: FxHashMap::default() };
     let model = lowering.model();
@@ -169,17 +169,18 @@ impl Lowering<'_> {
     }
 
     fn lower(&mut self, source: &Source) -> Fallible<TermId> {
-        if let Some(known) = source.meaning().get() {
+        if let Some(known) = source.meaning() {
             return known;
         }
         let id = self.term(source).map(|term| self.add(term));
-        source.meaning().set(Some(id));
+        source.set_meaning(id);
         id
     }
 
     /// It goes on past a mistake, to report the others too.
     fn lower_all(&mut self, all: &[Source]) -> Fallible<Vec<TermId>> {
-        all.iter().map(|each| self.lower(each)).collect::<Vec<_>>().into_iter().collect()
+        let ids: Vec<_> = all.iter().filter_map(|each| self.lower(each).ok()).collect();
+        if ids.len() == all.len() { Ok(ids) } else { Err(Reported) }
     }
 
     fn as_register(&self, source: &Source) -> Option<PhysReg> {

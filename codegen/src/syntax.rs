@@ -6,7 +6,7 @@ use crate::parse::{Pair, Syntax, next, optional};
 use crate::term::{Kind, Name, Term};
 use pest::iterators::Pairs;
 use std::iter::Peekable;
-use std::rc::Rc;
+use std::sync::Arc;
 use tinsel_tables::BinaryOp;
 
 /// The most operands and operators that may follow each other without brackets.
@@ -26,7 +26,7 @@ pub struct Reader<'a> {
 type Run<'a> = Peekable<Pairs<'a, Syntax>>;
 
 fn node(form: Form, span: Span) -> Expr {
-    Rc::new(Node { form, span })
+    Arc::new(Node { form, span })
 }
 
 fn literal(kind: Kind, span: Span) -> Form {
@@ -141,23 +141,23 @@ impl Reader<'_> {
         Ok(Template { parameters: Vec::new(), parents, guard, fields })
     }
 
-    pub fn parameters(self, parts: &mut Pairs<Syntax>) -> Fallible<Vec<Rc<Field>>> {
+    pub fn parameters(self, parts: &mut Pairs<Syntax>) -> Fallible<Vec<Arc<Field>>> {
         let all = optional(parts, Syntax::parameters).into_iter().flat_map(Pair::into_inner);
         let parameters: Vec<_> = all.map(|part| self.field(part)).collect::<Fallible<_>>()?;
         self.check_distinct(parameters.iter().map(|parameter| &parameter.name))?;
         Ok(parameters)
     }
 
-    pub fn field(self, pair: Pair) -> Fallible<Rc<Field>> {
+    pub fn field(self, pair: Pair) -> Fallible<Arc<Field>> {
         let parts = &mut pair.into_inner();
         let ty = optional(parts, Syntax::field_type).map(|part| self.field_type(part));
         let name = self.word(&next(parts));
-        Ok(Rc::new(Field { ty, name, value: parts.next().map(|part| self.value(part)).transpose()? }))
+        Ok(Arc::new(Field { ty, name, value: parts.next().map(|part| self.value(part)).transpose()? }))
     }
 
-    fn field_type(self, pair: Pair) -> Rc<FieldType> {
+    fn field_type(self, pair: Pair) -> Arc<FieldType> {
         let inner = next(&mut pair.into_inner());
-        Rc::new(match (inner.as_rule(), inner.as_str()) {
+        Arc::new(match (inner.as_rule(), inner.as_str()) {
             (Syntax::field_type, _) => FieldType::List(self.field_type(inner)),
             (_, "bool") => FieldType::Bool,
             (_, "int") => FieldType::Int,
@@ -288,7 +288,10 @@ impl Reader<'_> {
                 let parts = &mut pair.into_inner();
                 Form::Vector(self.value(next(parts))?, self.value(next(parts))?)
             }
-            Syntax::list => self.list(pair.into_inner())?,
+            Syntax::list => match self.list(pair.into_inner())? {
+                Form::List(all) if all.is_empty() => literal(Kind::List(Vec::new()), span),
+                list => list,
+            },
             Syntax::block => self.block(pair.into_inner())?,
             Syntax::conditional => return self.conditional(&mut self.run(pair)?, span),
             _ => return Err(self.error(span, "expected a name")),

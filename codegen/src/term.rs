@@ -5,19 +5,18 @@
 
 use crate::ast::Function;
 use crate::description::RecordId;
-use crate::diagnostics::{Fallible, Span};
+use crate::diagnostics::{Fallible, Reported, Span};
 use crate::scope::Scope;
-use std::cell::Cell;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use tinsel_tables::semantics::TermId;
 use tinsel_tables::{BinaryOp, Ty};
 
-/// An identifier or a string.
-pub type Name = Rc<str>;
+pub use crate::name::Name;
 
 /// A shared value or unresolved expression, with the place where it was written.
 #[derive(Clone)]
-pub struct Term(Rc<Node>);
+pub struct Term(Arc<Node>);
 
 struct Node {
     kind: Kind,
@@ -25,8 +24,12 @@ struct Node {
     depth: u32,
     acts: bool,
     writes: bool,
-    meaning: Cell<Option<Fallible<TermId>>>,
+    /// A [`TermId`], or one of the two values below.
+    meaning: AtomicU32,
 }
+
+const NOT_LOWERED: u32 = u32::MAX;
+const MISTAKEN: u32 = u32::MAX - 1;
 
 /// The forms of a [`Term`].
 pub enum Kind {
@@ -42,7 +45,7 @@ pub enum Kind {
     Range(Term, Term, bool),
     Record(RecordId),
     /// A `fn`, with the variables around it.
-    Function(Rc<Function>, Scope),
+    Function(Arc<Function>, Scope),
     /// A name without a value: a predicate, a flag, an operand pattern, `chip`, a keyword or a mistake.
     Name(Name),
     /// `$x`, without the `$`.
@@ -118,12 +121,20 @@ impl Term {
             acts |= child.0.acts;
             writes |= child.0.writes;
         });
-        Term(Rc::new(Node { kind, span, depth, acts, writes, meaning: Cell::new(None) }))
+        Term(Arc::new(Node { kind, span, depth, acts, writes, meaning: NOT_LOWERED.into() }))
     }
 
     /// What it has become in the tables' semantics. A map beside so many terms would miss the cache at each look.
-    pub fn meaning(&self) -> &Cell<Option<Fallible<TermId>>> {
-        &self.0.meaning
+    pub fn meaning(&self) -> Option<Fallible<TermId>> {
+        match self.0.meaning.load(Ordering::Relaxed) {
+            NOT_LOWERED => None,
+            MISTAKEN => Some(Err(Reported)),
+            id => Some(Ok(TermId(id))),
+        }
+    }
+
+    pub fn set_meaning(&self, meaning: Fallible<TermId>) {
+        self.0.meaning.store(meaning.map_or(MISTAKEN, |id| id.0), Ordering::Relaxed);
     }
 
     pub fn kind(&self) -> &Kind {
@@ -136,7 +147,7 @@ impl Term {
 
     /// The same for all uses of one `let` or argument, for as long as the term lives.
     pub fn identity(&self) -> usize {
-        Rc::as_ptr(&self.0).addr()
+        Arc::as_ptr(&self.0).addr()
     }
 
     /// The longest way from here to a leaf.

@@ -60,12 +60,12 @@ pub fn check(c: &Checker) -> Vec<Diagnostic> {
                     let user = reads_user(c, pattern, 0).then_some((opcode, at));
                     let mut fits = |breadth, rule| {
                         let key = (pattern, output, field.range.clone(), subject_type, user, rule);
-                        *fitting.entry(key).or_insert_with(|| site.search(&field, breadth, value).is_none())
+                        *fitting.entry(key).or_insert_with(|| site.each_arm_fits(&field, breadth))
                     };
                     at.slot == 0 && fits(Breadth::AnyUser(at), None)
                         || fits(Breadth::AnyChip, Some((written.span, at)))
                 });
-                if !always_fits && seen.insert((key, tests)) {
+                if !always_fits && seen.insert((key, tests)) && !site.each_arm_fits(&field, Breadth::Exact) {
                     mistakes.extend(site.misfit(&field, written.span, value));
                 }
             }
@@ -128,24 +128,53 @@ struct Site<'a> {
 }
 
 impl Site<'_> {
+    fn numbers(&self, Field { range, .. }: &Field) -> Numbers {
+        let mut numbers = Numbers::of(self.c, [self.rule]);
+        numbers.add([range.start().saturating_sub(1), range.end().saturating_add(1)]);
+        numbers.add([8, 16, 32, 64].into_iter().flat_map(|bits| [-1 << (bits - 1), !(-1 << (bits - 1))]));
+        numbers
+    }
+
+    /// Whether `field` is given an output of an operand pattern that fits, whichever arm that matches is taken.
+    /// To ask that of each arm alone spares the search all the ways in which earlier arms can fail.
+    fn each_arm_fits(&self, field: &Field, breadth: Breadth) -> bool {
+        let Arg::Output { call, index } = *field.arg else { return false };
+        let Some((pattern, at)) = called(self.rule, call) else { return false };
+        let numbers = self.numbers(field);
+        self.c.rules(Owner::Pattern(pattern)).iter().all(|arm| {
+            let Action::Rewrite(rewrite) = &arm.action else { return false };
+            let output = &rewrite.values[usize::from(index)];
+            let value = |view: View| {
+                let inner = view.within(pattern, at)?;
+                if !inner
+                    .matches(arm.tests.iter().filter(|it| matches!(it, Test::Is(..) | Test::IsConstant(_))))?
+                {
+                    return Ok(None);
+                }
+                let value = inner.number(arm, output)?;
+                Ok((field.range.contains(&value) || inner.matches(&arm.tests)?).then_some(value))
+            };
+            matches!(output, Arg::Number(Expr::Literal(value)) if field.range.contains(value))
+                || self.search(field, breadth, &numbers, value).is_none()
+        })
+    }
+
     /// Looks for an input within `breadth` for which `value` is out of range.
     fn search(
         &self,
         field: &Field,
         breadth: Breadth,
+        numbers: &Numbers,
         value: impl Fn(View) -> Answer<Option<i64>>,
     ) -> Option<Input> {
         let (c, rule, range) = (self.c, self.rule, &field.range);
-        let mut numbers = Numbers::of(c, [rule]);
-        numbers.add([range.start().saturating_sub(1), range.end().saturating_add(1)]);
-        numbers.add([8, 16, 32, 64].into_iter().flat_map(|bits| [-1 << (bits - 1), !(-1 << (bits - 1))]));
         // Settling the value before the conditions leaves most of them unasked.
         let is_structure = |test: &&Test| match test {
             _ if let Breadth::AnyUser(at) = breadth => type_at(test, at).is_some(),
             Test::Is(..) | Test::IsConstant(_) => true,
             _ => breadth == Breadth::Exact && matches!(test, Test::Chip(_)),
         };
-        c.search(Input::new(self.opcode), &numbers, |input| {
+        c.search(Input::new(self.opcode), numbers, |input| {
             let view = c.view(input).of(self.set);
             Ok(view.matches(rule.tests.iter().filter(is_structure))?
                 && value(view)?.is_some_and(|value| !range.contains(&value))
@@ -163,7 +192,7 @@ impl Site<'_> {
         value: impl Fn(View) -> Answer<Option<i64>>,
     ) -> Option<Diagnostic> {
         let (c, Field { name, range, .. }, input) =
-            (self.c, field, self.search(field, Breadth::Exact, &value)?);
+            (self.c, field, self.search(field, Breadth::Exact, &self.numbers(field), &value)?);
         let view = c.view(&input).of(self.set);
         let (user, value) = (&c.t[field.opcode].name, value(view).ok()??);
         let message =

@@ -24,14 +24,11 @@ use crate::order::{Stored, Written};
 use crate::rules::Owner;
 use chips::Chips;
 use std::cell::{Cell, OnceCell};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use tinsel_tables::*;
 
 /// How many steps each job may take in all. One that runs out reports what it has found so far.
 const MAX_WORK: usize = 4_000_000;
 
-/// More would wait for the longest job.
-const MOST_THREADS: usize = 4;
 /// How many jobs coverage is dealt out to, by opcode.
 const COVERAGE_SHARES: usize = 8;
 
@@ -42,48 +39,24 @@ enum Job {
     Coverage(usize),
 }
 
-/// Runs the checks. `alongside` is other work on the tables, which this thread does while others start.
-pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored, alongside: &dyn Fn(&Tables)) {
-    if !d.reporter.is_clean() {
-        return alongside(t);
-    }
-    let (t, chips, next) = (&*t, Chips::new(t), AtomicUsize::new(0));
+pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored) {
+    let (t, chips) = (&*t, Chips::new(t));
     // The longest go first.
     let jobs: Vec<_> = ([immediates::check, cycles::check].map(Job::Whole).into_iter())
         .chain((0..COVERAGE_SHARES).map(Job::Coverage))
         .chain([dead::check, overlap::check, coverage::transfers].map(Job::Whole))
         .collect();
-    let take_jobs = || {
+    let worker = || {
         let checker = Checker::new(t, stored, &chips);
-        let take = || {
-            let index = next.fetch_add(1, Ordering::Relaxed);
+        move |job: &Job| {
             checker.work.set(0);
-            Some((
-                index,
-                match *jobs.get(index)? {
-                    Job::Whole(check) => check(&checker),
-                    Job::Coverage(share) => coverage::check(&checker, share, COVERAGE_SHARES),
-                },
-            ))
-        };
-        std::iter::from_fn(take).collect::<Vec<_>>()
-    };
-    let mut found = std::thread::scope(|scope| {
-        let start = |_| {
-            std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, take_jobs).ok()
-        };
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let helpers: Vec<_> = (1..cores.min(MOST_THREADS)).filter_map(start).collect();
-        alongside(t);
-        names::check(d, loaded);
-        let mut found = take_jobs();
-        for helper in helpers {
-            found.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            match *job {
+                Job::Whole(check) => check(&checker),
+                Job::Coverage(share) => coverage::check(&checker, share, COVERAGE_SHARES),
+            }
         }
-        found
-    });
-    found.sort_by_key(|(job, _)| *job);
-    for mistake in found.into_iter().flat_map(|(_, mistakes)| mistakes) {
+    };
+    for mistake in crate::threads::share(&jobs, worker, || names::check(d, loaded)).1.into_iter().flatten() {
         d.reporter.report(mistake);
     }
 }
@@ -92,6 +65,8 @@ pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored, al
 pub struct Checker<'a> {
     t: &'a Tables,
     stored: &'a Stored,
+    /// By rule set and opcode, and after those by pattern: the matchers and their slots.
+    matchers: Vec<Vec<Option<(&'a Matcher, &'a [Place])>>>,
     chips: &'a Chips,
     /// For each operand pattern, whether some arm takes any operand.
     takes_anything: Vec<bool>,
@@ -102,6 +77,14 @@ pub struct Checker<'a> {
     /// For each bank that some `banks` arm wants an input in, the mapping that puts a result there.
     wanted: Vec<Option<Action>>,
     work: Cell<usize>,
+}
+
+/// Where [`Checker::matchers`] has `owner`.
+fn position(t: &Tables, owner: Owner) -> (usize, usize) {
+    match owner {
+        Owner::Opcode(set, opcode) => (set.index(), opcode.index()),
+        Owner::Pattern(pattern) => (t.rule_sets.len(), pattern.index()),
+    }
 }
 
 impl<'a> Checker<'a> {
@@ -125,8 +108,21 @@ impl<'a> Checker<'a> {
             |info: &OpcodeInfo| (&t[info.signature], info.traits & variadic == Traits::VARIADIC_RESULTS);
         let signatures = t.opcodes.iter().map(signature).collect();
         let types = vec![OnceCell::new(); t.opcodes.len()];
+        let mut matchers = vec![Vec::new(); t.rule_sets.len() + 1];
+        let of_opcodes = (0..).map(RuleSetId).zip(&t.rule_sets).flat_map(|(id, set)| {
+            set.matchers.iter().map(move |(opcode, matcher)| (Owner::Opcode(id, *opcode), matcher))
+        });
+        let of_patterns =
+            (0..).map(PatternId).map(Owner::Pattern).zip(t.patterns.iter().map(|it| &it.matcher));
+        for (owner, matcher) in of_opcodes.chain(of_patterns) {
+            let (row, index) = position(t, owner);
+            let row = &mut matchers[row];
+            row.resize(row.len().max(index + 1), None);
+            row[index] = Some((matcher.get(), &stored[&owner].slots[..]));
+        }
         Checker {
             t,
+            matchers,
             stored,
             chips,
             takes_anything,
@@ -144,13 +140,13 @@ impl<'a> Checker<'a> {
     }
 
     fn matcher(&self, owner: Owner) -> Option<&'a Matcher> {
-        match owner {
-            Owner::Pattern(pattern) => Some(self.t[pattern].matcher.get()),
-            Owner::Opcode(set, opcode) => {
-                let matchers = &self.t[set].matchers;
-                Some(matchers[matchers.binary_search_by_key(&opcode, |(own, _)| *own).ok()?].1.get())
-            }
-        }
+        self.entry(owner).map(|(matcher, _)| matcher)
+    }
+
+    #[inline]
+    fn entry(&self, owner: Owner) -> Option<(&'a Matcher, &'a [Place])> {
+        let (row, index) = position(self.t, owner);
+        *self.matchers[row].get(index)?
     }
 
     fn rules(&self, owner: Owner) -> &'a [Lazy<Rule>] {
@@ -158,7 +154,7 @@ impl<'a> Checker<'a> {
     }
 
     fn slots(&self, owner: Owner) -> &'a [Place] {
-        self.stored.get(&owner).map_or(&[], |stored| &stored.slots)
+        self.entry(owner).map_or(&[], |(_, slots)| slots)
     }
 
     fn written(&self, owner: Owner) -> &'a [Written] {

@@ -17,7 +17,7 @@ const SELECT: RuleSetId = RuleSetId::SELECT;
 fn deleting_a_select_rule_is_noticed_or_harmless() {
     let files = Disk::new().library("../rules");
     let root = files.read_library("amdgpu/amdgpu.tin".as_ref()).unwrap();
-    crate::compile_file(root, &files, |_, _, tables, stored, _| mutate(tables, stored)).unwrap();
+    crate::compile_file(root, &files, |_, _, tables, stored| mutate(tables, stored)).unwrap();
 }
 
 fn mutate(t: &mut Tables, stored: &Stored) {

@@ -11,14 +11,16 @@ use std::collections::BTreeMap;
 pub fn check(d: &Description, loaded: &Loaded) {
     // A name in a loop or a `fn` is used if any expansion uses it.
     let mut bound = BTreeMap::<Span, (Name, bool)>::new();
+    let (mut visits, mut names, mut counts) = (FxHashMap::default(), Vec::new(), FxHashMap::default());
     for rule in &d.rules {
         let (Head::Rule { pattern, .. } | Head::Alternative { pattern, .. }) = &rule.head else { continue };
-        let (mut visits, mut names) = (FxHashMap::default(), Vec::new());
+        visits.clear();
+        names.clear();
+        counts.clear();
         variables(pattern, &mut visits, &mut names);
         let in_pattern = names.len();
         rule.conditions.iter().chain(&rule.result).for_each(|term| variables(term, &mut visits, &mut names));
-        let mut counts = FxHashMap::<&Name, usize>::default();
-        names.iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
+        names.iter().for_each(|(name, _)| *counts.entry(name.clone()).or_insert(0) += 1);
         for (name, span) in &names[..in_pattern] {
             bound.entry(*span).or_insert((name.clone(), false)).1 |= counts[name] > 1;
         }
@@ -36,6 +38,9 @@ pub fn check(d: &Description, loaded: &Loaded) {
 
 /// Lists each `$name` in `term`. What is shared is listed twice at most.
 fn variables(term: &Term, visits: &mut FxHashMap<usize, u8>, names: &mut Vec<(Name, Span)>) {
+    if let Kind::Int(_) | Kind::Type(_) | Kind::Record(_) | Kind::Name(_) = term.kind() {
+        return;
+    }
     let count = visits.entry(term.identity()).or_default();
     if *count < 2 {
         *count += 1;

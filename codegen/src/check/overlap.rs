@@ -17,11 +17,11 @@ pub fn check(c: &Checker) -> Vec<Diagnostic> {
         if matches!(set, RuleSetId::LEGALIZE | RuleSetId::BANKS | RuleSetId::DIVERGENT) {
             continue;
         }
-        let (rules, written, mut numbering) = (c.rules(owner), c.written(owner), Numbering::default());
-        let tests: Vec<_> = rules.iter().map(|rule| numbering.set_of(&rule.tests)).collect();
+        let (rules, written) = (c.rules(owner), c.written(owner));
         let includes = |a: usize, b: usize| {
-            tests[a].len() > tests[b].len()
-                && tests[b].iter().all(|test| tests[a].binary_search(test).is_ok())
+            let mut numbering = Numbering::default();
+            let [a, b] = [a, b].map(|rule| numbering.set_of(&rules[rule].tests));
+            a.len() > b.len() && b.iter().all(|test| a.binary_search(test).is_ok())
         };
         for (later, loser) in rules.iter().enumerate() {
             for earlier in c.earlier_rivals(owner, later) {

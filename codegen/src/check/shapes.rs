@@ -4,6 +4,17 @@ use super::input::{Answer, Fact, Open, Path, Property};
 use super::view::View;
 use tinsel_tables::*;
 
+/// The kind of an operand, given the [`View::layout`] of its instruction.
+#[inline]
+pub fn kind_in((signature, results): (&Signature, usize), index: usize) -> Answer<OperandKind> {
+    let declared = usize::from(signature.results);
+    let index = match index.checked_sub(results) {
+        Some(input) => declared + input,
+        None => index.min(declared.saturating_sub(1)),
+    };
+    signature.operands.get(index).or(signature.operands.last()).map(|info| info.kind).ok_or(Open::Unknown)
+}
+
 impl View<'_> {
     pub fn opcode(&self, inst: Path) -> Answer<Opcode> {
         self.input.definition(inst).map(|(opcode, _)| opcode).ok_or(Open::Unknown)
@@ -23,7 +34,7 @@ impl View<'_> {
 
     /// The signature of `inst`, and how many results it has.
     #[inline]
-    fn layout(&self, inst: Path) -> Answer<(&Signature, usize)> {
+    pub fn layout(&self, inst: Path) -> Answer<(&Signature, usize)> {
         let (signature, has_more_results) = self.c.signatures[self.opcode(inst)?.index()];
         let declared = usize::from(signature.results);
         if has_more_results {
@@ -36,13 +47,7 @@ impl View<'_> {
     }
 
     pub fn kind(&self, inst: Path, index: usize) -> Answer<OperandKind> {
-        let (signature, results) = self.layout(inst)?;
-        let declared = usize::from(signature.results);
-        let index = match index.checked_sub(results) {
-            Some(input) => declared + input,
-            None => index.min(declared.saturating_sub(1)),
-        };
-        signature.operands.get(index).or(signature.operands.last()).map(|info| info.kind).ok_or(Open::Unknown)
+        kind_in(self.layout(inst)?, index)
     }
 
     pub fn is_register(&self, inst: Path, index: usize) -> bool {

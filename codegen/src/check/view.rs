@@ -2,6 +2,7 @@
 
 use super::Checker;
 use super::input::{Answer, Fact, Input, Open, Path, Property, UNIFORM};
+use super::shapes::kind_in;
 use crate::rules::Owner;
 use std::hash::{Hash, Hasher};
 use tinsel_tables::*;
@@ -55,11 +56,14 @@ impl<'a> View<'a> {
         Ok(self.of(set).walk(&matcher.trie)?.map(|index| (index, matcher.rules[index].get())))
     }
 
+    /// The view from the arms of an operand pattern.
+    pub fn within(&self, pattern: PatternId, at: Place) -> Answer<View<'a>> {
+        Ok(View { slots: self.c.slots(Owner::Pattern(pattern)), subject: Some(self.path(at)?), ..*self })
+    }
+
     /// The first arm of an operand pattern that matches, with its view.
     pub fn find_arm(&self, pattern: PatternId, at: Place) -> Answer<Option<(View<'a>, usize, &'a Rule)>> {
-        let matcher = self.c.t[pattern].matcher.get();
-        let inner =
-            View { slots: self.c.slots(Owner::Pattern(pattern)), subject: Some(self.path(at)?), ..*self };
+        let (matcher, inner) = (self.c.t[pattern].matcher.get(), self.within(pattern, at)?);
         Ok(inner.walk(&matcher.trie)?.map(|index| (inner, index, matcher.rules[index].get())))
     }
 
@@ -99,6 +103,7 @@ impl<'a> View<'a> {
         }
     }
 
+    #[inline]
     pub fn path(&self, place: Place) -> Answer<Path> {
         match self.subject {
             Some(subject) if place == Place::SUBJECT => Ok(subject),
@@ -189,17 +194,15 @@ impl<'a> View<'a> {
     /// The path whose fact gives the type of `path`, or else the type that a signature fixes.
     pub fn type_source(&self, path: Path) -> Answer<Result<Path, Ty>> {
         let inst = path.user();
-        let kind = self.kind(inst, path.index())?;
+        let layout = self.layout(inst)?;
+        let kind = kind_in(layout, path.index())?;
+        let definition = if inst == Path::ROOT { None } else { self.input.definition(inst) };
         match kind {
             OperandKind::Typed(ty) | OperandKind::Register { ty, .. } => Ok(Err(ty.shape())),
-            _ if inst != Path::ROOT && self.input.definition(inst) == Some((op::COPY, 0)) => {
-                self.type_source(inst)
-            }
-            OperandKind::Variable(_) => {
-                let read =
-                    self.input.definition(inst).filter(|_| inst != Path::ROOT).map(|(_, result)| result);
-                let is_alike = |index: &usize| self.kind(inst, *index).is_ok_and(|other| other == kind);
-                if read.as_ref().is_some_and(is_alike) {
+            _ if definition == Some((op::COPY, 0)) => self.type_source(inst),
+            OperandKind::Variable(variable) => {
+                let is_alike = |index: &usize| matches!(kind_in(layout, *index), Ok(OperandKind::Variable(it)) if it == variable);
+                if definition.is_some_and(|(_, read)| is_alike(&read)) {
                     return self.type_source(inst);
                 }
                 inst.operand((0..path.index()).find(is_alike).unwrap_or(path.index())).map(Ok)
@@ -249,7 +252,11 @@ impl<'a> View<'a> {
                     self.input.is_aligned(self.subject_of(&access[0])?, self.value(&both[1])?)?;
                 Ok((is_aligned == (*op == BinaryOp::Ge)).into())
             }
-            Expr::Binary(op, both) => Ok(op.apply(self.value(&both[0])?, self.value(&both[1])?)),
+            Expr::Binary(op, both) => {
+                let side =
+                    |expr: &Expr| if let Expr::Literal(value) = expr { Ok(*value) } else { self.value(expr) };
+                Ok(op.apply(side(&both[0])?, side(&both[1])?))
+            }
             Expr::If(parts) => self.value(&parts[if self.value(&parts[0])? != 0 { 1 } else { 2 }]),
             Expr::Builtin(Builtin::Pure(function), arguments) => {
                 let second = arguments.get(1).map_or(Ok(0), |second| self.value(second))?;

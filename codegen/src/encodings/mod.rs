@@ -4,7 +4,7 @@ mod abbreviations;
 mod check;
 mod phrases;
 
-pub use check::check;
+pub use check::{Misfits, check, report};
 
 use crate::description::{Description, Record, RecordId};
 use crate::diagnostics::{Fallible, Reported, Span};

@@ -106,7 +106,7 @@ impl Index {
                 sources: d.sources.into_iter().map(|source| (source.path, source.text)).collect(),
             }
         };
-        crate::on_large_stack(run)
+        crate::threads::on_large_stack(run)
             .unwrap_or_else(|error| Index { problems: problems(&error), ..Index::default() })
     }
 

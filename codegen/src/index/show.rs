@@ -33,7 +33,7 @@ pub fn record(d: &Description, record: &Record) -> String {
 /// The slots that no subclass hides.
 fn fields(record: &Record) -> impl Iterator<Item = &crate::description::Slot> {
     let slots = record.slots.iter().enumerate();
-    slots.filter(|(index, slot)| record.fields.get(&slot.name) == Some(index)).map(|(_, slot)| slot)
+    slots.filter(|(index, slot)| record.slot_of(&slot.name) == Some(*index)).map(|(_, slot)| slot)
 }
 
 pub fn value(d: &Description, term: &Term) -> String {
