@@ -1,20 +1,21 @@
 //! Times the passes from the combiner to the selector, beside llc's on the same MIR.
 //!
 //! `cargo bench --bench passes -- PATH...` takes MIR as llc's IR translator writes it, LLVM IR, or folders
-//! of either. Functions must name their chip. Both programs run as processes and report through
-//! `-time-passes`, so both start cold, and reading and writing count for neither. `LLC` names llc.
+//! of either. Functions that name no chip get gfx1100. Both programs run as processes and report through
+//! `-time-passes`, so both start cold, and reading and writing count for neither.
 
-use std::error::Error;
+mod common;
+
+use common::{Outcome, ROOT, Request, llc, output, tinsel};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
+use std::process::{Command, ExitCode};
 use tinsel::engine::mir::{self, Function, MirFile};
-
-type Outcome<T> = Result<T, Box<dyn Error>>;
 
 /// Each figure is the best of so many runs.
 const RUNS: usize = 3;
-const SELECT: [&str; 5] = [
+const SELECT: [&str; 6] = [
+    "-mcpu=gfx1100",
     "-global-isel",
     "-start-after=irtranslator",
     "-stop-after=instruction-select",
@@ -24,26 +25,14 @@ const SELECT: [&str; 5] = [
 /// What llc's report lists besides the passes in that range and their analyses, which ours include too.
 const NOT_PASSES: [&str; 3] = ["MIR Printing", "Free MachineFunction", "Total"];
 
-fn llc() -> Command {
-    let mut llc = Command::new(env::var("LLC").unwrap_or("llc-22".into()));
-    llc.arg("-mattr=-real-true16");
-    llc
-}
-
-/// What `command` prints on standard error, if it succeeds.
-fn report(command: &mut Command) -> Outcome<Option<String>> {
-    let output = command.output().map_err(|error| format!("{}: {error}", command.get_program().display()))?;
-    Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stderr).into_owned()))
-}
-
 /// The least sum, in milliseconds, of the times that `time_in` finds in the lines of a report.
-fn best_time(command: &mut Command, time_in: impl Fn(&str) -> Option<f64>) -> Outcome<Option<f64>> {
+fn best_time(command: &mut Command, time_in: impl Fn(&str) -> Option<f64>) -> Outcome<f64> {
     let mut best = f64::MAX;
     for _ in 0..RUNS {
-        let Some(report) = report(command)? else { return Ok(None) };
+        let (_, report) = output(command)?;
         best = best.min(report.lines().filter_map(&time_in).sum());
     }
-    Ok(Some(best))
+    Ok(best)
 }
 
 fn llc_time(line: &str) -> Option<f64> {
@@ -59,13 +48,16 @@ fn our_time(line: &str) -> Option<f64> {
 }
 
 /// Writes `input` to `scratch` as MIR that both can read, and counts its instructions.
-fn prepare(input: &Path, scratch: &Path) -> Outcome<Option<usize>> {
+fn prepare(input: &Path, scratch: &Path) -> Outcome<usize> {
     let is_ir = input.extension().is_some_and(|extension| extension == "ll");
-    if is_ir
-        && report(llc().args(["-global-isel", "-stop-after=irtranslator"]).arg(input).arg("-o").arg(scratch))?
-            .is_none()
-    {
-        return Ok(None);
+    if is_ir {
+        output(
+            llc()
+                .args(["-mcpu=gfx1100", "-global-isel", "-stop-after=irtranslator"])
+                .arg(input)
+                .arg("-o")
+                .arg(scratch),
+        )?;
     }
     let text = fs::read_to_string(if is_ir { scratch } else { input })?;
     let (file, tables) = (MirFile::split(&text)?, tinsel_amdgpu::rules::tables());
@@ -81,48 +73,35 @@ fn prepare(input: &Path, scratch: &Path) -> Outcome<Option<usize>> {
         mir::write_function(&function, tables, mir::WriteOptions::default(), &mut out);
     }
     fs::write(scratch, out)?;
-    Ok(Some(count))
+    Ok(count)
 }
 
-fn collect(path: PathBuf, inputs: &mut Vec<PathBuf>) -> Outcome<()> {
-    if path.is_dir() {
-        return fs::read_dir(path)?.try_for_each(|entry| collect(entry?.path(), inputs));
-    }
-    inputs.extend(
-        path.extension().is_some_and(|extension| extension == "ll" || extension == "mir").then_some(path),
-    );
-    Ok(())
+fn main() -> ExitCode {
+    common::main(run)
 }
 
-fn main() -> Outcome<()> {
-    let mut paths: Vec<PathBuf> =
-        env::args().skip(1).filter(|word| !word.starts_with("--")).map(PathBuf::from).collect();
-    paths.extend(paths.is_empty().then(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/kernels")));
-    let mut inputs = Vec::new();
-    paths.into_iter().try_for_each(|path| collect(path, &mut inputs))?;
-    inputs.sort();
-
-    let scratch = tempfile::Builder::new().suffix(".mir").tempfile()?;
+fn run(request: Request) -> Outcome<()> {
+    let mut paths: Vec<PathBuf> = request.words.iter().map(PathBuf::from).collect();
+    paths.extend(paths.is_empty().then(|| Path::new(ROOT).join("examples/kernels")));
+    let (inputs, scratch) = (common::files(&paths, &["ll", "mir"])?, common::scratch("passes.mir"));
     let mut rows = Vec::new();
     println!("{:>12} {:>10} {:>10} {:>7}", "instructions", "llc ms", "tinsel ms", "ratio");
     for input in &inputs {
-        let count = prepare(input, scratch.path())?;
-        let theirs =
-            count.map(|_| best_time(llc().args(SELECT).arg(scratch.path()), llc_time)).transpose()?;
-        let (Some(count), Some(Some(theirs))) = (count, theirs) else {
-            println!("{:>42} {}", "llc fails on", input.display());
-            continue;
+        let by_llc = |count| Ok((count, best_time(llc().args(SELECT).arg(&scratch), llc_time)?));
+        let (count, theirs) = match prepare(input, &scratch).and_then(by_llc) {
+            Ok(both) => both,
+            Err(error) => {
+                println!("left out {}: {}", input.display(), error.to_string().lines().next().unwrap_or(""));
+                continue;
+            }
         };
-        let mut tinsel = Command::new(env!("CARGO_BIN_EXE_tinsel"));
-        let ours =
-            best_time(tinsel.args(["compile", "--jobs=1"]).args(SELECT).arg(scratch.path()), our_time)?;
-        let ours = ours.ok_or_else(|| format!("tinsel fails on {}", input.display()))?;
+        let ours = best_time(tinsel().args(["compile", "--jobs=1"]).args(SELECT).arg(&scratch), our_time)?;
         println!("{count:>12} {theirs:>10.2} {ours:>10.3} {:>7.1} {}", theirs / ours, input.display());
         rows.push([count as f64, theirs, ours]);
     }
 
     let [count, theirs, ours] = [0, 1, 2].map(|column| rows.iter().map(|row| row[column]).sum::<f64>());
-    let mean = (rows.iter().map(|row| (row[1] / row[2]).ln()).sum::<f64>() / rows.len() as f64).exp();
+    let mean = common::geometric_mean(rows.iter().map(|row| row[1] / row[2]));
     println!(
         "for each generic instruction: llc {:.0} ns, tinsel {:.0} ns",
         theirs * 1e6 / count,

@@ -1,5 +1,6 @@
 //! The `tinsel` command.
 
+mod allocator;
 mod arguments;
 mod compile;
 mod editor;
@@ -10,10 +11,6 @@ mod run;
 use arguments::Command;
 use std::io::{self, Write};
 use std::process::ExitCode;
-
-/// Expanding a description makes millions of small values, on which the system's allocator spends a third of the time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// How a run ends when it does not succeed.
 enum Stop {
