@@ -2,6 +2,7 @@
 
 use crate::phrase::Subject;
 use crate::{Codec, Operand, ones};
+use smallvec::SmallVec;
 use std::fmt::Write;
 use std::sync::Arc;
 use tinsel_tables::encoding::{CodeMeaning, CodingId, Constants, ConstantsId};
@@ -14,8 +15,10 @@ pub(crate) type Key = (CodingId, OperandKind, Option<ConstantsId>);
 pub(crate) struct Codes<'t> {
     runs: Vec<Runs<'t>>,
     named: Vec<(u32, PhysReg, &'t str)>,
-    /// With the text of those that are floats, in the order of their [`signed`] values.
-    constants: Vec<(u32, i64, Option<&'t str>)>,
+    /// Runs of integers, each as its first code, its first value and its last.
+    integers: SmallVec<[(u32, i64, i64); 2]>,
+    /// The first code of the floats, and those.
+    floats: (u32, &'t [(i64, String)]),
     literal: Option<u32>,
     reading: Option<&'t Constants>,
     /// The size of the operand's type.
@@ -113,21 +116,14 @@ impl<'t> Codec<'t> {
                     }
                 }
                 _ if !immediate => {}
-                CodeMeaning::Integers { from, to } => {
-                    let steps = (0..=from.abs_diff(to) as i64).map(|step| from + step * (to - from).signum());
-                    codes.constants.extend((first..).zip(steps).map(|(code, value)| (code, value, None)));
-                }
+                CodeMeaning::Integers { from, to } => codes.integers.push((first, from, to)),
                 CodeMeaning::Floats { count } => {
-                    let floats = (first..first + u32::from(count))
-                        .zip(reading.iter().flat_map(|reading| &reading.floats));
-                    codes
-                        .constants
-                        .extend(floats.map(|(code, (bits, text))| (code, *bits, Some(text.as_str()))));
+                    let floats = reading.map_or(&[][..], |reading| &reading.floats);
+                    codes.floats = (first, &floats[..floats.len().min(count.into())]);
                 }
                 CodeMeaning::Literal => codes.literal = Some(first),
             }
         }
-        codes.constants.sort_by_key(|constant| signed(constant.1, codes.width));
         codes
     }
 }
@@ -158,10 +154,28 @@ impl Codes<'_> {
         (signed(self.literal_value(literal)?, self.width) == signed(value, self.width)).then_some(literal)
     }
 
-    fn constant(&self, value: i64) -> Option<&(u32, i64, Option<&str>)> {
+    /// The code of `value`, with its text if it is a float.
+    #[inline]
+    fn constant(&self, value: i64) -> Option<(u32, Option<&str>)> {
         let value = signed(value, self.width);
-        let place = self.constants.partition_point(|constant| signed(constant.1, self.width) < value);
-        self.constants.get(place).filter(|constant| signed(constant.1, self.width) == value)
+        let within = |&(first, from, to): &(u32, i64, i64)| {
+            (from.min(to)..=from.max(to)).contains(&value).then(|| (first + from.abs_diff(value) as u32, None))
+        };
+        let float = || {
+            let mut floats = (self.floats.0..).zip(self.floats.1);
+            floats.find(|it| signed(it.1.0, self.width) == value).map(|(code, it)| (code, Some(&*it.1)))
+        };
+        self.integers.iter().find_map(within).or_else(float)
+    }
+
+    /// The inverse of [`Codes::constant`].
+    fn value_of(&self, code: u32) -> Option<i64> {
+        let within = |&(first, from, to): &(u32, i64, i64)| {
+            let step = code.checked_sub(first).filter(|&step| u64::from(step) <= from.abs_diff(to))?;
+            Some(from + i64::from(step) * (to - from).signum())
+        };
+        let float = || Some(self.floats.1.get(code.checked_sub(self.floats.0)? as usize)?.0);
+        self.integers.iter().find_map(within).or_else(float)
     }
 
     /// The operand with this code, and whether it is the `literal`.
@@ -171,11 +185,11 @@ impl Codes<'_> {
         }
         let named = || Some(self.named.iter().find(|named| named.0 == code)?.1);
         let register = self.runs.iter().find_map(|runs| runs.register(code)).or_else(named);
-        let constant = || Some(Operand::Number(self.constants.iter().find(|constant| constant.0 == code)?.1));
+        let constant = || self.value_of(code).map(Operand::Number);
         Some((register.map(Operand::Register).or_else(constant)?, false))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode(&self, operand: Operand) -> Option<Coded> {
         let code = match operand {
             Operand::Register(register) => {
@@ -183,7 +197,7 @@ impl Codes<'_> {
                 self.runs.iter().find_map(|runs| runs.code(register)).or_else(named)?
             }
             Operand::Number(value) => match self.constant(value) {
-                Some(&(code, ..)) => code,
+                Some((code, _)) => code,
                 None => return Some(Coded { code: self.literal?, literal: Some(self.literal_for(value)?) }),
             },
         };
@@ -196,9 +210,8 @@ impl Codes<'_> {
             Operand::Register(register) => register,
             Operand::Number(value) => {
                 return match (self.constant(value), self.literal_for(value)) {
-                    (Some((_, _, Some(text))), _) => out.write_str(text),
-                    (Some((_, value, None)), _) => write!(out, "{value}"),
-
+                    (Some((_, Some(text))), _) => out.write_str(text),
+                    (Some((_, None)), _) => write!(out, "{}", signed(value, self.width)),
                     (None, literal) => write!(out, "{:#x}", literal.ok_or(std::fmt::Error)?),
                 };
             }

@@ -77,7 +77,7 @@ impl<'t> Codec<'t> {
     /// The instruction of `form` that `word` holds, and its size. The fixed bits are not looked at.
     pub fn read(&self, form: &Form<'t>, word: u128) -> Option<(Inst, usize)> {
         let literal = form.literal.map(|field| (word >> field.at & ones(field.bits)) as u32);
-        let (mut operands, mut bytes) = (SmallVec::<[Operand; 8]>::new(), form.bytes);
+        let (mut operands, mut bytes) = (SmallVec::new(), form.bytes);
         for slot in &form.slots {
             let (code, same) = (slot.gather(word), slot.same_as.map(|index| operands[usize::from(index)]));
             // Pieces that hold the same bits must agree.

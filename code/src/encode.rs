@@ -1,8 +1,11 @@
 //! From instructions to bytes.
 
-use crate::form::{Form, Slot};
-use crate::{Codec, Inst, Operand, ones};
+use crate::form::{Form, Requirement, Slot};
+use crate::{Codec, FormatId, Inst, Operand, ones};
+use smallvec::SmallVec;
+use std::sync::atomic::Ordering::Relaxed;
 use tinsel_tables::Opcode;
+use tinsel_tables::encoding::Format;
 
 /// Why an instruction has no bytes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,19 +61,10 @@ enum Refusal {
     Combination,
 }
 
-impl Slot<'_> {
-    /// The code of a number. One whose range is that of some bits, signed or not, stands for those bits.
-    fn number_code(&self, value: i64) -> Option<i64> {
-        let is_bits = self.min < 0 && self.max.checked_add(1) == self.min.checked_mul(-2);
-        let is_cut = is_bits && !self.pieces.iter().any(|piece| piece.signed);
-        self.allows(value).then_some(if is_cut { value & self.max } else { value })
-    }
-}
-
 impl<'t> Codec<'t> {
     /// Appends the bytes of `inst` to `out`. An abbreviated opcode must first be put [in full](Inst::in_full).
     pub fn encode(&self, inst: &Inst, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        self.choose(inst, |form| form.is_alone).map(|(_, word)| word.append_to(out))
+        self.choose(inst, is_alone).map(|(_, word)| word.append_to(out))
     }
 
     /// Appends the bytes that issue two instructions together.
@@ -80,7 +74,8 @@ impl<'t> Codec<'t> {
 
     /// Whether `opcode` can be the first of two instructions that are issued together.
     pub fn can_lead(&self, opcode: Opcode) -> bool {
-        self.usual_forms(opcode).iter().any(|form| !self.encodings[form.format].partners.is_empty())
+        let mut leading = self.usual_forms(opcode).iter().filter(|it| !it.format.partners.is_empty());
+        leading.any(|it| self.form_of(it).is_some())
     }
 
     pub(crate) fn choose_pair(
@@ -89,28 +84,34 @@ impl<'t> Codec<'t> {
         second: &Inst,
     ) -> Result<([&Form<'t>; 2], Word), EncodeError> {
         let (leader, mut word) =
-            self.choose(first, |form| !self.encodings[form.format].partners.is_empty())?;
+            self.choose(first, |_, format| !format.partners.is_empty())?;
         let (partner, other) =
-            self.choose(second, |form| self.encodings[leader.format].partners.contains(&form.format))?;
+            self.choose(second, |id, _| self.encodings[leader.format].partners.contains(&id))?;
         let name = |inst: &Inst| self.tables[inst.opcode].name.to_string();
         word.put(other.bits, other.set).ok_or_else(|| EncodeError::Pair(name(first), name(second)))?;
         Ok(([leader, partner], Word { bytes: word.bytes.max(other.bytes), ..word }))
     }
 
-    /// The shortest of the `wanted` forms that holds `inst`.
+    /// The shortest form of a `wanted` format that holds `inst`.
+    #[inline]
     pub(crate) fn choose(
         &self,
         inst: &Inst,
-        wanted: impl Fn(&Form) -> bool,
+        wanted: impl Fn(FormatId, &Format) -> bool,
     ) -> Result<(&Form<'t>, Word), EncodeError> {
-        let own = self.tables.signature(inst.opcode).operands.len();
-        let forms =
-            if inst.format.is_some() { self.forms(inst.opcode) } else { self.usual_forms(inst.opcode) };
         let (mut best, mut furthest) = (None::<(&Form, Word)>, None);
-        for form in forms.iter().filter(|form| inst.format.is_none_or(|format| format == form.format)) {
-            if best.is_none_or(|(_, word)| form.bytes < word.bytes) && wanted(form) {
-                match self.write(form, inst, if inst.format.is_some() { form.slots.len() } else { own }) {
-                    Ok(word) if best.is_none_or(|(_, other)| word.bytes < other.bytes) => {
+        let all = if inst.format.is_some() { self.all_forms(inst.opcode) } else { self.usual_forms(inst.opcode) };
+        for candidate in all {
+            if best.as_ref().is_some_and(|(_, word)| word.bytes <= candidate.format.bytes.into()) {
+                break;
+            } else if inst.format.is_none_or(|id| id == candidate.id)
+                && wanted(candidate.id, candidate.format)
+                && let Some(form) = self.form_of(candidate)
+            {
+                match self.write(form, inst) {
+                    // None that follows is shorter.
+                    Ok(word) if word.bytes == form.bytes => return Ok((form, word)),
+                    Ok(word) if best.as_ref().is_none_or(|other| word.bytes < other.1.bytes) => {
                         best = Some((form, word))
                     }
                     Ok(_) => {}
@@ -121,29 +122,47 @@ impl<'t> Codec<'t> {
         best.ok_or_else(|| self.refuse(inst, furthest))
     }
 
-    fn write(&self, form: &Form<'t>, inst: &Inst, count: usize) -> Result<Word, Refusal> {
-        if inst.operands.len() != count {
+    fn write(&self, form: &Form<'t>, inst: &Inst) -> Result<Word, Refusal> {
+        let operands = &inst.operands[..];
+        let count = if inst.format.is_some() { form.slots.len() } else { form.own_operands };
+        if operands.len() != count {
             return Err(Refusal::Count(count));
         }
-        let mut word = Word { bits: form.fixed, set: form.mask, filler: form.filler, bytes: form.bytes };
+        let mut word = Word { bits: form.fixed, set: form.taken, filler: form.filler, bytes: form.bytes };
         for (index, slot) in form.slots.iter().enumerate() {
-            let repeated =
-                || slot.same_as.map_or(Operand::Number(0), |other| inst.operands[usize::from(other)]);
-            let operand = inst.operands.get(index).copied().unwrap_or_else(repeated);
-            if slot.only == Some(operand) {
+            let repeated = || slot.same_as.map(|other| operands[usize::from(other)]);
+            let operand = operands.get(index).copied().or_else(repeated).unwrap_or(Operand::Number(0));
+            if matches!(operand, Operand::Number(value) if slot.silent == Some(value)) {
                 continue;
             }
-            let is_same = slot.same_as.is_none_or(|other| inst.operands[usize::from(other)] == operand);
-            let is_placed = (slot.same_as.is_some() || slot.is_hint) && slot.pieces.is_empty()
-                || place(form, slot, operand, &mut word).is_some();
-            if !(is_same && is_placed) {
+            let is_placed = repeated().is_none_or(|other| other == operand)
+                && ((slot.same_as.is_some() || slot.is_hint) && slot.pieces.is_empty()
+                    || place(form, slot, operand, &mut word).is_some());
+            if !is_placed {
                 return Err(Refusal::Operand(index));
             }
         }
-        match form.requires.map(|it| form.subject(self, &inst.operands).number(it)) {
-            Some(0) => Err(Refusal::Combination),
+        match &form.requires {
+            Some(requirement) if !self.meets(form, requirement, operands) => Err(Refusal::Combination),
             _ => Ok(word),
         }
+    }
+
+    fn meets(&self, form: &Form<'t>, requirement: &Requirement, operands: &[Operand]) -> bool {
+        let value = |index: u8| (index, operands.get(usize::from(index)).copied());
+        if requirement.met_by.get().is_some_and(|known| known.iter().all(|&it| it == value(it.0))) {
+            return true;
+        }
+        let subject = form.subject(self, operands);
+        let holds = subject.number(requirement.phrase) != 0;
+        if holds && requirement.is_met.swap(true, Relaxed) {
+            requirement.met_by.get_or_init(|| {
+                let mut read = SmallVec::new();
+                subject.list_reads(requirement.phrase, &mut read);
+                read.into_iter().map(value).collect()
+            });
+        }
+        holds
     }
 
     fn refuse(&self, inst: &Inst, refusal: Option<Refusal>) -> EncodeError {
@@ -171,7 +190,12 @@ impl<'t> Codec<'t> {
     }
 }
 
-#[inline]
+/// Whether an instruction in this format has its bytes to itself.
+pub(crate) fn is_alone(_: FormatId, format: &Format) -> bool {
+    format.partners.is_empty() && !format.is_partner
+}
+
+#[inline(always)]
 fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<()> {
     let code = match (&slot.codes, operand) {
         (Some(codes), _) => {
@@ -183,12 +207,16 @@ fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<
             }
             coded.code.into()
         }
-        (None, Operand::Number(value)) => slot.number_code(value)?,
+        (None, Operand::Number(value)) => slot.code_of(value)?,
         (None, Operand::Register(_)) => return None,
     };
     for piece in &slot.pieces {
-        let (bits, covered) = piece.scatter(code);
-        word.put(bits, covered)?;
+        if slot.is_apart {
+            word.bits |= piece.bits_of(code);
+        } else {
+            let (bits, covered) = piece.scatter(code);
+            word.put(bits, covered)?;
+        }
     }
     let fits = match slot.unheld {
         Some(unheld) => (code ^ slot.default.unwrap_or(0)) & unheld == 0,

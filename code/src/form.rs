@@ -3,6 +3,7 @@
 use crate::phrase::{Named, Subject};
 use crate::{Codec, Codes, FormatId, Operand, ones};
 use smallvec::SmallVec;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use tinsel_tables::encoding::{Column, Content, Field, PhraseId, Row};
 use tinsel_tables::{Opcode, OperandKind};
@@ -17,6 +18,8 @@ pub struct Form<'t> {
     /// The bits that are the same in every instance, with those that belong to no field.
     pub(crate) mask: u128,
     pub(crate) fixed: u128,
+    /// Those, and the bits of the slots that [stand apart](Slot::is_apart).
+    pub(crate) taken: u128,
     /// Bits that are written, and never read.
     pub(crate) filler: u128,
     pub(crate) bytes: usize,
@@ -24,20 +27,29 @@ pub struct Form<'t> {
     /// One for each operand of an [`Inst`](crate::Inst).
     pub(crate) slots: Vec<Slot<'t>>,
     pub(crate) named: Vec<Named>,
+    /// How many of them the instruction has when it names no format.
+    pub(crate) own_operands: usize,
     /// What the operands must meet together, unless all do.
-    pub(crate) requires: Option<PhraseId>,
-    /// Whether it is for an instruction that names no format, and whether that has its bytes to itself.
-    pub(crate) is_usual: bool,
-    pub(crate) is_alone: bool,
+    pub(crate) requires: Option<Requirement>,
     pub(crate) column: &'t Column,
     pub(crate) row: &'t Row,
     pub(crate) mnemonic: OnceLock<String>,
 }
 
+/// A condition on the operands of a [`Form`].
+#[derive(Debug)]
+pub(crate) struct Requirement {
+    pub phrase: PhraseId,
+    /// Whether an instruction has met it.
+    pub is_met: AtomicBool,
+    /// The values that it looks at, of the second that has. Most others have the same.
+    pub met_by: OnceLock<Vec<(u8, Option<Operand>)>>,
+}
+
 /// Where an operand is.
 #[derive(Debug, Default)]
 pub(crate) struct Slot<'t> {
-    pub pieces: SmallVec<[Piece; 2]>,
+    pub pieces: SmallVec<[Piece; 3]>,
     /// For what may be a register. Anything else is a number, and its own code.
     pub codes: Option<Arc<Codes<'t>>>,
     /// An earlier operand that it always equals.
@@ -50,8 +62,10 @@ pub(crate) struct Slot<'t> {
     pub is_hint: bool,
     /// The bits of a code that no piece holds, and that so must be the default's. With a signed piece they are not fixed.
     pub unheld: Option<i64>,
-    /// The only value that it takes, if it is a number without a field.
-    pub only: Option<Operand>,
+    /// Whether its pieces share no bit with another field.
+    pub is_apart: bool,
+    /// A number that it takes, and that sets no bit.
+    pub silent: Option<i64>,
 }
 
 /// Some bits of an operand's code, from bit `from`.
@@ -62,8 +76,6 @@ pub(crate) struct Piece {
     pub from: u8,
     pub signed: bool,
     pub inverted: bool,
-    /// Its bits in an instruction.
-    pub covered: u128,
 }
 
 /// Why a format cannot hold an instruction.
@@ -84,14 +96,31 @@ impl Piece {
     /// Its part of `code` where it goes in an instruction, and the bits that it covers there.
     #[inline]
     pub fn scatter(&self, code: i64) -> (u128, u128) {
-        let part = (if self.inverted { !code } else { code } >> self.from) as u64;
-        (u128::from(part) << self.at & self.covered, self.covered)
+        (self.bits_of(code), self.covered())
+    }
+
+    #[inline]
+    pub fn bits_of(&self, code: i64) -> u128 {
+        let part = ((code ^ -i64::from(self.inverted)) >> self.from) as u64;
+        u128::from(part & !u64::MAX.unbounded_shl(self.bits.into())) << self.at
+    }
+
+    fn covered(&self) -> u128 {
+        ones(self.bits) << self.at
     }
 }
 
 impl Slot<'_> {
     pub fn allows(&self, number: i64) -> bool {
         (self.min..=self.max).contains(&number) && number & self.unknown_bits == 0
+    }
+
+    /// The code of a number. One whose range is that of some bits, signed or not, stands for those bits.
+    #[inline]
+    pub fn code_of(&self, value: i64) -> Option<i64> {
+        let is_bits = self.min < 0 && self.max.checked_add(1) == self.min.checked_mul(-2);
+        let is_cut = is_bits && !self.pieces.iter().any(|piece| piece.signed);
+        self.allows(value).then_some(if is_cut { value & self.max } else { value })
     }
 
     /// The code that `word` holds.
@@ -155,9 +184,13 @@ impl<'t> Codec<'t> {
         });
         let mut slots: Vec<_> = own.chain(extras).collect();
         let (mut mask, mut fixed, mut filler, mut open, mut literal) = (0, 0, 0, 0, None);
+        let (mut claimed, mut shared) = (0_u128, 0_u128);
         for field in format.fields.iter().filter(|field| subject.holds(&field.conditions)) {
             let Field { at, bits, content } = field.item;
             let covered = ones(bits) << at;
+            if !matches!(content, Content::Operand { name, .. } if subject.find(name).is_none()) {
+                (shared, claimed) = (shared | claimed & covered, claimed | covered);
+            }
             match content {
                 Content::Fixed(value) => (mask, fixed) = (mask | covered, fixed | u128::from(value) << at),
                 Content::Number { first } => {
@@ -172,7 +205,7 @@ impl<'t> Codec<'t> {
                         continue;
                     };
                     open |= covered;
-                    slots[index].pieces.push(Piece { at, bits, from, signed, inverted, covered });
+                    slots[index].pieces.push(Piece { at, bits, from, signed, inverted });
                     if let Some(coding) = coding {
                         let wrong = Misfit::WrongKind(&format.name, &self.encodings[name]);
                         let kind = operands.get(index).ok_or(wrong)?.kind;
@@ -191,32 +224,40 @@ impl<'t> Codec<'t> {
                 return Err(Misfit::WrongKind(&format.name, &operand.name));
             }
         }
+        mask |= ones(8 * format.bytes) & !open;
+        let mut taken = mask;
         for slot in &mut slots {
             let unheld = |rest: i64, piece: &Piece| {
                 (!piece.signed).then(|| rest & !((ones(piece.bits) as i64) << piece.from))
             };
             slot.unheld = slot.pieces.iter().try_fold(-1, unheld);
-            let is_bare = slot.pieces.is_empty() && slot.same_as.is_none();
-            slot.only = slot.default.filter(|&it| is_bare && it >= 0 && slot.allows(it)).map(Operand::Number);
+            let covered = slot.pieces.iter().fold(0, |all, piece| all | piece.covered());
+            slot.is_apart = covered & shared == 0;
+            taken |= if slot.is_apart { covered } else { 0 };
+            let blank = slot.gather(0);
+            let is_plain = slot.is_apart
+                && slot.same_as.is_none()
+                && slot.codes.is_none()
+                && slot.pieces.iter().all(|piece| piece.bits_of(blank) == 0);
+            slot.silent = Some(blank).filter(|&it| is_plain && it >= 0 && slot.code_of(it) == Some(it));
         }
         let requires = Some(format.requires).filter(|&it| !subject.always_holds(it));
-        let extras = &slots[operands.len()..];
-        let is_usual = extras.is_empty() || extras.iter().any(|extra| extra.same_as.is_some());
-        mask |= ones(8 * format.bytes) & !open;
+        let requires =
+            requires.map(|phrase| Requirement { phrase, is_met: false.into(), met_by: OnceLock::new() });
         let (opcode, bytes, mnemonic) = (row.opcode, format.bytes.into(), OnceLock::new());
         Ok(Form {
             opcode,
             format: id,
             mask,
             fixed,
+            taken,
+            own_operands: operands.len(),
             filler,
             bytes,
             literal,
             slots,
             named,
             requires,
-            is_usual,
-            is_alone: format.partners.is_empty() && !format.is_partner,
             column,
             row,
             mnemonic,

@@ -22,7 +22,7 @@ pub struct Inst {
     /// Its format. Without one, it takes the shortest that adds no operands, or some that it has already.
     pub format: Option<FormatId>,
     /// The operands of its signature, and then those that its format adds.
-    pub operands: SmallVec<[Operand; 8]>,
+    pub operands: SmallVec<[Operand; 12]>,
 }
 
 /// What one run of bytes holds.
@@ -38,6 +38,7 @@ pub struct Packet {
 
 impl Inst {
     /// The same instruction under its own opcode, if it has an abbreviated one and all of its operands.
+    #[inline]
     pub fn in_full(&self, tables: &Tables, subtarget: &Subtarget) -> Option<Inst> {
         let encodings = tables.encodings.get();
         let abbreviation = encodings.abbreviation(self.opcode)?;

@@ -21,7 +21,7 @@ pub use tinsel_tables::encoding::FormatId;
 use codes::Codes;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, OnceLock};
-use tinsel_tables::encoding::{Column, Encodings, NameId, Row};
+use tinsel_tables::encoding::{Column, Encodings, Format, NameId, Row};
 use tinsel_tables::{ByOpcode, Opcode, Subtarget, Tables};
 
 /// The encoder, decoder and printer for one chip. It keeps what it works out, so reuse it.
@@ -30,13 +30,34 @@ pub struct Codec<'t> {
     encodings: &'t Encodings,
     subtarget: Subtarget,
     names: FxHashMap<&'t str, NameId>,
-    /// In the order of their opcodes.
-    rows: Vec<(&'t Column, &'t Row)>,
+    /// The chip's columns.
+    columns: Vec<&'t Column>,
+    /// For each opcode, the first of its `rows`.
+    first_rows: Vec<u32>,
+    rows: Vec<Link>,
     forms: ByOpcode<Vec<Form<'t>>>,
-    /// Those of them that an instruction may get when it asks for no format, shortest first.
-    usual_forms: ByOpcode<Vec<Form<'t>>>,
+    /// The formats that an instruction may ask for, and those that it may get when it asks for none. The shortest are first.
+    all_forms: ByOpcode<Vec<Candidate<'t>>>,
+    usual_forms: ByOpcode<Vec<Candidate<'t>>>,
     codes: Mutex<FxHashMap<codes::Key, Arc<Codes<'t>>>>,
     index: OnceLock<decode::Index>,
+}
+
+/// A row of a column, and the next that has its opcode.
+#[derive(Clone, Copy)]
+struct Link {
+    column: u32,
+    row: u32,
+    next: u32,
+}
+
+/// A format that is listed for an instruction. Fitting takes long, so it waits until no shorter format will do.
+struct Candidate<'t> {
+    column: &'t Column,
+    row: &'t Row,
+    id: FormatId,
+    format: &'t Format,
+    form: OnceLock<Option<Box<Form<'t>>>>,
 }
 
 impl<'t> Codec<'t> {
@@ -44,17 +65,24 @@ impl<'t> Codec<'t> {
     pub fn new(tables: &'t Tables, subtarget: &Subtarget) -> Codec<'t> {
         let encodings = tables.encodings.get();
         let columns = encodings.columns.iter().filter(|it| subtarget.allows(encodings[it.numbering].guard));
-        let mut rows: Vec<_> =
-            columns.flat_map(|column| column.rows.iter().map(move |row| (column, row))).collect();
-        rows.retain(|(_, row)| subtarget.allows(tables[row.opcode].guard));
-        rows.sort_by_key(|(_, row)| row.opcode);
+        let columns: Vec<_> = columns.collect();
+        let (mut first_rows, mut rows) = (vec![u32::MAX; tables.opcodes.len()], Vec::new());
+        for (column, listed) in columns.iter().enumerate().rev() {
+            for (row, Row { opcode, .. }) in listed.rows.iter().enumerate().rev() {
+                let next = std::mem::replace(&mut first_rows[opcode.index()], rows.len() as u32);
+                rows.push(Link { column: column as u32, row: row as u32, next });
+            }
+        }
         Codec {
             tables,
             encodings,
             subtarget: subtarget.clone(),
             names: encodings.names.iter().zip(0..).map(|(name, id)| (name.as_str(), NameId(id))).collect(),
             forms: ByOpcode::new(tables),
+            all_forms: ByOpcode::new(tables),
             usual_forms: ByOpcode::new(tables),
+            columns,
+            first_rows,
             rows,
             codes: Mutex::default(),
             index: OnceLock::new(),
@@ -76,28 +104,39 @@ impl<'t> Codec<'t> {
         self.listed(opcode).map(|(column, row, format)| self.fit(column, row, format))
     }
 
+    fn all_forms(&self, opcode: Opcode) -> &[Candidate<'t>] {
+        self.all_forms.get_or_init(opcode, || self.candidates(opcode, |_| true))
+    }
+
     #[inline]
-    fn usual_forms(&self, opcode: Opcode) -> &[Form<'t>] {
+    fn usual_forms(&self, opcode: Opcode) -> &[Candidate<'t>] {
         self.usual_forms.get_or_init(opcode, || {
-            // Most formats that add operands are for nothing that a compiler builds, and fitting one takes long.
             let own = &self.tables.signature(opcode).operands;
-            let may_be_usual = |&(_, _, format): &(_, _, FormatId)| {
-                let extras = &self.encodings[format].extras;
-                extras.is_empty()
-                    || extras.iter().any(|it| own.iter().any(|own| own.name == *self.encodings[it.0]))
-            };
-            let fitted = self.listed(opcode).filter(may_be_usual).flat_map(|it| self.fit(it.0, it.1, it.2));
-            let mut forms: Vec<_> = fitted.filter(|form| form.is_usual).collect();
-            forms.sort_by_key(|form| form.bytes);
-            forms
+            let is_own = |extra: &(NameId, _, _)| own.iter().any(|own| own.name == *self.encodings[extra.0]);
+            self.candidates(opcode, |format| format.extras.is_empty() || format.extras.iter().any(is_own))
         })
     }
 
+    fn candidates(&self, opcode: Opcode, wanted: impl Fn(&Format) -> bool) -> Vec<Candidate<'t>> {
+        let candidate =
+            |(column, row, id)| Candidate { column, row, id, format: &self.encodings[id], form: OnceLock::new() };
+        let mut all: Vec<_> = self.listed(opcode).map(candidate).filter(|it| wanted(it.format)).collect();
+        all.sort_by_key(|it| it.format.bytes);
+        all
+    }
+
+    #[inline]
+    fn form_of<'c>(&self, it: &'c Candidate<'t>) -> Option<&'c Form<'t>> {
+        it.form.get_or_init(|| self.fit(it.column, it.row, it.id).ok().map(Box::new)).as_deref()
+    }
+
     fn listed(&self, opcode: Opcode) -> impl Iterator<Item = (&'t Column, &'t Row, FormatId)> {
-        let rows = &self.rows[self.rows.partition_point(|(_, row)| row.opcode < opcode)..];
-        rows.iter().take_while(move |(_, row)| row.opcode == opcode).flat_map(move |&(column, row)| {
+        let is_here = self.subtarget.allows(self.tables[opcode].guard);
+        let first = self.rows.get(self.first_rows[opcode.index()] as usize).filter(|_| is_here);
+        std::iter::successors(first, |link| self.rows.get(link.next as usize)).flat_map(move |link| {
+            let column = self.columns[link.column as usize];
             let here = column.formats.iter().filter(|&&id| self.subtarget.allows(self.encodings[id].guard));
-            here.map(move |&format| (column, row, format))
+            here.map(move |&format| (column, &column.rows[link.row as usize], format))
         })
     }
 }

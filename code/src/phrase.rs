@@ -66,6 +66,23 @@ impl Subject<'_, '_> {
         }
     }
 
+    /// Adds to `read` the index of each operand whose value `id` may look at.
+    pub fn list_reads(&self, id: PhraseId, read: &mut SmallVec<[u8; 8]>) {
+        match &self.codec.encodings[id] {
+            Phrase::Operand(name)
+            | Phrase::IsRegister(name)
+            | Phrase::IsPerLane(name)
+            | Phrase::IsHigh(name) => {
+                read.extend(self.find(*name).map(|it| it.index).filter(|it| !read.contains(it)))
+            }
+            Phrase::Not(x) => self.list_reads(*x, read),
+            Phrase::Binary(_, a, b) => [*a, *b].into_iter().for_each(|each| self.list_reads(each, read)),
+            Phrase::Pure(_, all) => all.iter().for_each(|&each| self.list_reads(each, read)),
+            Phrase::Choice(index, all) => all.iter().chain([index]).for_each(|&it| self.list_reads(it, read)),
+            _ => {}
+        }
+    }
+
     pub fn number(&self, id: PhraseId) -> i64 {
         let tables = self.codec.tables;
         match &self.codec.encodings[id] {

@@ -9,7 +9,7 @@ use tinsel_tables::encoding::{Phrase, PhraseId};
 impl<'t> Codec<'t> {
     /// Appends the assembly for the bytes that [`Codec::encode`] gives, without a newline.
     pub fn write_text(&self, inst: &Inst, out: &mut String) -> Result<(), EncodeError> {
-        let (form, _) = self.choose(inst, |form| form.is_alone)?;
+        let (form, _) = self.choose(inst, crate::encode::is_alone)?;
         self.syntax(form, inst, out)
     }
 

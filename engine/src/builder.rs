@@ -2,7 +2,7 @@
 
 use crate::{Context, Stage};
 use smallvec::SmallVec;
-use tinsel_mir::{InstId, MemFlags, Operand, Ordering, Point, Reg, RegFlags};
+use tinsel_mir::{InstId, MemOperand, Operand, Point, Properties, Reg, RegFlags};
 use tinsel_tables::{Opcode, OpcodeKind, PhysReg, Traits, Ty, op, sign_extend};
 
 /// The operands of one instruction, on the stack for all but the widest.
@@ -19,14 +19,16 @@ impl Context<'_> {
             return self.function.insert_with(self.at, opcode, operands, info.flags, self.source);
         }
         let signature = &self.tables[info.signature];
-        let writes = signature
-            .implicit_defs
-            .iter()
-            .map(|&reg| Operand::physical(reg, RegFlags::IMPLICIT | RegFlags::DEF));
-        let reads = signature.implicit_uses.iter().map(|&reg| Operand::physical(reg, RegFlags::IMPLICIT));
-        let all: Operands = operands.iter().copied().chain(writes).chain(reads).collect();
-        let inst = self.function.insert_with(self.at, opcode, &all, info.flags, self.source);
-        self.by_rust.push(inst);
+        let inst = self.function.insert_with(self.at, opcode, operands, info.flags, self.source);
+        for &reg in &signature.implicit_defs {
+            self.function.add_implicit(inst, reg, RegFlags::DEF);
+        }
+        for &reg in &signature.implicit_uses {
+            self.function.add_implicit(inst, reg, RegFlags::empty());
+        }
+        if !self.function.info.properties.contains(Properties::SELECTED) {
+            self.by_rust.push(inst);
+        }
         inst
     }
 
@@ -133,10 +135,7 @@ impl Context<'_> {
         let traits = self.traits(inst);
         let is_plain_load = || {
             let memory = self.function.memory(inst);
-            !memory.is_empty()
-                && memory
-                    .iter()
-                    .all(|m| !m.flags.contains(MemFlags::VOLATILE) && m.ordering == Ordering::NotAtomic)
+            !memory.is_empty() && memory.iter().all(MemOperand::is_plain)
         };
         let writes_more = |operand: &Operand| operand.is_def() && !operand.flags().contains(RegFlags::DEAD);
         !traits.intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS | Traits::TERMINATOR)

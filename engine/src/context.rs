@@ -3,33 +3,14 @@
 use crate::known_bits::KnownBits;
 use crate::matcher::Matches;
 use crate::rewrite::Scratch;
-use crate::{Engine, Failure, PassResult, Refusal, Stage};
+use crate::{Engine, Failure, Flow, PassResult, Refusal, Stage};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use std::any::Any;
+use std::cell::OnceCell;
 use std::sync::Arc;
-use tinsel_mir::{BlockId, Cfg, Cycles, Function, InstId, Operand, Point, Reg, Source, UnitMap};
+use tinsel_mir::{BlockId, Function, InstId, Operand, Point, Reg, Source, UnitMap};
 use tinsel_tables::{DataId, Subtarget, Tables, Traits, Ty, op};
-
-/// The control flow of a function. No pass of the engine changes it.
-pub struct Flow {
-    /// Its graph.
-    pub cfg: Cfg,
-    /// Its loops.
-    pub cycles: Cycles,
-    /// Every block: reachable ones in reverse post-order, then the rest.
-    pub order: Vec<BlockId>,
-}
-
-impl Flow {
-    fn of(function: &Function) -> Flow {
-        let cfg = Cfg::new(function);
-        let cycles = Cycles::new(function, &cfg);
-        let unreachable = function.layout.iter().filter(|&&block| !cfg.is_reachable(block));
-        let order = cfg.order().iter().chain(unreachable).copied().collect();
-        Flow { cfg, cycles, order }
-    }
-}
 
 /// A function being compiled, with all that passes and hooks need to read and change it.
 pub struct Context<'a> {
@@ -75,6 +56,7 @@ pub struct Context<'a> {
     /// Whether a stage has run.
     pub has_started: bool,
     states: Vec<Box<dyn Any>>,
+    ir_function: OnceCell<Option<&'a tinsel_ir::Function<'a>>>,
 }
 
 impl<'a> Context<'a> {
@@ -104,6 +86,7 @@ impl<'a> Context<'a> {
             checks_itself: false,
             has_started: false,
             states: Vec::new(),
+            ir_function: OnceCell::new(),
             function,
         }
     }
@@ -115,7 +98,15 @@ impl<'a> Context<'a> {
 
     /// Takes note that blocks or edges have changed. A pass that changes them before the stages must call it.
     pub fn flow_has_changed(&mut self) {
-        self.flow = Arc::new(Flow::of(self.function));
+        if !self.flow.describes(self.function) {
+            self.flow = Arc::new(Flow::of(self.function));
+        }
+    }
+
+    /// The control flow as it is now. It is worked out again only if it has changed.
+    pub fn current_flow(&mut self) -> Arc<Flow> {
+        self.flow_has_changed();
+        self.flow()
     }
 
     /// What hooks keep about this function: one value of each type, which starts as its default.
@@ -142,7 +133,8 @@ impl<'a> Context<'a> {
 
     /// The IR function that this one came from.
     pub fn ir_function(&self) -> Option<&'a tinsel_ir::Function<'a>> {
-        self.module?.function(&self.function.info.name)
+        let module = self.module?;
+        *self.ir_function.get_or_init(|| module.function(&self.function.info.name))
     }
 
     /// The type of `reg`, as rules see it.
@@ -160,7 +152,8 @@ impl<'a> Context<'a> {
     /// Operand `index` of a generic instruction, which the verifier has found to be a virtual register.
     #[inline]
     pub fn reg_at(&self, inst: InstId, index: usize) -> Reg {
-        self.function.operands(inst)[index].reg().expect("the signature has a register here")
+        let operand = self.function.operand(self.function.operand_span(inst), index as u32);
+        operand.and_then(|it| it.reg()).expect("the signature has a register here")
     }
 
     /// The source of `inst`, if it is a `COPY` of one whole virtual register and nothing more.

@@ -9,7 +9,7 @@
 
 mod variable;
 
-use crate::uniformity::{Uniformity, incoming, is_constant, is_phi, is_undefined, phis};
+use crate::uniformity::{Uniformity, incoming, is_constant, is_phi, is_undefined};
 use rustc_hash::FxHashMap;
 use tinsel_mir::{BlockId, Cfg, CycleId, Cycles, Function, InstId, Operand, Point, Reg, RegFlags};
 use tinsel_tables::{PhysReg, Tables, Traits, Ty, op};
@@ -25,7 +25,7 @@ pub fn lower(function: &mut Function, tables: &Tables, cfg: &Cfg, cycles: &Cycle
         function[phi].opcode == op::G_PHI && function.operands(phi)[0].reg().is_some_and(is_mask)
     };
     let mask_phis: Vec<_> =
-        cfg.order().iter().flat_map(|&block| phis(function, block)).filter(is_mask_phi).collect();
+        cfg.order().iter().flat_map(|&block| function.phis(block)).filter(is_mask_phi).collect();
     let mut lowering = Lowering { function, tables, cfg, cycles, uniformity, variable: None };
     if cycles.all().any(|cycle| uniformity.has_divergent_exit(cycle)) {
         lowering.keep_escaping_values();

@@ -13,6 +13,7 @@ mod emit;
 mod engine;
 mod error;
 mod evaluate;
+mod flow;
 mod hook;
 mod known_bits;
 pub mod lane_masks;
@@ -27,7 +28,8 @@ mod sweep;
 mod target;
 pub mod uniformity;
 
-pub use context::{Context, Flow};
+pub use context::Context;
+pub use flow::Flow;
 pub use emit::{EmitError, Emitter, FileType, Order, Resources};
 pub use engine::Engine;
 pub use error::{Failure, PassResult, Refusal};

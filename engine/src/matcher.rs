@@ -85,7 +85,10 @@ fn operand_index(frame: Frame, place: Place) -> u16 {
 
 /// The case for `answer`. They are sorted, and most switches have few.
 #[inline(always)]
-fn case_for(cases: &[(i64, Node)], answer: i64) -> Option<&Node> {
+fn case_for(mut cases: &[(i64, Node)], answer: i64) -> Option<&Node> {
+    while let Some((low, high)) = cases.split_at_checked(cases.len() / 2).filter(|_| cases.len() > 6) {
+        cases = if high[0].0 <= answer { high } else { low };
+    }
     cases.iter().find(|case| case.0 >= answer).filter(|case| case.0 == answer).map(|case| &case.1)
 }
 
@@ -151,6 +154,9 @@ impl<'a> Context<'a> {
                     self.definition(frame, *of).and_then(|(def, answer)| {
                         case_for(cases, answer).filter(|_| self.fold(def, frame, *into))
                     })
+                }
+                Node::Switch(Question::Type(place), cases) => {
+                    self.ask(Question::Type(*place), frame).and_then(|answer| case_for(cases, answer))
                 }
                 Node::Switch(question, cases) => {
                     self.ask(*question, frame).and_then(|answer| case_for(cases, answer))

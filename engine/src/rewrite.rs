@@ -4,7 +4,7 @@ use crate::matcher::{Frame, Match};
 use crate::{Context, HookValue, Refusal, Stage};
 use tinsel_mir::{FloatFormat, InstId, MemList, Operand, Point, Reg, RegFlags};
 use tinsel_tables::{
-    Action, Arg, InstFlags, Opcode, OpcodeInfo, OpcodeKind, OperandKind, PhysReg, Predicate, Rewrite, Step,
+    Action, Arg, Expr, InstFlags, Opcode, OpcodeInfo, OpcodeKind, OperandKind, PhysReg, Predicate, Rewrite, Step,
     Traits, Ty, op, sign_extend,
 };
 
@@ -39,6 +39,13 @@ struct Scope {
     frame: Frame,
     temps: u32,
     starts: u32,
+}
+
+/// What most arguments come to. Unlike an [`Operand`], it stays in the processor's registers.
+enum Usual {
+    Reg(Reg),
+    Number(i64),
+    Other,
 }
 
 impl<'a> Context<'a> {
@@ -133,7 +140,11 @@ impl<'a> Context<'a> {
             self.scratch.starts[outer.starts as usize + usize::from(call)] =
                 self.scratch.outputs.len() as u32;
             for value in &rewrite.values {
-                let output = self.argument(value, scope)?;
+                let output = match self.usual_argument(value, scope) {
+                    Usual::Reg(reg) => Operand::read(reg),
+                    Usual::Number(value) => Operand::Imm(value),
+                    Usual::Other => self.argument(value, scope)?,
+                };
                 self.scratch.outputs.push(output);
             }
         }
@@ -152,12 +163,13 @@ impl<'a> Context<'a> {
             self.scratch.operands.push(operand);
         }
         for input in &step.inputs {
-            let operand = match self.argument(input, scope)? {
-                plain @ Operand::Reg { subreg: None, .. } => plain,
-                number @ Operand::Imm(_) if info.kind == OpcodeKind::Target => number,
-                other => self.fit(other, step.opcode),
-            };
-            self.scratch.operands.push(operand);
+            match self.usual_argument(input, scope) {
+                Usual::Reg(reg) => self.scratch.operands.push(Operand::read(reg)),
+                Usual::Number(value) if info.kind == OpcodeKind::Target => {
+                    self.scratch.operands.push(Operand::Imm(value))
+                }
+                _ => self.add_input(input, step.opcode, scope)?,
+            }
         }
         self.unless_refused(())?;
 
@@ -191,6 +203,17 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
+    /// Adds the next input of an `opcode`, whatever it is.
+    fn add_input(&mut self, input: &Arg, opcode: Opcode, scope: Scope) -> Result<(), Refusal> {
+        let operand = match self.argument(input, scope)? {
+            plain @ Operand::Reg { subreg: None, .. } => plain,
+            number @ Operand::Imm(_) if self.tables[opcode].kind == OpcodeKind::Target => number,
+            other => self.fit(other, opcode),
+        };
+        self.scratch.operands.push(operand);
+        Ok(())
+    }
+
     /// Builds a target instruction from the explicit operands at hand.
     #[inline(always)]
     fn insert_target(
@@ -204,20 +227,18 @@ impl<'a> Context<'a> {
         if !self.scratch.writes.is_empty() {
             signature.implicit_uses.iter().for_each(|&reg| self.note_read(reg));
         }
-        let inst = InstId::new(self.function.inst_count());
-        for &reg in &signature.implicit_defs {
+        let inst = self.function.insert_with(self.at, opcode, &self.scratch.operands, flags, self.source);
+        for (&reg, index) in signature.implicit_defs.iter().zip(self.scratch.operands.len()..) {
             let is_dead = is_final && !self.tables.is_reserved(reg);
             if is_dead {
-                self.scratch.writes.push((inst, self.scratch.operands.len(), reg));
+                self.scratch.writes.push((inst, index, reg));
             }
             let dead = if is_dead { RegFlags::DEAD } else { RegFlags::empty() };
-            self.scratch.operands.push(Operand::physical(reg, RegFlags::IMPLICIT | RegFlags::DEF | dead));
+            self.function.add_implicit(inst, reg, RegFlags::DEF | dead);
         }
-        signature
-            .implicit_uses
-            .iter()
-            .for_each(|&reg| self.scratch.operands.push(Operand::physical(reg, RegFlags::IMPLICIT)));
-        self.function.insert_with(self.at, opcode, &self.scratch.operands, flags, self.source);
+        for &reg in &signature.implicit_uses {
+            self.function.add_implicit(inst, reg, RegFlags::empty());
+        }
         if copies_results {
             self.constrain_selected(inst)?;
         }
@@ -300,15 +321,27 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// `arg`, if it is a whole register or a number that is at hand.
     #[inline(always)]
+    fn usual_argument(&mut self, arg: &Arg, scope: Scope) -> Usual {
+        match arg {
+            Arg::Number(Expr::Literal(value)) => Usual::Number(*value),
+            Arg::Temp(temp) => Usual::Reg(*self.scratch.temp(scope, *temp)),
+            Arg::Matched(place) => self.register(scope.frame, *place).map_or(Usual::Other, Usual::Reg),
+            Arg::Output { call, index } => match *self.scratch.output(scope, *call, *index) {
+                Operand::Reg { reg, subreg: None, .. } => Usual::Reg(reg),
+                Operand::Imm(value) => Usual::Number(value),
+                _ => Usual::Other,
+            },
+            _ => Usual::Other,
+        }
+    }
+
     fn argument(&mut self, arg: &Arg, scope: Scope) -> Result<Operand, Refusal> {
         Ok(match arg {
             Arg::Temp(temp) => Operand::read(*self.scratch.temp(scope, *temp)),
             Arg::Number(number) => Operand::Imm(self.evaluate(number, scope.frame)),
-            Arg::Output { call, index } => {
-                let start = self.scratch.starts[scope.starts as usize + usize::from(*call)];
-                self.scratch.outputs[start as usize + usize::from(*index)]
-            }
+            Arg::Output { call, index } => *self.scratch.output(scope, *call, *index),
             Arg::Matched(place) => match self.operand(scope.frame, *place) {
                 Some(&Operand::Reg { reg, subreg, .. }) => {
                     Operand::Reg { reg, subreg, flags: RegFlags::empty(), tied: None }
@@ -392,6 +425,11 @@ impl<'a> Context<'a> {
 }
 
 impl Scratch {
+    #[inline(always)]
+    fn output(&self, scope: Scope, call: u8, index: u8) -> &Operand {
+        &self.outputs[self.starts[scope.starts as usize + usize::from(call)] as usize + usize::from(index)]
+    }
+
     #[inline(always)]
     fn temp(&mut self, scope: Scope, temp: u8) -> &mut Reg {
         &mut self.temps[scope.temps as usize + usize::from(temp)]

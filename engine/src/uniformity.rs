@@ -13,10 +13,10 @@ mod report;
 mod sources;
 
 pub use lists::Lists;
-pub use sources::{incoming, is_constant, is_phi, is_undefined, phis};
+pub use sources::{incoming, is_constant, is_phi, is_undefined};
 
 use joins::{Effect, Joins};
-use tinsel_mir::{BlockId, Cfg, CycleId, Cycles, Function, InstId, Operand, Reg};
+use tinsel_mir::{BlockId, Cfg, CycleId, Cycles, Function, InstId, Operand, Reg, RegFlags};
 use tinsel_tables::{Divergence, Tables, Traits, op};
 
 /// What the analysis found about control flow. Values are in [`RegInfo::uniform`](tinsel_mir::RegInfo).
@@ -205,15 +205,17 @@ impl Analysis<'_> {
         let traits = self.tables[self.function[inst].opcode].traits;
         if !traits.intersects(self.state_trait) {
             // Only inline assembly and its like write past their results.
-            let has_results = self.function[inst].result_count() > 0;
-            let written =
-                if has_results { self.function.results(inst) } else { self.function.operands(inst) };
-            for index in 0..written.len() {
-                let operand = self.function.operands(inst)[index];
-                if let Some(reg) = operand.reg().filter(|_| operand.is_def())
+            let span = self.function.operand_span(inst);
+            let count = match self.function[inst].result_count() {
+                0 => self.function.operands(inst).len(),
+                results => results,
+            };
+            for index in 0..count as u32 {
+                if let Some(&Operand::Reg { reg, flags, .. }) = self.function.operand(span, index)
+                    && flags.contains(RegFlags::DEF)
                     && std::mem::replace(&mut self.function[reg].uniform, false)
                 {
-                    self.turning.extend(self.on_value.get(reg.index()));
+                    self.on_value.get(reg.index()).for_each(|user| self.turning.push(user));
                 }
             }
         }
@@ -267,7 +269,7 @@ impl Analysis<'_> {
         let function = &*self.function;
         let is_exit =
             self.cfg.preds(block).iter().any(|&from| self.cycles.left_between(from, block).next().is_some());
-        for phi in phis(function, block) {
+        for phi in function.phis(block) {
             let Some(result) = function.operands(phi)[0].reg() else { continue };
             if !function[result].uniform || self.found.is_wave_state(result) {
                 continue;

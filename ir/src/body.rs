@@ -63,12 +63,26 @@ impl<'a> Module<'a> {
         let text = &self.text()[..part.end];
         find_marks(text.as_bytes(), part.start, sigil, sigil).map(move |mark| {
             let rest = &text[mark + 1..];
-            let length = match rest.strip_prefix('"') {
-                Some(inside) => inside.find('"').map_or(0, |end| end + 2),
-                None => rest.bytes().take_while(|&byte| is_name_byte(byte)).count(),
-            };
-            (unquote(&rest[..length]), rest[length..].trim_ascii_start().starts_with('('))
+            let name = first_name(rest);
+            (unquote(name), rest[name.len()..].trim_ascii_start().starts_with('('))
         })
+    }
+
+    /// For each parameter of `function`, whether its body names it.
+    pub fn parameters_read(&self, function: &Function) -> Vec<bool> {
+        let (body, parameters) = (&self.text()[function.body.clone().unwrap_or_default()], &function.parameters);
+        let mut unread: FxHashMap<&str, usize> = parameters.iter().map(|it| &*it.name).zip(0..).collect();
+        let longest = unread.keys().map(|name| name.len()).max().unwrap_or(0);
+        let mut is_read = vec![false; parameters.len()];
+        for mark in find_marks(body.as_bytes(), 0, b'%', b'%') {
+            let rest = &body[mark + 1..];
+            // Most names are longer than that of any parameter.
+            let is_longer = rest.as_bytes().get(..=longest).is_some_and(|it| it.iter().copied().all(is_name_byte));
+            if !is_longer && let Some(index) = unread.remove(&*unquote(first_name(rest))) {
+                is_read[index] = true;
+            }
+        }
+        is_read
     }
 
     /// The name of the synchronization scope that a fence in MIR gives by `number`. The system's is empty.
@@ -104,6 +118,14 @@ impl<'a> Module<'a> {
             scopes
         })
     }
+}
+
+/// The name that `text` starts with, in its quotes if it has any.
+fn first_name(text: &str) -> &str {
+    &text[..match text.strip_prefix('"') {
+        Some(inside) => inside.find('"').map_or(0, |end| end + 2),
+        None => text.bytes().take_while(|&byte| is_name_byte(byte)).count(),
+    }]
 }
 
 fn split_last_name(text: &str) -> (&str, &str) {

@@ -46,6 +46,10 @@ struct Writer<'m, 'a> {
     depth: u32,
 }
 
+fn starts_number(text: &str) -> bool {
+    matches!(text.as_bytes(), [b' ', b'0'..=b'9' | b'-', ..])
+}
+
 /// A number, which may count from a symbol.
 type Address<'a> = (Option<Text<'a>>, i64);
 
@@ -73,8 +77,17 @@ impl<'a> Writer<'_, 'a> {
             return self.refuse("only the first GiB of a global can have a value other than zero");
         }
         let (bytes, first) = (&mut self.data.bytes, (at / 8) as usize);
+        let is_in_bytes = at.is_multiple_of(8) && count.is_multiple_of(8);
+        if let [word] = words
+            && is_in_bytes
+            && first == bytes.len()
+        {
+            bytes.extend_from_slice(&word.to_le_bytes());
+            bytes.truncate(end as usize);
+            return Ok(());
+        }
         bytes.resize(bytes.len().max(end as usize), 0);
-        if at.is_multiple_of(8) && count.is_multiple_of(8) {
+        if is_in_bytes {
             let new = words.iter().flat_map(|word| word.to_le_bytes());
             bytes[first..end as usize].iter_mut().zip(new).for_each(|(byte, new)| *byte = new);
         } else {
@@ -126,6 +139,10 @@ impl<'a> Writer<'_, 'a> {
                 let bits = self.parser.float(format)?;
                 self.put(at, &[bits as i64], format.bits().into())
             }
+            &Type::Int(bits @ ..=64) if let Ok(value) = self.parser.text().parse() => {
+                self.parser.advance();
+                self.put(at, &[value], bits.into())
+            }
             &Type::Int(bits) if self.is_at_integer() => {
                 let words = self.parser.integer(bits)?;
                 self.put(at, &words, bits.into())
@@ -160,12 +177,20 @@ impl<'a> Writer<'_, 'a> {
         'a: 't,
     {
         self.parser.expect(opener)?;
-        for (index, (ty, at)) in all.enumerate() {
-            if index > 0 {
+        // The type of the latest element, and how it was written up to its value.
+        let mut latest: Option<(&Type, &str)> = None;
+        for (ty, at) in all {
+            if latest.is_some() {
                 self.parser.expect("','")?;
             }
-            if self.parser.ty()? != *ty {
-                return self.refuse("this value has another type than its place");
+            let start = self.parser.offset();
+            let rest = |it: &str| self.module.text()[start..].strip_prefix(it);
+            match latest.filter(|it| std::ptr::eq(it.0, ty)) {
+                Some((_, spelled)) if rest(spelled).is_some_and(starts_number) => {
+                    self.parser.jump(start + spelled.len())
+                }
+                _ if self.parser.ty()? == *ty => latest = Some((ty, self.parser.text_since(start))),
+                _ => return self.refuse("this value has another type than its place"),
             }
             self.nested(|this| this.constant(ty, at))?;
         }

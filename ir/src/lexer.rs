@@ -63,6 +63,13 @@ fn is_at(class: u8, text: &[u8], at: usize) -> bool {
 /// Where the bytes of `class` from `at` on end.
 #[inline(always)]
 fn end_of(class: u8, text: &[u8], mut at: usize) -> usize {
+    // Whole groups of bytes need one test of the length.
+    while let Some(group) = text.get(at..).and_then(<[u8]>::first_chunk::<8>) {
+        if let Some(length) = group.iter().position(|&byte| CLASSES[usize::from(byte)] & class == 0) {
+            return at + length;
+        }
+        at += group.len();
+    }
     while is_at(class, text, at) {
         at += 1;
     }
@@ -177,20 +184,19 @@ pub(crate) fn decode_escapes(mut rest: &[u8]) -> Vec<u8> {
 
 /// The offsets of the bytes `a` and `b` in `text` from `start` on, outside strings and `;` comments.
 pub(crate) fn find_marks(text: &[u8], start: usize, a: u8, b: u8) -> impl Iterator<Item = usize> {
-    let mut at = start;
+    let next_aside = move |from: usize| memchr2(b'"', b';', &text[from..]).map(|distance| from + distance);
+    // The next string or comment may be many marks away.
+    let (mut at, mut aside) = (start, next_aside(start));
     std::iter::from_fn(move || {
-        'search: loop {
-            let mark = at + memchr2(a, b, &text[at..])?;
-            while let Some(distance) = memchr2(b'"', b';', &text[at..mark]) {
-                let closer = if text[at + distance] == b'"' { b'"' } else { b'\n' };
+        loop {
+            let end = aside.unwrap_or(text.len());
+            if let Some(distance) = memchr2(a, b, &text[at..end]) {
                 at += distance + 1;
-                at += memchr(closer, &text[at..])? + 1;
-                if at > mark {
-                    continue 'search;
-                }
+                return Some(at - 1);
             }
-            at = mark + 1;
-            return Some(mark);
+            let closer = if text[aside?] == b'"' { b'"' } else { b'\n' };
+            at = end + 1 + memchr(closer, &text[end + 1..])? + 1;
+            aside = next_aside(at);
         }
     })
 }

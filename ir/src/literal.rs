@@ -22,6 +22,23 @@ pub fn integer_words(digits: &str, radix: u32, is_negative: bool, bits: u32) -> 
     words
 }
 
+/// The number that has these `digits`. Tables of floats have many thousands of them.
+fn hexadecimal(digits: &[u8]) -> Option<u64> {
+    const VALUES: [u8; 256] = {
+        let (mut values, mut value) = ([u8::MAX; 256], 0);
+        while value < 16 {
+            let digit = b"0123456789abcdef"[value as usize];
+            (values[digit as usize], values[digit.to_ascii_uppercase() as usize]) = (value, value);
+            value += 1;
+        }
+        values
+    };
+    let (zeros, digits) = digits.split_at(digits.len().saturating_sub(16));
+    let values = digits.iter().map(|&digit| VALUES[usize::from(digit)]);
+    let (number, all) = values.fold((0, 0), |(number, all), it| (number << 4 | u64::from(it), all | it));
+    (all < 16 && !digits.is_empty() && zeros.iter().all(|&it| it == b'0')).then_some(number)
+}
+
 impl Parser<'_> {
     /// Takes an integer of `bits` bits. See [`integer_words`]. As in LLVM, one that is too wide loses its high bits.
     pub fn integer(&mut self, bits: u32) -> Parsed<Vec<i64>> {
@@ -46,15 +63,16 @@ impl Parser<'_> {
             return self.named_float(format);
         }
         let text = self.text();
-        let hexadecimal = |prefix| u64::from_str_radix(text.strip_prefix(prefix)?, 16).ok();
-        let own_prefix = match format {
-            FloatFormat::Half => "0xH",
-            FloatFormat::BFloat => "0xR",
-            _ => "f0x",
+        let (own, double) = match (text.as_bytes(), format) {
+            ([b'f', b'0', b'x', digits @ ..], _)
+            | ([b'0', b'x', b'H', digits @ ..], FloatFormat::Half)
+            | ([b'0', b'x', b'R', digits @ ..], FloatFormat::BFloat) => (hexadecimal(digits), None),
+            ([b'0', b'x', digits @ ..], _) => (None, hexadecimal(digits)),
+            _ => (None, None),
         };
-        let bits = if let Some(bits) = hexadecimal(own_prefix).or_else(|| hexadecimal("f0x")) {
+        let bits = if let Some(bits) = own {
             Some(bits).filter(|bits| bits.checked_ilog2() < Some(format.bits()))
-        } else if let Some(double) = hexadecimal("0x") {
+        } else if let Some(double) = double {
             if format.widen(format.narrow(double)) != double {
                 return self.fail(ErrorKind::InexactFloat);
             }

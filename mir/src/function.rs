@@ -10,7 +10,7 @@ pub use entries::*;
 
 use crate::{FunctionInfo, ListId, MemOperand, Operand, Reg, RegFlags};
 use std::ops::{Index, IndexMut, Range};
-use tinsel_tables::{InstFlags, Opcode, PhysReg, Ty};
+use tinsel_tables::{InstFlags, Opcode, PhysReg, Ty, op};
 
 /// A machine function.
 #[derive(Clone, Debug, Default)]
@@ -186,8 +186,25 @@ impl Function {
     }
 
     /// Every instruction, in the order of the layout.
+    #[inline]
     pub fn all_insts(&self) -> impl Iterator<Item = InstId> {
-        self.layout.iter().flat_map(|&block| self.insts(block))
+        let (mut blocks, mut next) = (self.layout.iter(), None);
+        std::iter::from_fn(move || {
+            let inst = loop {
+                match next {
+                    Some(inst) => break inst,
+                    None => next = self[*blocks.next()?].first,
+                }
+            };
+            next = self[inst].next;
+            Some(inst)
+        })
+    }
+
+    /// The phis at the start of `block`, generic or not.
+    #[inline]
+    pub fn phis(&self, block: BlockId) -> impl Iterator<Item = InstId> {
+        self.insts(block).take_while(|&inst| matches!(self[inst].opcode, op::G_PHI | op::PHI))
     }
 
     /// The operands of `inst`: results, explicit inputs, then implicit operands.
@@ -211,13 +228,13 @@ impl Function {
     /// The operands of `inst` before the `=`.
     #[inline]
     pub fn results(&self, inst: InstId) -> &[Operand] {
-        &self.operands(inst)[..self[inst].result_count()]
+        &self.operands[self[inst].operand_start as usize..self[inst].input_range().start]
     }
 
     /// The operands of `inst` after the opcode.
     #[inline]
     pub fn inputs(&self, inst: InstId) -> &[Operand] {
-        &self.operands(inst)[self[inst].result_count()..]
+        &self.operands[self[inst].input_range()]
     }
 
     /// The point just after `inst`.
@@ -279,6 +296,14 @@ impl Function {
         id
     }
 
+    /// Gives `inst`, which was the last to get its operands, one more that is implicit.
+    #[inline]
+    pub fn add_implicit(&mut self, inst: InstId, reg: PhysReg, flags: RegFlags) {
+        debug_assert_eq!(self[inst].operand_range().end, self.operands.len());
+        self.operands.push(Operand::physical(reg, flags | RegFlags::IMPLICIT));
+        self[inst].operand_count += 1;
+    }
+
     /// Moves `inst` to `at`, which is not just before itself. It keeps its id.
     #[inline]
     pub fn move_to(&mut self, inst: InstId, at: Point) {
@@ -324,7 +349,7 @@ impl Function {
     #[inline]
     pub fn update_inputs(&mut self, inst: InstId) {
         let data = &self.insts[inst.index()];
-        for operand in &mut self.operands[data.operand_range()][data.result_count()..] {
+        for operand in &mut self.operands[data.input_range()] {
             if let Operand::Reg { reg, flags, .. } = operand
                 && let Some(successor) = self.regs[reg.index()].successor
             {
@@ -384,14 +409,15 @@ impl Function {
     /// Appends `operands` to the arena, and counts the results among them.
     #[inline(always)]
     fn add_operands(&mut self, inst: InstId, operands: &[Operand]) -> u16 {
-        let regs = &mut self.regs[..];
-        self.operands.extend(operands.iter().map(|operand| {
+        self.operands.extend_from_slice(operands);
+        let (regs, mut results) = (&mut self.regs[..], 0);
+        for (index, operand) in operands.iter().enumerate() {
             acquire(regs, inst, operand);
-            *operand
-        }));
-        let is_result =
-            |operand: &&Operand| operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
-        operands.iter().take_while(is_result).count() as u16
+            if index == results && operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF {
+                results += 1;
+            }
+        }
+        results as u16
     }
 
     #[inline]

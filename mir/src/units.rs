@@ -59,15 +59,17 @@ impl UnitMap {
     /// The units of `register`. Half a register has that of the whole.
     #[inline]
     pub fn of(&self, register: PhysReg) -> Range<usize> {
-        let (start, count) = match register.kind() {
-            PhysKind::None => (0, 0),
+        let (file, first, count) = match register.kind() {
+            PhysKind::None => return 0..0,
             PhysKind::Named(index) => {
-                (self.named[usize::from(index)].start, self.named[usize::from(index)].len())
+                let units = &self.named[usize::from(index)];
+                return units.start.into()..units.end.into();
             }
-            PhysKind::Run { file, first, count } => (self.files[usize::from(file)] + first, count.into()),
-            PhysKind::Half { file, number, .. } => (self.files[usize::from(file)] + number, 1),
+            PhysKind::Run { file, first, count } => (file, first, count),
+            PhysKind::Half { file, number, .. } => (file, number, 1),
         };
-        usize::from(start)..usize::from(start) + count
+        let start = usize::from(self.files[usize::from(file)]) + usize::from(first);
+        start..start + usize::from(count)
     }
 
     /// The register that is just `unit`, unless that is padding after a file.
@@ -142,6 +144,9 @@ impl Units {
     /// Adds `units`.
     #[inline]
     pub fn insert(&mut self, units: Range<usize>) {
+        if units.end == units.start + 1 {
+            return self.0[units.start / 64] |= 1 << (units.start % 64);
+        }
         masks(units).for_each(|(word, mask)| self.0[word] |= mask);
     }
 

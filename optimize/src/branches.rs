@@ -6,7 +6,7 @@ use crate::machine::{Machine, words_of};
 use tinsel_engine::Context;
 use tinsel_engine::mir::{BlockId, InstId, Point, Reg};
 use tinsel_engine::tables::{Ty, op};
-use tinsel_engine::uniformity::{incoming, is_undefined, phis};
+use tinsel_engine::uniformity::{incoming, is_undefined};
 
 /// About what a branch on which lanes disagree costs, in instructions.
 const BRANCH_COST: u32 = 5;
@@ -63,7 +63,7 @@ fn copy_empty_blocks(cx: &mut Context, ends: &mut Vec<End>) {
             && flow.cycles.headed_by(join).is_none()
             && flow.cycles.headed_by(block).is_none()
             && flow.cfg.preds(join).len() + others.len() <= MOST_PREDS as usize
-            && phis(function, join).count() <= BRANCH_COST as usize;
+            && function.phis(join).count() <= BRANCH_COST as usize;
         if !pays {
             continue;
         }
@@ -184,7 +184,7 @@ impl Simplifier<'_, '_> {
     }
 
     fn cost_of_selects(&self, join: BlockId, preds: [BlockId; 2]) -> u32 {
-        let differing = phis(self.cx.function, join)
+        let differing = self.cx.function.phis(join)
             .map(|phi| self.values(phi, preds))
             .filter(|&both| self.either(both).is_none());
         differing.map(|both| words_of(self.cx, both[0])).sum()
@@ -199,7 +199,7 @@ impl Simplifier<'_, '_> {
         preds: [BlockId; 2],
         arms: &[BlockId],
     ) -> End {
-        let chosen: Vec<_> = phis(self.cx.function, join).map(|phi| (phi, self.values(phi, preds))).collect();
+        let chosen: Vec<_> = self.cx.function.phis(join).map(|phi| (phi, self.values(phi, preds))).collect();
         let others = |phi| {
             incoming(self.cx.function, phi)
                 .map(|it| (it.1, it.2))

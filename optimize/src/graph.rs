@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use tinsel_engine::Context;
 use tinsel_engine::mir::{BlockId, Cfg, Edge, Function, InstId, Operand, Point, Reg, Source};
 use tinsel_engine::tables::{Ty, op};
-use tinsel_engine::uniformity::{Lists, incoming, phis};
+use tinsel_engine::uniformity::{Lists, incoming};
 
 /// How a block ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -150,7 +150,7 @@ pub fn keep_phi_inputs(
 pub type Inputs = SmallVec<[(Reg, BlockId); 4]>;
 
 pub fn phi_list(function: &Function, block: BlockId) -> SmallVec<[InstId; 8]> {
-    phis(function, block).collect()
+    function.phis(block).collect()
 }
 
 /// The first result of `inst`.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use tinsel_engine::Context;
-use tinsel_engine::mir::{InstId, MemFlags, MemOperand, Operand, Ordering};
+use tinsel_engine::mir::{InstId, MemFlags, MemOperand, Operand};
 use tinsel_engine::tables::{Opcode, SetId, Traits, op};
 
 /// An address space.
@@ -163,9 +163,5 @@ pub(crate) fn plain_access(cx: &Context, inst: InstId) -> Option<MemOperand> {
         return None;
     };
     let is_whole = access.ty.bits() == cx.ty(reg).bits() && access.ty.element_bits().is_multiple_of(8);
-    (is_whole && is_unordered(&access)).then_some(access)
-}
-
-pub(crate) fn is_unordered(access: &MemOperand) -> bool {
-    !access.flags.contains(MemFlags::VOLATILE) && access.ordering == Ordering::NotAtomic
+    (is_whole && access.is_plain()).then_some(access)
 }

@@ -1,7 +1,7 @@
 //! Moves computations into the branches that need them.
 
 use crate::graph;
-use crate::machine::{Machine, is_pure, is_unordered, plain_access, words_of};
+use crate::machine::{Machine, is_pure, plain_access, words_of};
 use tinsel_engine::mir::{BlockId, InstId, MemOperand, Operand, Point, Reg};
 use tinsel_engine::tables::{Divergence, Traits, op};
 use tinsel_engine::uniformity::{incoming, is_constant, is_undefined};
@@ -100,7 +100,7 @@ fn may_change_quick_memory(cx: &Context, machine: &Machine, inst: InstId) -> boo
         let space = machine.space(it.address_space);
         !space.is_quick && space.memory >= 0
     };
-    let is_ordered = || !cx.function.memory(inst).iter().all(is_unordered);
+    let is_ordered = || !cx.function.memory(inst).iter().all(MemOperand::is_plain);
     let writes = cx.traits(inst).intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS);
     if writes { !plain_access(cx, inst).is_some_and(is_elsewhere) } else { is_ordered() }
 }

@@ -1,7 +1,7 @@
 //! Gives an access through a flat pointer the address space that the pointer is known to lead to.
 
 use crate::graph::result_of;
-use crate::machine::{Machine, is_unordered};
+use crate::machine::Machine;
 use crate::pointers::{Says, origins};
 use rustc_hash::FxHashMap;
 use tinsel_engine::Context;
@@ -36,7 +36,7 @@ pub fn resolve_pointers(cx: &mut Context<'_>, machine: &Machine) {
         };
         let takes_all = space != machine.private && !machine.space(space).is_constant;
         let ty = Ty::pointer(space, cx.tables.target.pointer_bits[space as usize]);
-        if let Some(ty) = ty.filter(|_| takes_all || is_unordered(&access)) {
+        if let Some(ty) = ty.filter(|_| takes_all || access.is_plain()) {
             let twin = twins.of(cx, pointer, ty);
             cx.function.set_reg(inst, index, twin);
             cx.function[inst].memory =

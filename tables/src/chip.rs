@@ -2,7 +2,7 @@
 
 use crate::{Expr, Tables, table_id};
 use serde::{Deserialize, Serialize};
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::sync::{Arc, PoisonError, RwLock};
 
 table_id!(
@@ -54,8 +54,10 @@ pub struct Subtarget {
     chip: ChipId,
     features: Vec<bool>,
     conditions: Vec<i64>,
-    derived: Arc<RwLock<Vec<Arc<dyn Any + Send + Sync>>>>,
+    derived: Arc<RwLock<Vec<Derived>>>,
 }
+
+type Derived = (TypeId, Arc<dyn Any + Send + Sync>);
 
 impl Tables {
     /// The chip that `-mcpu` calls `name`.
@@ -129,13 +131,13 @@ impl Subtarget {
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .iter()
-            .find(|it| it.is::<T>())
-            .cloned();
+            .find(|it| it.0 == TypeId::of::<T>())
+            .map(|it| it.1.clone());
         if let Some(kept) = kept.and_then(|kept| kept.downcast().ok()) {
             return Ok(kept);
         }
         let made = Arc::new(make()?);
-        self.derived.write().unwrap_or_else(PoisonError::into_inner).push(made.clone());
+        self.derived.write().unwrap_or_else(PoisonError::into_inner).push((TypeId::of::<T>(), made.clone()));
         Ok(made)
     }
 

@@ -79,6 +79,7 @@ impl Encodings {
     }
 
     /// What `opcode` stands for, if it is an abbreviation.
+    #[inline]
     pub fn abbreviation(&self, opcode: Opcode) -> Option<&Abbreviation> {
         self.abbreviations.get(opcode.index().checked_sub(self.operands_of.len())?)
     }

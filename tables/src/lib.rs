@@ -177,12 +177,15 @@ pub enum Export {
     Data(DataId),
 }
 
-/// Maps from names to ids.
+/// Maps from names to ids, and other answers that would take a search.
 #[derive(Debug, Default)]
 pub struct NameIndex {
     opcodes: OnceLock<HashTable<Opcode>>,
     classes: OnceLock<FxHashMap<Box<str>, ClassId>>,
     subregs: OnceLock<FxHashMap<Box<str>, SubReg>>,
+    parts: OnceLock<FxHashMap<(u32, u32), SubReg>>,
+    /// A row for each register file, and one for the named registers.
+    banks: OnceLock<Vec<Vec<OnceLock<Option<BankId>>>>>,
 }
 
 fn index_by_name<'a, I>(names: impl Iterator<Item = &'a String>, id: fn(u16) -> I) -> FxHashMap<Box<str>, I> {

@@ -5,6 +5,7 @@
 use crate::{ConditionId, Opcode, Subtarget, Tables, Ty, table_id};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::sync::OnceLock;
 
 table_id!(
     /// A [`Class`].
@@ -72,6 +73,10 @@ pub enum PhysKind {
     Half { file: u8, number: u16, high: bool },
 }
 
+const NAMED: u32 = 1 << 24;
+const RUN: u32 = 2 << 24;
+const HALF: u32 = 4 << 24;
+
 impl PhysReg {
     /// `$noreg`.
     pub const NONE: PhysReg = PhysReg(0);
@@ -80,13 +85,13 @@ impl PhysReg {
     #[inline]
     pub fn new(kind: PhysKind) -> PhysReg {
         let pack = |tag: u32, file: u8, first: u16, low: u8| {
-            tag << 24 | u32::from(file) << 16 | u32::from(first) << 6 | u32::from(low)
+            tag | u32::from(file) << 16 | u32::from(first) << 6 | u32::from(low)
         };
         PhysReg(match kind {
             PhysKind::None => 0,
-            PhysKind::Named(index) => 1 << 24 | u32::from(index),
-            PhysKind::Run { file, first, count } => pack(2, file, first, count),
-            PhysKind::Half { file, number, high } => pack(3, file, number, high.into()),
+            PhysKind::Named(index) => NAMED | u32::from(index),
+            PhysKind::Run { file, first, count } => pack(RUN, file, first, count),
+            PhysKind::Half { file, number, high } => pack(HALF, file, number, high.into()),
         })
     }
 
@@ -94,11 +99,15 @@ impl PhysReg {
     #[inline]
     pub fn kind(self) -> PhysKind {
         let (file, first, low) = ((self.0 >> 16) as u8, self.0 as u16 >> 6, self.0 as u8 & 63);
-        match self.0 >> 24 {
-            1 => PhysKind::Named(self.0 as u16),
-            2 => PhysKind::Run { file, first, count: low },
-            3 => PhysKind::Half { file, number: first, high: low != 0 },
-            _ => PhysKind::None,
+        // Tests of single bits stay in this order, which is that of frequency. A `match` becomes a slower table.
+        if self.0 & RUN != 0 {
+            PhysKind::Run { file, first, count: low }
+        } else if self.0 & NAMED != 0 {
+            PhysKind::Named(self.0 as u16)
+        } else if self.0 & HALF != 0 {
+            PhysKind::Half { file, number: first, high: low != 0 }
+        } else {
+            PhysKind::None
         }
     }
 }
@@ -231,7 +240,16 @@ impl Tables {
             }
             _ => register,
         };
-        self.classes.iter().filter(|class| class.contains(word)).find_map(|class| class.bank)
+        let search = || self.classes.iter().filter(|class| class.contains(word)).find_map(|class| class.bank);
+        let row = |length| (0..length).map(|_| OnceLock::new()).collect();
+        let files = self.register_files.iter().map(|file| file.count.into());
+        let known = self.names.banks.get_or_init(|| files.chain([self.registers.len()]).map(row).collect());
+        let (row, index) = match word.kind() {
+            PhysKind::Run { file, first, .. } => (usize::from(file), first),
+            PhysKind::Named(index) => (self.register_files.len(), index),
+            _ => return None,
+        };
+        *known[row].get(usize::from(index))?.get_or_init(search)
     }
 
     /// The largest class within both `a` and `b`.
@@ -251,7 +269,10 @@ impl Tables {
 
     /// The subregister index for `bits` bits from `offset`.
     pub fn subreg_at(&self, offset: u32, bits: u32) -> Option<SubReg> {
-        self.subregs.iter().position(|s| (s.offset, s.bits) == (offset, bits)).map(|i| SubReg(i as u16))
+        // Of two for the same part, the first stays.
+        let all = self.subregs.iter().enumerate().rev();
+        let build = || all.map(|(id, it)| ((it.offset, it.bits), SubReg(id as u16))).collect();
+        self.names.parts.get_or_init(build).get(&(offset, bits)).copied()
     }
 }
 

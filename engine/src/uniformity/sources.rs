@@ -23,11 +23,6 @@ pub fn is_constant(function: &Function, reg: Reg) -> bool {
     matches!(opcode_of(function, reg), Some(op::G_CONSTANT | op::G_FCONSTANT))
 }
 
-/// The phis at the start of `block`.
-pub fn phis(function: &Function, block: tinsel_mir::BlockId) -> impl Iterator<Item = InstId> {
-    function.insts(block).take_while(|&inst| is_phi(function[inst].opcode))
-}
-
 /// Each value of a phi: its index among the operands, its register and its predecessor.
 pub fn incoming(function: &Function, phi: InstId) -> impl Iterator<Item = (usize, Reg, tinsel_mir::BlockId)> {
     let pairs = function.inputs(phi).as_chunks().0.iter().enumerate();

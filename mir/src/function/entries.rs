@@ -152,6 +152,11 @@ impl Inst {
     pub(super) fn operand_range(&self) -> Range<usize> {
         self.operand_start as usize..self.operand_start as usize + self.operand_count as usize
     }
+
+    #[inline]
+    pub(super) fn input_range(&self) -> Range<usize> {
+        self.operand_start as usize + self.result_count()..self.operand_range().end
+    }
 }
 
 /// An edge of the control-flow graph.

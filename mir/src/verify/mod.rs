@@ -1,5 +1,6 @@
 //! The verifier. Passes index operands without checks, so what they assume is checked here, in one walk.
 
+mod known;
 mod operands;
 mod problem;
 mod shapes;
@@ -7,6 +8,7 @@ mod shapes;
 pub use problem::Problem;
 
 use crate::{BlockId, Cfg, Function, InstId, Operand, Properties, Reg, RegFlags, display_inst, syntax};
+use known::Known;
 use std::fmt;
 use tinsel_tables::{Subtarget, Tables, Traits, op};
 
@@ -76,6 +78,7 @@ pub fn verify_to(
         written: vec![false; function.reg_count()],
         marks: vec![Mark::default(); function.block_count()],
         stamp: 0,
+        known: Known::default(),
     };
     if function.layout.is_empty() {
         return Err(verifier.error(None, None, Problem::NoBlocks));
@@ -115,6 +118,7 @@ struct Verifier<'a> {
     written: Vec<bool>,
     marks: Vec<Mark>,
     stamp: usize,
+    known: Known,
 }
 
 /// The parts of a block, in their order.
@@ -163,8 +167,12 @@ impl Verifier<'_> {
             require(!self.properties.contains(Properties::SELECTED), Problem::GenericAfterSelection)?;
             require(!self.properties.contains(Properties::NOT_SSA), Problem::GenericOutsideSsa)?;
         }
-        self.operands(inst, info)?;
-        self.shape(inst, info)?;
+        // A mistake ends the walk, so whatever is known has passed.
+        if !info.is_generic() || !self.known.is_repeat(self.function, inst) {
+            self.operands(inst, info)?;
+            self.shape(inst, info)?;
+        }
+        let operands = self.function.operands(inst);
         if matches!(opcode, op::PHI | op::G_PHI) {
             require(*part == Part::Phis, Problem::LatePhi)?;
             self.phi(inst)?;
@@ -172,9 +180,9 @@ impl Verifier<'_> {
             let here = if info.traits.contains(Traits::TERMINATOR) { Part::Terminators } else { Part::Body };
             require(here >= std::mem::replace(part, here), Problem::AfterTerminator)?;
             let block = self.function[inst].block();
-            self.function.inputs(inst).iter().try_for_each(|&operand| self.read(operand, block))?;
+            operands.iter().try_for_each(|operand| self.read(operand, block))?;
         }
-        self.function.operands(inst).iter().try_for_each(|&operand| self.write(operand, inst))
+        operands.iter().try_for_each(|operand| self.write(operand, inst))
     }
 
     /// Checks what the function's properties demand of any register.
@@ -195,8 +203,8 @@ impl Verifier<'_> {
     }
 
     #[inline]
-    fn read(&self, operand: Operand, block: BlockId) -> Checked {
-        match operand {
+    fn read(&self, operand: &Operand, block: BlockId) -> Checked {
+        match *operand {
             Operand::Reg { reg, flags, .. } if !flags.contains(RegFlags::DEF) => {
                 self.defined(reg, flags, block, false)
             }
@@ -205,7 +213,7 @@ impl Verifier<'_> {
     }
 
     /// Checks a read of `reg` in `block`, at the place of the walk or at its end.
-    #[inline]
+    #[inline(always)]
     fn defined(&self, reg: Reg, flags: RegFlags, block: BlockId, at_end: bool) -> Checked {
         let info = &self.function[reg];
         let may_be_undefined =
@@ -227,8 +235,8 @@ impl Verifier<'_> {
     }
 
     #[inline]
-    fn write(&mut self, operand: Operand, inst: InstId) -> Checked {
-        let Operand::Reg { reg, flags, subreg, .. } = operand else { return Ok(()) };
+    fn write(&mut self, operand: &Operand, inst: InstId) -> Checked {
+        let Operand::Reg { reg, flags, subreg, .. } = *operand else { return Ok(()) };
         if !flags.contains(RegFlags::DEF) {
             return Ok(());
         }

@@ -1,6 +1,6 @@
 //! What signatures cannot say: how the types and values of an instruction's operands relate.
 //!
-//! The operands already fit the signature when these run.
+//! The operands already fit the signature when these run. They look at no constant's value: see [`super::known`].
 
 use super::{Checked, Problem, Rigour, Verifier, require};
 use crate::{InstId, MemFlags, Operand, syntax};

@@ -3,7 +3,7 @@
 mod merging;
 mod unwritten;
 
-use crate::machine::{Machine, is_unordered};
+use crate::machine::Machine;
 use crate::pointers::{Origins, Says, base_and_offset, origins};
 use tinsel_engine::mir::{InstId, MemFlags, Operand, StackSlot};
 use tinsel_engine::tables::{Traits, op};
@@ -139,7 +139,7 @@ impl Aliasing<'_> {
                 Effect::Orders
             }
             // What both reads and writes may be a copy, whose operand tells of only one end.
-            [access] if is_unordered(access) && !access.flags.contains(MemFlags::LOAD | MemFlags::STORE) => {
+            [access] if access.is_plain() && !access.flags.contains(MemFlags::LOAD | MemFlags::STORE) => {
                 let is_plain = cx.tables.is_in(self.machine.accesses, opcode);
                 let object = is_plain
                     .then(|| self.objects.of(cx.reg_at(inst, cx.function[inst].result_count().max(1))))

@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 use tinsel_engine::Context;
 use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Reg};
 use tinsel_engine::tables::{Tables, Traits, op};
-use tinsel_engine::uniformity::{Lists, incoming, is_undefined, phis};
+use tinsel_engine::uniformity::{Lists, incoming, is_undefined};
 
 /// Code that runs while some lanes wait.
 pub struct Region {
@@ -180,11 +180,11 @@ impl Builder<'_> {
         for &block in &function.layout {
             for (start, &to) in starts[block.index()].iter_mut().zip(self.ends[block.index()].targets()) {
                 *start = self.values.len();
-                self.values.extend(phis(function, to).map(|_| None));
+                self.values.extend(function.phis(to).map(|_| None));
             }
         }
         for &block in &function.layout {
-            for (position, phi) in phis(function, block).enumerate() {
+            for (position, phi) in function.phis(block).enumerate() {
                 for (_, value, from) in incoming(function, phi).filter(|it| !is_undefined(function, it.1)) {
                     let side = usize::from(self.ends[from.index()].targets()[0] != block);
                     self.values[starts[from.index()][side] + position] = Some(value);
@@ -363,7 +363,7 @@ impl Builder<'_> {
         };
         let (mut first, mut pred) = (block, way.from);
         // The inputs of a phi are moved at the end of its predecessor, and before an `else` the other lanes are on.
-        if matches!(kind, Kind::Else { .. }) && phis(self.function, block).next().is_some() {
+        if matches!(kind, Kind::Else { .. }) && self.function.phis(block).next().is_some() {
             first = self.add_block();
             (self.ends[first.index()], pred) = (End::Jump(block), first);
         }

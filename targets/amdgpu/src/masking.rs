@@ -93,11 +93,11 @@ fn as_input(result: Operand) -> Operand {
 /// The earliest point in the block of `inst` at which `saved` can be read.
 fn top_for(cx: &Context, inst: InstId, saved: Operand) -> Point {
     let (function, block) = (&*cx.function, cx.function[inst].block());
-    let last_phi = wave::phis(function, block).last();
+    let last_phi = function.phis(block).last();
     let def = saved.reg().and_then(|saved| function[saved].def());
     let is_in_the_way = |&def: &InstId| {
         function[def].block() == block
-            && !wave::phis(function, block).any(|phi| phi == def)
+            && !function.phis(block).any(|phi| phi == def)
             && !cx.traits(def).contains(Traits::TERMINATOR)
     };
     match def.filter(is_in_the_way).or(last_phi) {

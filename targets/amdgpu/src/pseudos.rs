@@ -3,7 +3,7 @@
 use crate::rules::Exports;
 use crate::wave::{self, Wave, build, connect, define, new_register, read};
 use serde::Deserialize;
-use tinsel_engine::mir::{Cfg, InstId, Operand, Point, Reg, RegFlags};
+use tinsel_engine::mir::{InstId, Operand, Point, Reg, RegFlags};
 use tinsel_engine::tables::{BankId, ClassId, Opcode, op};
 use tinsel_engine::{Context, PassResult};
 
@@ -47,21 +47,21 @@ pub fn expand(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 #[inline]
 fn is_sparse_load(cx: &Context, names: &Exports, inst: InstId) -> bool {
     let opcode = cx.function[inst].opcode;
-    let reports = || {
-        let mut operands = cx.tables.signature(opcode).operands.iter().zip(cx.function.operands(inst));
-        operands
-            .any(|(declared, &it)| matches!(declared.name.as_str(), "tfe" | "lwe") && it != Operand::Imm(0))
-    };
-    cx.tables.is_in(names.SparseBufferLoads, opcode) || cx.tables[opcode].stem.is_some() && reports()
+    cx.tables.is_in(names.SparseBufferLoads, opcode) || cx.tables[opcode].stem.is_some() && reports(cx, inst)
+}
+
+/// Whether the image instruction `inst` says what was resident.
+#[inline(never)]
+fn reports(cx: &Context, inst: InstId) -> bool {
+    let declared = &cx.tables.signature(cx.function[inst].opcode).operands;
+    let mut operands = declared.iter().zip(cx.function.operands(inst));
+    operands.any(|(declared, &it)| it != Operand::Imm(0) && matches!(declared.name.as_str(), "tfe" | "lwe"))
 }
 
 /// Later passes take every block to be reachable.
 fn remove_unreachable(cx: &mut Context) {
-    let function = &mut *cx.function;
-    if function.layout.len() == 1 {
-        return;
-    }
-    let cfg = Cfg::new(function);
+    let flow = cx.current_flow();
+    let (function, cfg) = (&mut *cx.function, &flow.cfg);
     if cfg.order().len() == function.layout.len() {
         return;
     }
@@ -71,7 +71,7 @@ fn remove_unreachable(cx: &mut Context) {
             continue;
         }
         function.layout.push(block);
-        for phi in wave::phis(function, block).collect::<Vec<_>>() {
+        for phi in function.phis(block).collect::<Vec<_>>() {
             let is_reached = |pair: &&[Operand]| pair[1].block().is_some_and(|from| cfg.is_reachable(from));
             let inputs = function.inputs(phi).chunks_exact(2).filter(is_reached).flatten();
             let operands: Vec<Operand> = function.results(phi).iter().chain(inputs).copied().collect();

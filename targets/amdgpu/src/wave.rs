@@ -5,7 +5,7 @@ use serde::Deserialize;
 use smallvec::SmallVec;
 use std::sync::Arc;
 use tinsel_engine::mir::{BlockId, Edge, Function, InstId, Operand, Point, RegFlags};
-use tinsel_engine::tables::{ClassId, Opcode, OperandKind, PhysReg, Ty, op};
+use tinsel_engine::tables::{ClassId, Opcode, OperandKind, PhysReg, Ty};
 use tinsel_engine::{Context, PassResult};
 
 /// The registers and scalar instructions for this size of wave. See `rules/amdgpu/late/wave.tin`.
@@ -95,10 +95,6 @@ pub fn reshape(function: &mut Function, inst: InstId, opcode: Opcode, explicit: 
     function.set_operands(inst, &operands);
 }
 
-pub fn phis(function: &Function, block: BlockId) -> impl Iterator<Item = InstId> {
-    function.insts(block).take_while(|&inst| function[inst].opcode == op::PHI)
-}
-
 pub fn connect(function: &mut Function, from: BlockId, to: BlockId) {
     function[from].successors.push(Edge { to, probability: None });
 }
@@ -107,7 +103,7 @@ pub fn connect(function: &mut Function, from: BlockId, to: BlockId) {
 pub fn split_block(function: &mut Function, at: Point) -> BlockId {
     let (old, new) = (function.block_at(at), function.split_block(at));
     for edge in function[new].successors.clone() {
-        for phi in phis(function, edge.to).collect::<Vec<_>>() {
+        for phi in function.phis(edge.to).collect::<Vec<_>>() {
             if let Some(index) = function.operands(phi).iter().position(|it| *it == Operand::Block(old)) {
                 function.set_operand(phi, index, Operand::Block(new));
             }

@@ -35,6 +35,7 @@ impl<'m> Body<'_, '_, 'm> {
         let mut flags = InstFlags::empty();
         loop {
             flags |= match self.p.word() {
+                "i32" | "i64" | "float" => return Ok(flags),
                 "nuw" => InstFlags::NUW,
                 "nsw" => InstFlags::NSW,
                 "inbounds" => InstFlags::INBOUNDS | InstFlags::NUSW,

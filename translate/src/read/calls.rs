@@ -143,6 +143,7 @@ impl<'m> Body<'_, '_, 'm> {
         Ok(attributes)
     }
 
+    #[inline(always)]
     fn argument(&mut self) -> Parsed<Argument<'m>> {
         let offset = self.p.offset();
         if self.p.eat_word("metadata") {
@@ -150,15 +151,20 @@ impl<'m> Body<'_, '_, 'm> {
             let metadata = self.p.metadata(0).map(|_| Some(self.p.text_since(start)))?;
             return Ok(Argument { slot: Slot::default(), value: Regs::new(), offset, align: None, metadata });
         }
-        let (ty, attributes) = (self.ty()?, self.argument_attributes()?);
+        let ty = self.ty()?;
+        if let (Ir::One(leaves), Token::Local | Token::Number) = (&ty, self.p.token) {
+            let slot = Slot { leaves: SmallVec::from_slice(leaves), ..Slot::default() };
+            let value = one(self.leaf(leaves[0].ty)?);
+            return Ok(Argument { slot, value, offset, align: None, metadata: None });
+        }
+        let attributes = self.argument_attributes()?;
         let (slot, value) = (self.slot(&ty, &attributes)?, self.value(&ty)?);
         Ok(Argument { slot, value, offset, align: alignment(&attributes), metadata: None })
     }
 
     /// Takes the arguments, the attributes and the operand bundles.
-    fn site(&mut self, flags: InstFlags, result: Ir<'m>) -> Parsed<Site<'m>> {
+    fn complete(&mut self, site: &mut Site<'m>) -> Parsed<()> {
         self.p.expect("'('")?;
-        let mut site = Site { flags, result, arguments: SmallVec::new(), attributes: Attributes::default() };
         while !self.p.eat(b')') {
             if !site.arguments.is_empty() {
                 self.comma()?;
@@ -180,7 +186,7 @@ impl<'m> Body<'_, '_, 'm> {
         if self.p.is(b'[') {
             self.p.bracketed()?;
         }
-        Ok(site)
+        Ok(())
     }
 
     fn starts_instruction(&self) -> bool {
@@ -202,13 +208,14 @@ impl<'m> Body<'_, '_, 'm> {
             fixed = self.p.list("')'", is_fixed)?.iter().position(|is_fixed| !is_fixed);
         }
         let is_void = matches!(result, Ir::Void);
+        let mut site = Site { flags, result, arguments: SmallVec::new(), attributes: Attributes::default() };
         let (offset, text) = (self.p.offset(), self.p.text());
         let name = (self.p.token == Token::Global).then(|| tinsel_ir::unquote(&text[1..]));
         if text == "asm" {
             return self.refuse("inline assembly is not supported: use an intrinsic in its place");
         } else if let Some(name) = name.as_ref().filter(|name| name.starts_with("llvm.")) {
             self.p.advance();
-            let site = self.site(flags, result)?;
+            self.complete(&mut site)?;
             return self.intrinsic(name, offset, &site).map(|value| (!is_void).then_some(value));
         }
         let index = name.and_then(|name| self.module.function_index(&name));
@@ -217,7 +224,7 @@ impl<'m> Body<'_, '_, 'm> {
             result_attributes.iter().find(|it| it.key == "addrspace").and_then(|it| it.value.parse().ok());
         let address_ty = self.placed(self.b.pointer(stated.unwrap_or(0)))?;
         let address = self.leaf(address_ty)?;
-        let mut site = self.site(flags, result)?;
+        self.complete(&mut site)?;
         if let Some(fixed) = fixed.filter(|&fixed| fixed <= site.arguments.len()) {
             let loose: Vec<_> = site.arguments.drain(fixed..).collect();
             let (slot, value) = (self.loose_slot()?, one(self.store_loose(&loose)?));

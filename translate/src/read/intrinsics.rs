@@ -157,9 +157,13 @@ impl<'a, 'm> Body<'_, 'a, 'm> {
     }
 
     fn with_results(&mut self, opcode: Opcode, site: &Site, inputs: &[Operand]) -> (InstId, Regs) {
-        let value: Regs = site.result.leaves().iter().map(|leaf| self.b.reg(leaf.ty)).collect();
-        let operands: Operands =
-            value.iter().map(|&reg| Operand::write(reg)).chain(inputs.iter().copied()).collect();
+        let (mut value, mut operands) = (Regs::new(), Operands::new());
+        for leaf in site.result.leaves() {
+            let reg = self.b.reg(leaf.ty);
+            value.push(reg);
+            operands.push(Operand::write(reg));
+        }
+        inputs.iter().for_each(|&input| operands.push(input));
         let inst = self.b.emit(opcode, &operands);
         self.b.function[inst].flags = site.flags;
         (inst, value)

@@ -4,7 +4,6 @@ use super::FunctionAbi;
 use super::described::{Input, Kind};
 use super::places::{Place, Places, WORD_BYTES};
 use crate::inputs::{self, ARGUMENTS};
-use rustc_hash::FxHashSet;
 use tinsel_engine::ir::Placed;
 use tinsel_engine::mir::{MemBase, MemFlags, MemOperand, Reg, Yaml};
 use tinsel_engine::tables::{PhysReg, Tables, Ty};
@@ -228,16 +227,9 @@ impl FunctionAbi<'_> {
         if self.convention.interpolants == 0 {
             return 0;
         }
-        let mentions = self.translator.module.mentions(self.ir.body.clone().unwrap_or_default(), b'%');
-        let mut unread: FxHashSet<&str> = self.ir.parameters.iter().map(|it| &*it.name).collect();
-        let longest = unread.iter().map(|name| name.len()).max().unwrap_or(0);
-        for (name, _) in mentions.filter(|(name, _)| name.len() <= longest) {
-            unread.remove(&*name);
-        }
-        let vectors =
-            signature.parameters.iter().zip(&self.ir.parameters).filter(|(slot, _)| !slot.in_register);
-        let is_read = vectors
-            .flat_map(|(slot, parameter)| slot.leaves.iter().map(|_| !unread.contains(&*parameter.name)));
+        let is_read = self.translator.module.parameters_read(self.ir);
+        let vectors = signature.parameters.iter().zip(is_read).filter(|(slot, _)| !slot.in_register);
+        let is_read = vectors.flat_map(|(slot, is_read)| slot.leaves.iter().map(move |_| is_read));
         let mut enabled: u32 = is_read
             .take(self.convention.interpolants)
             .zip(0..)

@@ -150,6 +150,7 @@ impl<'a> Encoder<'a> {
         let (function, mut inst, mut halves) = (&*cx.function, blank(), [blank(), blank()]);
         let mut draft = Draft { blocks: vec![0; function.block_count()], ..Draft::default() };
         draft.bytes.reserve(2 * function.inst_count());
+        draft.ends.reserve(function.inst_count() / 2);
         for &block in &function.layout {
             draft.blocks[block.index()] = draft.bytes.len() as u32;
             for id in function
@@ -200,7 +201,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// The halves of the pair that `id` starts, in the order of their bytes.
-    #[inline]
+    #[inline(always)]
     fn pair<'h>(
         &self,
         cx: &Context<'_>,
@@ -233,14 +234,19 @@ impl<'a> Encoder<'a> {
                 (real, &operands[..cx.tables.signature(real).operands.len().min(operands.len())]);
         }
         inst.opcode = opcode;
-        inst.operands.clear();
-        for operand in operands {
-            inst.operands.push(match *operand {
-                Operand::Phys { flags, .. } if flags.contains(RegFlags::IMPLICIT) => break,
-                Operand::Phys { reg, .. } => machine::Operand::Register(reg),
+        // Implicit operands come last.
+        while let [rest @ .., Operand::Phys { flags, .. }] = operands
+            && flags.contains(RegFlags::IMPLICIT)
+        {
+            operands = rest;
+        }
+        inst.operands.resize(operands.len(), machine::Operand::Number(0));
+        for (to, operand) in inst.operands.iter_mut().zip(operands) {
+            *to = match *operand {
                 Operand::Imm(value) => machine::Operand::Number(value),
+                Operand::Phys { reg, .. } => machine::Operand::Register(reg),
                 _ => machine::Operand::Number(self.rarer_operand(cx, id, operand, distance, &mut open)?),
-            });
+            };
         }
         if let Some(long) = inst.in_full(cx.tables, cx.subtarget) {
             *inst = long;
@@ -248,6 +254,7 @@ impl<'a> Encoder<'a> {
         Ok(open)
     }
 
+    #[inline(never)]
     fn rarer_operand<'f>(
         &self,
         cx: &'f Context<'_>,

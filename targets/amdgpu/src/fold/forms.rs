@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use std::sync::Arc;
 use tinsel_engine::mir::{Function, InstId, Operand, RegFlags};
 use tinsel_engine::tables::encoding::{Constants, ConstantsId};
-use tinsel_engine::tables::{ByOpcode, ClassId, Opcode, OperandKind, SubReg, Tables, sign_extend};
+use tinsel_engine::tables::{ByOpcode, ClassId, Opcode, OperandKind, SubReg, Tables, sign_extend, zero_extend};
 use tinsel_engine::{Context, PassResult};
 use tinsel_regalloc::Mask;
 
@@ -41,12 +41,13 @@ impl MultiplyAdd {
 }
 
 /// Whether `value`, of `bits` bits, has a code of its own.
+#[inline]
 pub fn is_free(tables: &Tables, constants: &Constants, floats: usize, bits: u32, value: i64) -> bool {
     // An integer of 16 bits has the codes of floats too, and gets only their low halves.
-    let is_it = |float: &(i64, String)| {
-        (float.0 as u64).unbounded_shr(bits) == 0 && (float.0 == value || sign_extend(float.0, bits) == value)
-    };
-    tables.target.free_immediates.contains(&value) || constants.floats.iter().take(floats).any(is_it)
+    let low = zero_extend(value, bits);
+    tables.target.free_immediates.contains(&value)
+        || (value == low || value == sign_extend(low, bits))
+            && constants.floats.iter().take(floats).any(|float| float.0 == low)
 }
 
 /// An input that may be a constant or a scalar register.

@@ -23,7 +23,7 @@ use origin::Words;
 use smallvec::SmallVec;
 use tinsel_engine::mir::{BlockId, Cfg, Cycles, InstId, MemOperand, Operand, Reg, RegFlags};
 use tinsel_engine::tables::{Opcode, OpcodeKind, OperandKind, Traits, op};
-use tinsel_engine::{Context, PassResult};
+use tinsel_engine::{Context, Flow, PassResult};
 use tinsel_regalloc::Registers;
 
 bitflags::bitflags! {
@@ -48,14 +48,11 @@ struct Folder<'f, 'a> {
     /// What this block last moved to M0.
     in_m0: Option<Operand>,
     bases: Vec<pairs::Base>,
-    /// Whether the function switches lanes on for helpers or strict regions, once that has been asked.
-    switches_modes: Option<bool>,
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let (wave, files, forms) = (Wave::of(cx, names)?, allocate::files(cx, names)?, Forms::of(cx, names)?);
-    let cfg = Cfg::new(cx.function);
-    let cycles = Cycles::new(cx.function, &cfg);
+    let Flow { cfg, cycles, .. } = &*cx.current_flow();
     let (block, numbering) = (cx.function.layout[0], Numbering::new(cx.function));
     let mut folder = Folder {
         cx,
@@ -63,13 +60,12 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         wave: &wave,
         files: &files,
         forms: &forms,
-        cfg: &cfg,
-        cycles: &cycles,
+        cfg,
+        cycles,
         numbering,
         block,
         in_m0: None,
         bases: Vec::new(),
-        switches_modes: None,
     };
     let mut phis = Vec::new();
     for &block in cfg.order() {
@@ -267,9 +263,7 @@ impl Folder<'_, '_> {
         if [a, b].map(physical).contains(&Some(self.wave.exec))
             && flag.flags().contains(RegFlags::DEAD)
             && masking::is_of_active_lanes(self.cx, self.names, self.wave, mask, and)
-            && !*self
-                .switches_modes
-                .get_or_insert_with(|| whole_quad::switches_modes(self.cx, self.names).unwrap_or(true))
+            && !whole_quad::switches_modes(self.cx, self.names).unwrap_or(true)
         {
             self.become_copy(and, mask);
         }

@@ -23,8 +23,8 @@ pub struct Numbering {
 
 impl Numbering {
     pub fn new(function: &Function) -> Numbering {
-        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 16, FxBuildHasher);
-        Numbering { seen, is_seen: Vec::new(), place: 0, changed_at: 0, changes_mode: false }
+        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 8, FxBuildHasher);
+        Numbering { seen, is_seen: vec![false; function.reg_count()], place: 0, changed_at: 0, changes_mode: false }
     }
 }
 
@@ -43,18 +43,18 @@ impl Folder<'_, '_> {
         let mut reads_mode = false;
         let mut hash = u64::from(opcode.0);
         let mut mix = |word: u64| hash = (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        for &operand in operands {
-            let (reg, flags) = match operand {
+        for operand in operands {
+            if let Operand::Imm(value) = *operand {
+                mix(value as u64);
+                continue;
+            }
+            let (reg, flags) = match *operand {
                 Operand::Phys { reg, flags, .. } => (reg, flags),
-                Operand::Reg { reg, subreg, .. } if !operand.is_def() => {
+                Operand::Reg { reg, subreg, flags, .. } if !flags.contains(RegFlags::DEF) => {
                     // Another instruction can only be the same if it reads this too, or a twin of it.
                     is_pure &=
                         function[reg].uses() > 1 || self.numbering.is_seen.get(reg.index()) == Some(&true);
                     mix(u64::from(reg.0) << 16 | subreg.map_or(0, |it| u64::from(it.0) + 1));
-                    continue;
-                }
-                Operand::Imm(value) => {
-                    mix(value as u64);
                     continue;
                 }
                 Operand::Stack(_) | Operand::Global { .. } => {
@@ -63,7 +63,7 @@ impl Folder<'_, '_> {
                 }
                 _ => continue,
             };
-            if !operand.is_def() {
+            if !flags.contains(RegFlags::DEF) {
                 is_pure &= flags.contains(RegFlags::IMPLICIT) && (reg == names.exec || reg == names.mode);
                 reads_mode |= reg == names.mode;
                 continue;
@@ -90,14 +90,14 @@ impl Folder<'_, '_> {
         if opcode == op::IMPLICIT_DEF || is_plain_copy {
             return;
         }
-        let inputs = function.inputs(inst);
         let place = self.numbering.place;
-        self.numbering.is_seen.resize(function.reg_count(), false);
-        function
-            .results(inst)
-            .iter()
-            .filter_map(|it| it.reg())
-            .for_each(|it| self.numbering.is_seen[it.index()] = true);
+        if self.numbering.is_seen.len() < function.reg_count() {
+            self.numbering.is_seen.resize(function.reg_count(), false);
+        }
+        self.numbering.is_seen[result.reg.index()] = true;
+        for reg in operands[1..function[inst].result_count()].iter().filter_map(|it| it.reg()) {
+            self.numbering.is_seen[reg.index()] = true;
+        }
         let Some((earlier, then)) = self.numbering.seen.insert(hash, (inst, place)) else { return };
         let home = function[earlier].block();
         let is_move = [op::COPY, op::REG_SEQUENCE, names.V_MOV_B32_e32].contains(&opcode)
@@ -124,7 +124,7 @@ impl Folder<'_, '_> {
             self.words(a).zip(self.words(b)).is_some_and(|(a, b)| (a.file, a.count) == (b.file, b.count))
         };
         let is_same = function[earlier].opcode == opcode
-            && function.inputs(earlier) == inputs
+            && function.inputs(earlier) == function.inputs(inst)
             && function.results(earlier).iter().zip(function.results(inst)).all(is_alike);
         if !(is_within_reach && is_same) {
             return;

@@ -61,9 +61,9 @@ impl Folder<'_, '_> {
             return;
         }
         // Those that are scalar already have their room, and a literal takes it over.
-        for (at, takes_vectors) in
-            [false, true].into_iter().flat_map(|second| (0..form.sources.len()).map(move |at| (at, second)))
-        {
+        let count = form.sources.len();
+        for turn in 0..2 * count {
+            let (at, takes_vectors) = if turn < count { (turn, false) } else { (turn - count, true) };
             if inputs[at].is_vector() != takes_vectors {
                 continue;
             }

@@ -1,5 +1,6 @@
 //! What the name and the operands of an image intrinsic say.
 
+use smallvec::SmallVec;
 use tinsel_engine::mir::{Operand, Reg};
 
 /// A kind of image.
@@ -30,7 +31,8 @@ const SHAPES: [Shape; 8] = [
 
 /// The parts of a name such as `sample.c.lz.2d`.
 pub struct Name<'n> {
-    operation: &'n str,
+    pub operation: &'n str,
+    words: SmallVec<[&'n str; 6]>,
     /// The number of the shape.
     pub dim: usize,
 }
@@ -39,15 +41,17 @@ impl<'n> Name<'n> {
     /// Takes apart what follows `llvm.amdgcn.image.`.
     pub fn parse(name: &'n str) -> Option<Self> {
         let (operation, shape) = name.rsplit_once('.')?;
-        Some(Name { operation, dim: SHAPES.iter().position(|known| known.name == shape)? })
+        let dim = SHAPES.iter().position(|known| known.name == shape)?;
+        Some(Name { operation, words: operation.split('.').collect(), dim })
     }
 
     pub fn shape(&self) -> &'static Shape {
         &SHAPES[self.dim]
     }
 
+    #[inline]
     pub fn has(&self, word: &str) -> bool {
-        self.operation.split('.').any(|own| own == word)
+        self.words.contains(&word)
     }
 
     /// Whether it gives one channel of four texels, in place of the channels of one.

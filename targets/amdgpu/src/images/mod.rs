@@ -13,6 +13,9 @@ pub use even::align_addresses;
 
 use crate::rules::Exports;
 use intrinsic::{Inputs, Name};
+use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Mutex, PoisonError};
 use tinsel_engine::mir::{InstId, Operand, Point, Reg};
 use tinsel_engine::tables::{Opcode, OperandKind, Ty, op};
 use tinsel_engine::{Context, Refusal};
@@ -72,6 +75,11 @@ fn narrowed(dmask: i64, wanted: u8) -> (i64, u8) {
     kept.reduce(|all, one| (all.0 | one.0, all.1 | one.1)).unwrap_or((dmask & -dmask, 1))
 }
 
+/// A chip's instructions so far, by operation, whether gradients are halves, and the words of data and address.
+#[derive(Default)]
+struct Found(Mutex<FxHashMap<Wish, (Opcode, i64)>>);
+type Wish = (String, bool, usize, usize);
+
 /// One intrinsic, and the data that the hardware moves for it.
 struct Access<'n> {
     name: Name<'n>,
@@ -129,7 +137,7 @@ impl<'n> Access<'n> {
         let signature = tables.signature(opcode);
         let mut controls = self.controls(cx, names, &address, operation);
         let written = cx.function.add_reg(Ty::scalar(32).with_lanes(self.words as u32));
-        let (mut operands, mut unplaced) = (Vec::new(), &address.words[..]);
+        let (mut operands, mut unplaced) = (Vec::with_capacity(signature.operands.len()), &address.words[..]);
         for (index, operand) in signature.operands.iter().enumerate() {
             operands.push(match (operand.kind, operand.name.as_str()) {
                 _ if index < signature.results.into() => Operand::write(written),
@@ -162,6 +170,15 @@ impl<'n> Access<'n> {
 
     /// The first of the chip's shapes that has these sizes, and the number of the operation in it.
     fn instruction(&self, cx: &Context<'_>, address: &Address) -> Result<(Opcode, i64), Refusal> {
+        let found = cx.subtarget.derived(|| Ok(Found::default()))?;
+        let key = (self.name.operation.to_owned(), address.g16, self.words, address.words.len());
+        match found.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key) {
+            Entry::Occupied(known) => Ok(*known.get()),
+            Entry::Vacant(new) => Ok(*new.insert(self.search(cx, address)?)),
+        }
+    }
+
+    fn search(&self, cx: &Context<'_>, address: &Address) -> Result<(Opcode, i64), Refusal> {
         let mnemonics = self.name.mnemonics(if address.g16 { "_g16" } else { "" });
         let sizes = format!("_V{}_V{}", self.words, address.words.len());
         let is_there = |opcode: &Opcode| cx.subtarget.allows(cx.tables[*opcode].guard);

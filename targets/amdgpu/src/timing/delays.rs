@@ -4,7 +4,7 @@
 use super::pairs;
 use crate::rules::Exports;
 use crate::wave::{build, physical};
-use tinsel_engine::mir::{InstId, Operand, RegFlags};
+use tinsel_engine::mir::{Function, InstId, Operand, Point, RegFlags, UnitMap};
 use tinsel_engine::{Context, PassResult};
 
 /// How many instructions back `s_delay_alu` can name a vector one and a transcendental one, and the code before the first of each.
@@ -38,6 +38,41 @@ impl Pipe {
     }
 }
 
+/// For each pipe, the number of an instruction.
+type Numbers = [u32; 2];
+
+/// Gives the latest writers of what `inst` reads, if they are later than `latest`, and notes that it has `written` its results.
+#[inline(always)]
+fn note(
+    function: &Function,
+    inst: InstId,
+    units: &UnitMap,
+    writers: &mut [Numbers],
+    written: Numbers,
+    mut latest: Numbers,
+) -> Numbers {
+    let later = |a: Numbers, b: &Numbers| [a[0].max(b[0]), a[1].max(b[1])];
+    for operand in function.inputs(inst) {
+        match *operand {
+            Operand::Phys { flags, .. } if flags.contains(RegFlags::IMPLICIT) => break,
+            Operand::Phys { reg, .. } => {
+                latest = match &writers[units.of(reg)] {
+                    [only] => later(latest, only),
+                    all => all.iter().fold(latest, later),
+                }
+            }
+            _ => {}
+        }
+    }
+    for register in function.results(inst).iter().filter_map(|&it| physical(it)) {
+        match &mut writers[units.of(register)] {
+            [only] => *only = written,
+            all => all.fill(written),
+        }
+    }
+    latest
+}
+
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     if !cx.subtarget.allows(cx.tables[names.S_DELAY_ALU].guard) {
         return Ok(());
@@ -68,27 +103,13 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             // The second of a pair may overwrite what the first reads, and reads nothing that it writes.
             let mut written = [0; 2];
             written[own] = pipes[own].issued + 1;
-            let mut visit = |half| {
-                for operand in cx.function.inputs(half) {
-                    match *operand {
-                        Operand::Phys { flags, .. } if flags.contains(RegFlags::IMPLICIT) => break,
-                        Operand::Phys { reg, .. } => {
-                            for writer in &writers[units.of(reg)] {
-                                latest = [latest[0].max(writer[0]), latest[1].max(writer[1])];
-                            }
-                        }
-                        _ => {}
-                    }
-                }
-                for register in cx.function.results(half).iter().filter_map(|&it| physical(it)) {
-                    writers[units.of(register)].fill(written);
-                }
-            };
-            visit(inst);
-            partner.into_iter().for_each(visit);
+            latest = note(cx.function, inst, &units, &mut writers, written, latest);
+            if let Some(partner) = partner {
+                latest = note(cx.function, partner, &units, &mut writers, written, latest);
+            }
             let codes = [0, 1].map(|pipe| pipes[pipe].wait_for(latest[pipe]));
             pipes[own].issued += 1;
-            cx.build_for(inst);
+            (cx.at, cx.source) = (Point::Before(inst), cx.function[inst].source);
             open = match (codes, open) {
                 ([None, None], _) => open,
                 ([Some(first), Some(second)], _) => {

@@ -70,6 +70,7 @@ struct Roles {
     ends: u64,
     /// Those that it may meet, or open another within.
     heeds: u64,
+    is_terminator: bool,
 }
 
 struct Model {
@@ -156,6 +157,7 @@ impl Model {
                 counts: self.those(|it| is_issued && it.runs_out() && it.counts.is_none_or(is_in)),
                 ends: self.those(|it| it.ended_by.is_some_and(is_in)),
                 heeds: outer.fold(second, |all, outer| all | 1 << outer),
+                is_terminator: tables[opcode].traits.intersects(Traits::TERMINATOR | Traits::BRANCH),
             }
         })
     }
@@ -177,30 +179,46 @@ struct Walk<'w> {
     needless: Vec<u64>,
 }
 
-pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
-    let (model, tables) = (Model::of(cx, names)?, cx.tables);
+/// Gives the hazards that the function can have, and for each instruction those that nothing after it will meet in time.
+fn foresee(model: &Model, cx: &Context) -> (u64, Vec<u64>) {
+    let function = &*cx.function;
     let (mut opened, mut met) = (model.those(|it| it.is_assumed), model.those(|it| it.second.is_none()));
-    let mut needless = vec![0; cx.function.inst_count()];
-    for &block in &cx.function.layout {
+    let mut needless = vec![0; function.inst_count()];
+    // Before the first block that is branched back to, only what comes later in the layout can follow.
+    let mut places = vec![usize::MAX; function.block_count()];
+    let mut first_repeated = usize::MAX;
+    for (place, &block) in function.layout.iter().enumerate() {
+        places[block.index()] = place;
+        first_repeated = function[block].successors.iter().fold(first_repeated, |it, to| it.min(places[to.to.index()]));
+    }
+    for (place, &block) in function.layout.iter().enumerate().rev() {
+        let may_be_needless = if place < first_repeated { u64::MAX } else { 0 };
         // For each number of states, the hazards that something heeds before more than so many have passed.
         let mut near = [u64::MAX; FORESIGHT];
-        for inst in cx.function.insts_reversed(block) {
-            let roles = model.roles(tables, cx.function[inst].opcode);
-            (opened, met) = (opened | roles.first, met | roles.second);
-            if cx.traits(inst).contains(Traits::TERMINATOR) {
+        for inst in function.insts_reversed(block) {
+            let roles = model.roles(cx.tables, function[inst].opcode);
+            let unmet = may_be_needless & !met;
+            (opened, met) = (opened | roles.first, met | roles.heeds);
+            if roles.is_terminator {
                 near = [u64::MAX; FORESIGHT];
                 continue;
             }
             needless[inst.index()] =
-                model.by_states.iter().zip(near).fold(0, |all, (these, near)| all | these & !near);
-            let counts = if cx.function[inst].bundled { 0 } else { roles.counts };
+                model.by_states.iter().zip(near).fold(unmet, |all, (these, near)| all | these & !near);
+            let counts = if function[inst].bundled { 0 } else { roles.counts };
             near = std::array::from_fn(|states| {
                 let sooner = states.checked_sub(1).map_or(0, |fewer| near[fewer]);
                 roles.heeds | near[states] & !counts | sooner & counts
             });
         }
     }
-    let walk = Walk { model: &model, names, tables, function: cx.function, possible: opened & met, needless };
+    (opened & met, needless)
+}
+
+pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+    let (model, tables) = (Model::of(cx, names)?, cx.tables);
+    let (possible, needless) = foresee(&model, cx);
+    let walk = Walk { model: &model, names, tables, function: cx.function, possible, needless };
     let mut entry = Open::default();
     if !registers::is_entry(cx) {
         walk.assume(&mut entry);
@@ -386,7 +404,13 @@ impl Walk<'_> {
         while let Some(inst) = next {
             let (opcode, partner) = (self.function[inst].opcode, pairs::partner(self.function, inst));
             let (roles, mut nops) = (self.model.roles(self.tables, opcode), 0);
-            next = self.function[partner.unwrap_or(inst)].next();
+            let last = partner.unwrap_or(inst);
+            let opens = self.possible & !self.needless[last.index()];
+            next = self.function[last].next();
+            let is_plain = partner.is_none() && !roles.is_terminator && opcode != self.names.SI_CALL;
+            if is_plain && roles.first & opens == 0 && (roles.second | roles.counts | roles.ends) & open.any == 0 {
+                continue;
+            }
             // The halves of a pair are one instruction to the hardware.
             let partner = partner.map(|it| (it, self.model.roles(self.tables, self.function[it].opcode)));
             let halves = || std::iter::once((inst, roles)).chain(partner);
@@ -406,9 +430,7 @@ impl Walk<'_> {
                 open.pass(self.model.roles(self.tables, self.names.S_NOP).counts, nops);
             }
             for (half, roles) in halves() {
-                for index in bits(
-                    roles.first & self.possible & !self.needless[partner.map_or(inst, |it| it.0).index()],
-                ) {
+                for index in bits(roles.first & opens) {
                     for units in self.opened(open, &hazards[index], half) {
                         new.push((index, units));
                     }

@@ -82,6 +82,8 @@ struct Half<'m> {
     scalar: Option<PhysReg>,
     literal: Option<i32>,
     has_mask: bool,
+    /// Whether something after it has been found to keep it from moving down.
+    is_held: bool,
 }
 
 /// For each unit, the positions of the last instructions that read and wrote it.
@@ -147,7 +149,7 @@ impl Model {
     fn half(&self, tables: &Tables, function: &Function, inst: InstId, position: u32) -> Option<Half<'_>> {
         let shape = self.shapes.get(usize::from(self.places[function[inst].opcode.index()]))?;
         let banks = [0, if shape.swapped.is_some() { 0 } else { u32::MAX }];
-        let mut half = Half { inst, position, shape, banks, scalar: None, literal: None, has_mask: false };
+        let mut half = Half { inst, position, shape, banks, scalar: None, literal: None, has_mask: false, is_held: false };
         for (&role, operand) in shape.roles.iter().zip(function.operands(inst)) {
             match (role, *operand) {
                 (Role::Zero, Operand::Imm(0)) => {}
@@ -205,8 +207,12 @@ impl Model {
     fn each_unit(&self, function: &Function, inst: InstId, mut visit: impl FnMut(usize, bool)) {
         for operand in function.operands(inst) {
             if let Operand::Phys { reg, flags, .. } = *operand {
-                for unit in self.units.of(reg) {
-                    visit(unit, flags.contains(RegFlags::DEF));
+                let (units, is_written) = (self.units.of(reg), flags.contains(RegFlags::DEF));
+                // A loop takes long to start, and most have one unit.
+                if units.len() == 1 {
+                    visit(units.start, is_written);
+                } else {
+                    units.for_each(|unit| visit(unit, is_written));
                 }
             }
         }
@@ -265,14 +271,19 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
                 continue;
             };
             let mut own_last = None;
-            let found = waiting.iter().enumerate().find_map(|(index, other)| {
+            let found = waiting.iter_mut().enumerate().find_map(|(index, other)| {
                 let at = other.position;
-                let way = model.fit(other, &own).filter(|_| position - at <= WINDOW)?;
+                let could_rise = own_last.is_none_or(|(written, read)| written < at && read <= at) && last_wait < at;
+                if position - at > WINDOW || other.is_held && !could_rise {
+                    return None;
+                }
+                let way = model.fit(other, &own)?;
                 let (written, read) = *own_last.get_or_insert_with(|| touches.last(model, function, inst));
                 let rises = written < at && read <= at && last_wait < at;
-                let sinks = || matches!(touches.last(model, function, other.inst), (written, read) if written.max(read) <= at);
+                other.is_held = other.is_held
+                    || !rises && matches!(touches.last(model, function, other.inst), (written, read) if written.max(read) > at);
                 let overwrites = || overlap(model, function, [inst, other.inst]);
-                let can_meet = rises || sinks() && !overlap(model, function, [other.inst, inst]);
+                let can_meet = rises || !other.is_held && !overlap(model, function, [other.inst, inst]);
                 (can_meet && (other.shape.leads || model.facts.leader_may_overwrite || !overwrites())).then_some((index, way, rises))
             });
             let Some((index, way, rises)) = found else {

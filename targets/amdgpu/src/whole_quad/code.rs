@@ -1,19 +1,22 @@
 //! A function's instructions in one row, so that analyses can count and compare places.
 
 use std::ops::Range;
-use tinsel_engine::mir::{BlockId, Cfg, Function, InstId, Point};
+use std::sync::Arc;
+use tinsel_engine::mir::{BlockId, InstId, Point};
+use tinsel_engine::{Context, Flow};
 
 /// The instructions as they were when it was made. Those that are added later have no place.
 pub struct Code {
-    pub cfg: Cfg,
+    pub flow: Arc<Flow>,
     pub insts: Vec<InstId>,
     spans: Vec<Range<usize>>,
 }
 
 impl Code {
     /// It leaves out what the entry block has before `start`.
-    pub fn new(function: &Function, start: Option<Point>) -> Code {
-        let mut insts = Vec::new();
+    pub fn new(cx: &mut Context, start: Option<Point>) -> Code {
+        let (flow, function) = (cx.current_flow(), &*cx.function);
+        let mut insts = Vec::with_capacity(function.inst_count() / 2);
         let mut spans = vec![0..0; function.block_count()];
         for &block in &function.layout {
             let first = insts.len();
@@ -23,7 +26,7 @@ impl Code {
             );
             spans[block.index()] = first..insts.len();
         }
-        Code { cfg: Cfg::new(function), insts, spans }
+        Code { flow, insts, spans }
     }
 
     /// The places of the instructions of `block`.

@@ -35,7 +35,7 @@ impl Shader<'_, '_> {
         if !needs.anywhere.intersects(Modes::STRICT) {
             return;
         }
-        let cycles = Cycles::new(self.cx.function, &code.cfg);
+        let cycles = &code.flow.cycles;
         let mut is_strict = vec![false; self.cx.function.inst_count()];
         for (&inst, need) in code.insts.iter().zip(&needs.insts) {
             is_strict[inst.index()] = need.asked.intersects(Modes::STRICT);
@@ -50,7 +50,7 @@ impl Shader<'_, '_> {
                 if let Some(def) = def
                     && is_strict.get(def.index()) == Some(&true)
                     && !self.is(self.rules.quad_loads, def)
-                    && let Some(at) = self.place_to_rescue(&cycles, def, user, index)
+                    && let Some(at) = self.place_to_rescue(cycles, def, user, index)
                 {
                     self.cx.at = at;
                     self.move_input(user, index);

@@ -112,7 +112,7 @@ impl Shader<'_, '_> {
 
     /// Gives each write of `live` a register of its own, with phis where different ones meet.
     fn rename(&mut self, code: &Code, live: Reg) {
-        let (cfg, class) = (&code.cfg, self.rules.masks.any_class);
+        let (cfg, class) = (&code.flow.cfg, self.rules.masks.any_class);
         let follows_kill = self.blocks_after_writes(live);
         let mut at_exit: Vec<Option<Reg>> = vec![None; self.cx.function.block_count()];
         let mut phis = Vec::new();

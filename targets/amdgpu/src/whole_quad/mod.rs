@@ -79,7 +79,13 @@ struct Shader<'c, 'a> {
     names: &'c Exports,
     rules: &'c LaneModes,
     is_pixel_shader: bool,
+    /// Whether an epilog takes derivatives of its results.
+    has_quad_outputs: bool,
 }
+
+/// What [`switches_modes`] has found. Later passes add no such instruction.
+#[derive(Default)]
+struct SwitchesModes(Option<bool>);
 
 /// The pass `si-wqm`.
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
@@ -91,14 +97,14 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         // It has not come from our selector, and llc's tests look at these.
         reaching::renew_flags(shader.cx)?;
     }
-    if !shader.cx.function.all_insts().any(|inst| shader.asks_for_something(inst)) {
+    if shader.cx.state::<SwitchesModes>().0 == Some(false) || !shader.asks_for_anything() {
         return Ok(());
     }
 
     let start = shader.set_first_lanes()?;
-    let code = Code::new(shader.cx.function, start);
+    let code = Code::new(shader.cx, start);
     let needs = Needs::of(&shader, &code)?;
-    if needs.anywhere.contains(Modes::QUADS) && !code.cfg.preds(shader.cx.function.layout[0]).is_empty() {
+    if needs.anywhere.contains(Modes::QUADS) && !code.flow.cfg.preds(shader.cx.function.layout[0]).is_empty() {
         return shader
             .cx
             .give_up_on_function("whole-quad mode cannot start in an entry block that is a branch target");
@@ -116,22 +122,28 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 
 /// Whether the pass has anything to do, and so may change what EXEC is between any two instructions.
 pub fn switches_modes(cx: &mut Context<'_>, names: &Exports) -> PassResult<bool> {
+    if let Some(known) = cx.state::<SwitchesModes>().0 {
+        return Ok(known);
+    }
     let rules = cx.read::<LaneModes>(names.WholeQuad)?;
-    let shader = Shader::new(cx, names, &rules);
-    Ok(shader.cx.function.all_insts().any(|inst| shader.asks_for_something(inst)))
+    let found = Shader::new(cx, names, &rules).asks_for_anything();
+    Ok(*cx.state::<SwitchesModes>().0.insert(found))
 }
 
 impl<'c, 'a> Shader<'c, 'a> {
     fn new(cx: &'c mut Context<'a>, names: &'c Exports, rules: &'c LaneModes) -> Self {
         let is_pixel_shader = cx.ir_function().is_some_and(|it| it.convention == "amdgpu_ps");
-        Shader { cx, names, rules, is_pixel_shader }
+        let has_quad_outputs =
+            is_pixel_shader && cx.ir_function().is_some_and(|it| it.attributes.has("amdgpu-ps-wqm-outputs"));
+        Shader { cx, names, rules, is_pixel_shader, has_quad_outputs }
     }
 
-    #[inline]
-    fn asks_for_something(&self, inst: InstId) -> bool {
-        self.is(self.rules.special, inst)
-            || self.is_pixel_shader
-                && (self.takes_derivative(inst) || self.is_blend_export(inst) || self.is_quad_output(inst))
+    fn asks_for_anything(&self) -> bool {
+        self.cx.function.all_insts().any(|inst| {
+            self.is(self.rules.special, inst)
+                || self.is_pixel_shader
+                    && (self.takes_derivative(inst) || self.is_blend_export(inst) || self.is_quad_output(inst))
+        })
     }
 
     #[inline]
@@ -139,23 +151,31 @@ impl<'c, 'a> Shader<'c, 'a> {
         self.cx.tables.is_in(set, self.cx.function[inst].opcode)
     }
 
+    #[inline(always)]
     fn takes_derivative(&self, inst: InstId) -> bool {
+        let stem = self.cx.tables[self.cx.function[inst].opcode].stem;
+        stem.is_some_and(|stem| self.is_pixel_shader && self.names_derivative(inst, stem))
+    }
+
+    #[inline(never)]
+    fn names_derivative(&self, inst: InstId, stem: u8) -> bool {
         let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode);
-        let Some(stem) = tables[opcode].stem.filter(|_| self.is_pixel_shader) else { return false };
         let operation = self.cx.function.operands(inst)[tables.signature(opcode).operands.len() - 1].number();
         let word = operation.and_then(|it| tables.stems[usize::from(stem)].words.get().get(it as usize));
         word.is_some_and(|word| self.rules.derivatives.iter().any(|it| it.eq_ignore_ascii_case(word)))
     }
 
+    #[inline(always)]
     fn is_blend_export(&self, inst: InstId) -> bool {
         let target = || self.cx.function.operands(inst)[0].number();
         self.is(self.rules.exports, inst) && target().is_some_and(|it| self.rules.blend_targets.contains(&it))
     }
 
     /// Whether `inst` gives a result to an epilog that takes derivatives of it.
+    #[inline(always)]
     fn is_quad_output(&self, inst: InstId) -> bool {
-        matches!(self.cx.function.results(inst), &[result @ Operand::Phys { .. }] if self.is_per_lane(result))
-            && self.cx.ir_function().is_some_and(|it| it.attributes.has("amdgpu-ps-wqm-outputs"))
+        self.has_quad_outputs
+            && matches!(self.cx.function.results(inst), &[result @ Operand::Phys { .. }] if self.is_per_lane(result))
     }
 
     fn is_per_lane(&self, operand: Operand) -> bool {
@@ -171,11 +191,13 @@ impl<'c, 'a> Shader<'c, 'a> {
         bank.is_none_or(|bank| tables[bank].is_per_lane())
     }
 
+    #[inline(always)]
     fn is_exec(&self, operand: Operand) -> bool {
         matches!(operand, Operand::Phys { reg, .. } if self.cx.tables.overlap(reg, self.names.exec))
     }
 
     /// Whether `inst` leaves other lanes on than it found.
+    #[inline]
     fn changes_exec(&self, inst: InstId) -> bool {
         self.is(self.rules.masking, inst) || self.cx.function.results(inst).iter().any(|&it| self.is_exec(it))
     }

@@ -87,13 +87,11 @@ impl Needs {
         };
         let mut solver =
             Solver { shader, code, reaching: Reaching::new(shader.cx, code)?, needs, tasks: Vec::new() };
-        (0..code.insts.len()).for_each(|place| solver.seed(place));
-        solver.settle();
+        solver.everywhere(Solver::seed);
         if solver.needs.anywhere.contains(Modes::QUADS) {
-            for step in [Solver::join_in, Solver::keep_call_exact, Solver::feed_last_reader] {
-                (0..code.insts.len()).for_each(|place| step(&mut solver, place));
-                solver.settle();
-            }
+            solver.everywhere(Solver::join_in);
+            solver.everywhere(Solver::keep_call_exact);
+            solver.everywhere(Solver::feed_last_reader);
         }
         Ok(solver.needs)
     }
@@ -131,6 +129,12 @@ impl Shader<'_, '_> {
 pub const INACTIVE: usize = 4;
 
 impl Solver<'_, '_, '_> {
+    /// Takes `step` at each place, and follows all consequences.
+    fn everywhere(&mut self, step: impl Fn(&mut Self, usize)) {
+        (0..self.code.insts.len()).for_each(|place| step(self, place));
+        self.settle();
+    }
+
     fn block_of(&self, place: usize) -> BlockId {
         self.shader.cx.function[self.code.insts[place]].block()
     }
@@ -142,7 +146,7 @@ impl Solver<'_, '_, '_> {
         if shader.takes_derivative(inst) {
             // It reads the helpers' registers whether they are on or not.
             self.ask_of_inputs(place, Modes::QUADS);
-        } else if opcode == names.WQM || shader.is_pixel_shader && shader.is_quad_output(inst) {
+        } else if opcode == names.WQM || shader.is_quad_output(inst) {
             self.tasks.push(Task::Ask(place, Modes::QUADS));
         } else if opcode == names.STRICT_WWM {
             self.ask_of_inputs(place, Modes::STRICT_WAVE);
@@ -201,14 +205,19 @@ impl Solver<'_, '_, '_> {
 
     fn ask_of_inputs(&mut self, place: usize, modes: Modes) {
         for &input in self.shader.cx.function.inputs(self.code.insts[place]) {
-            if let Operand::Reg { .. } | Operand::Phys { .. } = input {
-                self.ask_of(place, input, modes);
+            match input {
+                Operand::Phys { reg, .. } if self.shader.cx.tables.is_reserved(reg) => {}
+                Operand::Reg { .. } | Operand::Phys { .. } => self.ask_of(place, input, modes),
+                _ => {}
             }
         }
     }
 
     fn ask_of(&mut self, place: usize, input: Operand, modes: Modes) {
-        for mode in modes.iter() {
+        let mut rest = modes.bits();
+        while rest != 0 {
+            let mode = Modes::from_bits_retain(1 << rest.trailing_zeros());
+            rest &= rest - 1;
             self.reaching
                 .writers(place, input, mode.bits(), |writer| self.tasks.push(Task::Ask(writer, mode)));
         }
@@ -228,6 +237,9 @@ impl Solver<'_, '_, '_> {
         let need = &mut self.needs.insts[place];
         let new = modes - need.asked - need.barred;
         need.asked |= modes;
+        if new.is_empty() {
+            return;
+        }
         self.needs.anywhere |= new;
         self.ask_of_inputs(place, new);
         if new.contains(Modes::QUADS) {
@@ -243,7 +255,7 @@ impl Solver<'_, '_, '_> {
         if new.is_empty() {
             return;
         }
-        self.tasks.extend(self.code.cfg.preds(block).iter().map(|&pred| Task::Leave(pred, new)));
+        self.tasks.extend(self.code.flow.cfg.preds(block).iter().map(|&pred| Task::Leave(pred, new)));
         if new.contains(Modes::QUADS) && block != self.shader.cx.function.layout[0] {
             // The saved masks have helpers in them, so a switch to the live lanes must wait until they are back.
             for place in

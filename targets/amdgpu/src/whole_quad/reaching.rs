@@ -50,21 +50,30 @@ impl<'a> Reaching<'a> {
             searched_writes: FxHashMap::default(),
             open: Vec::new(),
         };
+        let mut writes = Vec::with_capacity(code.insts.len());
         for (&inst, place) in code.insts.iter().zip(0..) {
             for &operand in cx.function.operands(inst).iter().filter(|it| it.is_def()) {
                 let (variables, parts) = this.storage(operand);
                 let ends = if operand.flags().contains(RegFlags::UNDEF) { Parts::MAX } else { parts };
-                this.writes.extend(variables.map(|variable| Write { variable, place, parts, ends }));
+                variables.for_each(|variable| writes.push(Write { variable, place, parts, ends }));
             }
         }
-        this.writes.sort_by_key(|write| write.variable);
         this.starts = vec![0; cx.function.reg_count() + this.units.count() + 1];
-        this.writes.iter().for_each(|write| this.starts[write.variable as usize + 1] += 1);
-        (1..this.starts.len()).for_each(|index| this.starts[index] += this.starts[index - 1]);
+        writes.iter().for_each(|write| this.starts[write.variable as usize] += 1);
+        this.starts.iter_mut().fold(0, |before, end| {
+            *end += before;
+            *end
+        });
+        this.writes = writes.clone();
+        for write in writes.into_iter().rev() {
+            this.starts[write.variable as usize] -= 1;
+            this.writes[this.starts[write.variable as usize] as usize] = write;
+        }
         Ok(this)
     }
 
     /// The variables that `operand` names, and its parts of each.
+    #[inline(always)]
     fn storage(&self, operand: Operand) -> (std::ops::Range<u32>, Parts) {
         match operand {
             Operand::Reg { reg, subreg: None, .. } => {
@@ -134,7 +143,7 @@ impl<'a> Reaching<'a> {
                     break;
                 }
             }
-            for &pred in self.code.cfg.preds(block).iter().filter(|_| parts != 0) {
+            for &pred in self.code.flow.cfg.preds(block).iter().filter(|_| parts != 0) {
                 let parts = newly(self.searched_blocks.entry((variable, purpose, pred)).or_default(), parts);
                 self.open.extend((parts != 0).then_some((pred, self.code.span(pred).end, parts)));
             }
@@ -153,7 +162,7 @@ fn newly(seen: &mut Parts, parts: Parts) -> Parts {
 
 /// Takes away all `killed` flags, and makes `dead` those writes of virtual registers after which no part is live.
 pub fn renew_flags(cx: &mut Context) -> PassResult {
-    let code = Code::new(cx.function, None);
+    let code = Code::new(cx, None);
     let mut reaching = Reaching::new(cx, &code)?;
     // Here a register counts as a whole, which a write to a part of it reads.
     reaching.writes.iter_mut().for_each(|write| (write.parts, write.ends) = (Parts::MAX, Parts::MAX));

@@ -260,7 +260,7 @@ impl Walk<'_> {
     }
 
     /// Lowers `limits` so that `units` may be read, or written by `writer`.
-    #[inline]
+    #[inline(always)]
     fn need(
         &self,
         outstanding: &Outstanding,
@@ -268,9 +268,13 @@ impl Walk<'_> {
         writer: Option<Opcode>,
         limits: &mut Limits,
     ) {
-        if !outstanding.units.has_any(units.clone()) {
-            return;
+        if outstanding.units.has_any(units.clone()) {
+            self.need_held(outstanding, units, writer, limits);
         }
+    }
+
+    #[inline(never)]
+    fn need_held(&self, outstanding: &Outstanding, units: Range<usize>, writer: Option<Opcode>, limits: &mut Limits) {
         let overlaps = |held: &&Held| usize::from(held.first) < units.end && units.start < held.end.into();
         let is_in_the_way = |held: &&Held| match (writer, &self.model.kinds[usize::from(held.kind)].0) {
             (Some(opcode), kind) => !(kind.writes_in_order && self.tables.is_in(kind.ops, opcode)),
