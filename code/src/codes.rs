@@ -159,7 +159,9 @@ impl Codes<'_> {
     fn constant(&self, value: i64) -> Option<(u32, Option<&str>)> {
         let value = signed(value, self.width);
         let within = |&(first, from, to): &(u32, i64, i64)| {
-            (from.min(to)..=from.max(to)).contains(&value).then(|| (first + from.abs_diff(value) as u32, None))
+            (from.min(to)..=from.max(to))
+                .contains(&value)
+                .then(|| (first + from.abs_diff(value) as u32, None))
         };
         let float = || {
             let mut floats = (self.floats.0..).zip(self.floats.1);

@@ -83,8 +83,7 @@ impl<'t> Codec<'t> {
         first: &Inst,
         second: &Inst,
     ) -> Result<([&Form<'t>; 2], Word), EncodeError> {
-        let (leader, mut word) =
-            self.choose(first, |_, format| !format.partners.is_empty())?;
+        let (leader, mut word) = self.choose(first, |_, format| !format.partners.is_empty())?;
         let (partner, other) =
             self.choose(second, |id, _| self.encodings[leader.format].partners.contains(&id))?;
         let name = |inst: &Inst| self.tables[inst.opcode].name.to_string();
@@ -100,7 +99,8 @@ impl<'t> Codec<'t> {
         wanted: impl Fn(FormatId, &Format) -> bool,
     ) -> Result<(&Form<'t>, Word), EncodeError> {
         let (mut best, mut furthest) = (None::<(&Form, Word)>, None);
-        let all = if inst.format.is_some() { self.all_forms(inst.opcode) } else { self.usual_forms(inst.opcode) };
+        let all =
+            if inst.format.is_some() { self.all_forms(inst.opcode) } else { self.usual_forms(inst.opcode) };
         for candidate in all {
             if best.as_ref().is_some_and(|(_, word)| word.bytes <= candidate.format.bytes.into()) {
                 break;

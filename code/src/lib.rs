@@ -118,8 +118,13 @@ impl<'t> Codec<'t> {
     }
 
     fn candidates(&self, opcode: Opcode, wanted: impl Fn(&Format) -> bool) -> Vec<Candidate<'t>> {
-        let candidate =
-            |(column, row, id)| Candidate { column, row, id, format: &self.encodings[id], form: OnceLock::new() };
+        let candidate = |(column, row, id)| Candidate {
+            column,
+            row,
+            id,
+            format: &self.encodings[id],
+            form: OnceLock::new(),
+        };
         let mut all: Vec<_> = self.listed(opcode).map(candidate).filter(|it| wanted(it.format)).collect();
         all.sort_by_key(|it| it.format.bytes);
         all

@@ -29,10 +29,10 @@ mod target;
 pub mod uniformity;
 
 pub use context::Context;
-pub use flow::Flow;
 pub use emit::{EmitError, Emitter, FileType, Order, Resources};
 pub use engine::Engine;
 pub use error::{Failure, PassResult, Refusal};
+pub use flow::Flow;
 pub use hook::{BindError, Exported, Hook, HookFn, HookValue, export};
 pub use known_bits::KnownBits;
 pub use matcher::Match;

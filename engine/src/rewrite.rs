@@ -4,8 +4,8 @@ use crate::matcher::{Frame, Match};
 use crate::{Context, HookValue, Refusal, Stage};
 use tinsel_mir::{FloatFormat, InstId, MemList, Operand, Point, Reg, RegFlags};
 use tinsel_tables::{
-    Action, Arg, Expr, InstFlags, Opcode, OpcodeInfo, OpcodeKind, OperandKind, PhysReg, Predicate, Rewrite, Step,
-    Traits, Ty, op, sign_extend,
+    Action, Arg, Expr, InstFlags, Opcode, OpcodeInfo, OpcodeKind, OperandKind, PhysReg, Predicate, Rewrite,
+    Step, Traits, Ty, op, sign_extend,
 };
 
 /// A temporary that no step has defined yet.

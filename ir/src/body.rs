@@ -70,14 +70,16 @@ impl<'a> Module<'a> {
 
     /// For each parameter of `function`, whether its body names it.
     pub fn parameters_read(&self, function: &Function) -> Vec<bool> {
-        let (body, parameters) = (&self.text()[function.body.clone().unwrap_or_default()], &function.parameters);
+        let (body, parameters) =
+            (&self.text()[function.body.clone().unwrap_or_default()], &function.parameters);
         let mut unread: FxHashMap<&str, usize> = parameters.iter().map(|it| &*it.name).zip(0..).collect();
         let longest = unread.keys().map(|name| name.len()).max().unwrap_or(0);
         let mut is_read = vec![false; parameters.len()];
         for mark in find_marks(body.as_bytes(), 0, b'%', b'%') {
             let rest = &body[mark + 1..];
             // Most names are longer than that of any parameter.
-            let is_longer = rest.as_bytes().get(..=longest).is_some_and(|it| it.iter().copied().all(is_name_byte));
+            let is_longer =
+                rest.as_bytes().get(..=longest).is_some_and(|it| it.iter().copied().all(is_name_byte));
             if !is_longer && let Some(index) = unread.remove(&*unquote(first_name(rest))) {
                 is_read[index] = true;
             }

@@ -63,13 +63,6 @@ fn is_at(class: u8, text: &[u8], at: usize) -> bool {
 /// Where the bytes of `class` from `at` on end.
 #[inline(always)]
 fn end_of(class: u8, text: &[u8], mut at: usize) -> usize {
-    // Whole groups of bytes need one test of the length.
-    while let Some(group) = text.get(at..).and_then(<[u8]>::first_chunk::<8>) {
-        if let Some(length) = group.iter().position(|&byte| CLASSES[usize::from(byte)] & class == 0) {
-            return at + length;
-        }
-        at += group.len();
-    }
     while is_at(class, text, at) {
         at += 1;
     }

@@ -184,7 +184,10 @@ impl Simplifier<'_, '_> {
     }
 
     fn cost_of_selects(&self, join: BlockId, preds: [BlockId; 2]) -> u32 {
-        let differing = self.cx.function.phis(join)
+        let differing = self
+            .cx
+            .function
+            .phis(join)
             .map(|phi| self.values(phi, preds))
             .filter(|&both| self.either(both).is_none());
         differing.map(|both| words_of(self.cx, both[0])).sum()

@@ -40,7 +40,8 @@ impl Known {
                 Operand::Float { format, .. } => (5, format.bits()),
                 _ => return false,
             };
-            (key[1 + index], head, hash) = (word, head | kind << (16 + 4 * index), hash.rotate_left(7) ^ word);
+            (key[1 + index], head, hash) =
+                (word, head | kind << (16 + 4 * index), hash.rotate_left(7) ^ word);
         }
         key[0] = head;
         let place = (hash ^ head).wrapping_mul(0x9e37_79b9) >> (32 - PLACES.ilog2());

@@ -1,67 +1,104 @@
-//! The command's allocator. On the system's, the rule compiler spends a third of its time.
+//! The command's memory.
+//!
+//! A compilation is short, and page faults take a quarter of its time. The system's allocator packs its blocks into a
+//! few huge pages, where mimalloc spreads them over several times as many. The rule compiler makes millions of small
+//! values, and on the system's allocator it spends a third of its time.
 #![allow(unsafe_code)]
 
-use libmimalloc_sys::{
-    mi_free, mi_malloc, mi_malloc_aligned, mi_realloc, mi_realloc_aligned, mi_zalloc, mi_zalloc_aligned,
-};
-use std::alloc::{GlobalAlloc, Layout};
+use libmimalloc_sys as mi;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// mimalloc, asked for an alignment only where it would not give that anyway. Asking takes most sizes down a slow
-/// path that also pads them, which costs the rule compiler 5% of its time and memory.
-struct Mimalloc;
-
-#[global_allocator]
-static ALLOCATOR: Mimalloc = Mimalloc;
-
-/// Every block is aligned to a word.
-fn is_plain(layout: Layout) -> bool {
-    layout.align() <= size_of::<usize>()
+/// The system's allocator, until mimalloc takes over.
+struct Allocator {
+    uses_mimalloc: AtomicBool,
 }
 
-// SAFETY: each function gives a block of the size and alignment that was asked for, and is given only mimalloc's.
-unsafe impl GlobalAlloc for Mimalloc {
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator { uses_mimalloc: AtomicBool::new(false) };
+
+impl Allocator {
+    /// Asking mimalloc for an alignment takes a slow path, so it gets only what needs none.
+    #[inline]
+    fn is_for_mimalloc(&self, layout: Layout) -> bool {
+        self.uses_mimalloc.load(Relaxed) && layout.align() <= size_of::<usize>()
+    }
+
+    #[inline]
+    fn is_of_mimalloc(&self, block: *mut u8) -> bool {
+        // SAFETY: this only looks the address up.
+        self.uses_mimalloc.load(Relaxed) && unsafe { mi::mi_is_in_heap_region(block.cast()) }
+    }
+}
+
+// SAFETY: mimalloc aligns each block to a word. A block goes back to the allocator that it came from, because
+// `uses_mimalloc` is never cleared.
+unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let size = layout.size();
-        unsafe { if is_plain(layout) { mi_malloc(size) } else { mi_malloc_aligned(size, layout.align()) } }
-            .cast()
+        match self.is_for_mimalloc(layout) {
+            true => unsafe { mi::mi_malloc(layout.size()).cast() },
+            false => unsafe { System.alloc(layout) },
+        }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        let size = layout.size();
-        unsafe { if is_plain(layout) { mi_zalloc(size) } else { mi_zalloc_aligned(size, layout.align()) } }
-            .cast()
+        match self.is_for_mimalloc(layout) {
+            true => unsafe { mi::mi_zalloc(layout.size()).cast() },
+            false => unsafe { System.alloc_zeroed(layout) },
+        }
     }
 
     #[inline]
-    unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
-        unsafe { mi_free(block.cast()) }
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        match self.is_of_mimalloc(block) {
+            true => unsafe { mi::mi_free(block.cast()) },
+            false => unsafe { System.dealloc(block, layout) },
+        }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let block = block.cast();
-        unsafe {
-            if is_plain(layout) {
-                mi_realloc(block, size)
-            } else {
-                mi_realloc_aligned(block, size, layout.align())
-            }
+        match self.is_of_mimalloc(block) {
+            true => unsafe { mi::mi_realloc(block.cast(), size).cast() },
+            false => unsafe { System.realloc(block, layout, size) },
         }
-        .cast()
     }
 }
 
-/// Has Linux back about the next `bytes` of the heap with huge pages. That saves a tenth of the time of work that
-/// fills them, and would double the memory of a small compilation.
-pub fn prefer_huge_pages(bytes: usize) {
-    // Small enough to come from the arenas that later blocks come from.
-    const PIECE: usize = 15 << 20;
-    let pieces: Vec<Vec<u8>> = (0..bytes.div_ceil(PIECE)).map(|_| Vec::with_capacity(PIECE)).collect();
-    #[cfg(target_os = "linux")]
-    for piece in &pieces {
-        // SAFETY: this advice changes no contents, and a range that it does not suit is only refused.
-        unsafe { libc::madvise(piece.as_ptr().cast_mut().cast(), PIECE, libc::MADV_HUGEPAGE) };
-    }
+/// Sets the heap up for work on rules.
+pub fn prepare_for_rules() {
+    ALLOCATOR.uses_mimalloc.store(true, Relaxed);
 }
+
+/// Has the next part of the heap backed with huge pages, which saves a seventh of the time of a compilation.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub fn prepare_for_code() {
+    const HUGE_PAGE: usize = 2 << 20;
+    /// The greatest size that glibc lets a block in its heap have.
+    const SIZE: usize = 32 << 20;
+    // SAFETY: these options only say when the heap is given back, and when it is passed over.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, SIZE as i32);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
+    }
+    let mut block = Vec::<u8>::with_capacity(SIZE - HUGE_PAGE);
+    let ahead = block.as_ptr().align_offset(HUGE_PAGE);
+    // SAFETY: this advice changes no contents, and where it cannot be taken it is only refused.
+    unsafe {
+        libc::madvise(
+            block.as_mut_ptr().wrapping_add(ahead).cast(),
+            SIZE - 2 * HUGE_PAGE,
+            libc::MADV_HUGEPAGE,
+        )
+    };
+    // What lies before the first huge page stays taken, and the rest is where the heap goes on.
+    block.shrink_to(ahead.max(1));
+    std::mem::forget(block);
+}
+
+/// Other systems keep their heap as it is.
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub fn prepare_for_code() {}

@@ -23,7 +23,12 @@ enum Stop {
 }
 
 fn main() -> ExitCode {
-    let outcome = match arguments::parse() {
+    let command = arguments::parse();
+    match command {
+        Command::Compile(_) | Command::Run(_) => allocator::prepare_for_code(),
+        _ => allocator::prepare_for_rules(),
+    }
+    let outcome = match command {
         Command::Compile(arguments) => compile::run(*arguments),
         Command::Check { file } => rules::check(&file),
         Command::Verify(arguments) => rules::verify(&arguments),

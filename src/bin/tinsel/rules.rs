@@ -11,7 +11,7 @@ use tinsel_amdgpu::Amdgpu;
 
 pub fn load(file: &Path) -> Result<Description, Stop> {
     tinsel_codegen::leave_memory();
-    crate::allocator::prefer_huge_pages(120 << 20);
+    crate::allocator::prepare_for_rules();
     tinsel::check(file).map_err(|mistakes| {
         let coloured =
             io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());

@@ -9,7 +9,9 @@ use smallvec::SmallVec;
 use std::sync::Arc;
 use tinsel_engine::mir::{Function, InstId, Operand, RegFlags};
 use tinsel_engine::tables::encoding::{Constants, ConstantsId};
-use tinsel_engine::tables::{ByOpcode, ClassId, Opcode, OperandKind, SubReg, Tables, sign_extend, zero_extend};
+use tinsel_engine::tables::{
+    ByOpcode, ClassId, Opcode, OperandKind, SubReg, Tables, sign_extend, zero_extend,
+};
 use tinsel_engine::{Context, PassResult};
 use tinsel_regalloc::Mask;
 

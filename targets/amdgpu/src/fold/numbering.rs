@@ -24,7 +24,13 @@ pub struct Numbering {
 impl Numbering {
     pub fn new(function: &Function) -> Numbering {
         let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 8, FxBuildHasher);
-        Numbering { seen, is_seen: vec![false; function.reg_count()], place: 0, changed_at: 0, changes_mode: false }
+        Numbering {
+            seen,
+            is_seen: vec![false; function.reg_count()],
+            place: 0,
+            changed_at: 0,
+            changes_mode: false,
+        }
     }
 }
 

@@ -189,7 +189,8 @@ fn foresee(model: &Model, cx: &Context) -> (u64, Vec<u64>) {
     let mut first_repeated = usize::MAX;
     for (place, &block) in function.layout.iter().enumerate() {
         places[block.index()] = place;
-        first_repeated = function[block].successors.iter().fold(first_repeated, |it, to| it.min(places[to.to.index()]));
+        first_repeated =
+            function[block].successors.iter().fold(first_repeated, |it, to| it.min(places[to.to.index()]));
     }
     for (place, &block) in function.layout.iter().enumerate().rev() {
         let may_be_needless = if place < first_repeated { u64::MAX } else { 0 };
@@ -408,7 +409,10 @@ impl Walk<'_> {
             let opens = self.possible & !self.needless[last.index()];
             next = self.function[last].next();
             let is_plain = partner.is_none() && !roles.is_terminator && opcode != self.names.SI_CALL;
-            if is_plain && roles.first & opens == 0 && (roles.second | roles.counts | roles.ends) & open.any == 0 {
+            if is_plain
+                && roles.first & opens == 0
+                && (roles.second | roles.counts | roles.ends) & open.any == 0
+            {
                 continue;
             }
             // The halves of a pair are one instruction to the hardware.

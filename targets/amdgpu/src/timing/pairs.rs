@@ -149,7 +149,16 @@ impl Model {
     fn half(&self, tables: &Tables, function: &Function, inst: InstId, position: u32) -> Option<Half<'_>> {
         let shape = self.shapes.get(usize::from(self.places[function[inst].opcode.index()]))?;
         let banks = [0, if shape.swapped.is_some() { 0 } else { u32::MAX }];
-        let mut half = Half { inst, position, shape, banks, scalar: None, literal: None, has_mask: false, is_held: false };
+        let mut half = Half {
+            inst,
+            position,
+            shape,
+            banks,
+            scalar: None,
+            literal: None,
+            has_mask: false,
+            is_held: false,
+        };
         for (&role, operand) in shape.roles.iter().zip(function.operands(inst)) {
             match (role, *operand) {
                 (Role::Zero, Operand::Imm(0)) => {}

@@ -104,7 +104,8 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let start = shader.set_first_lanes()?;
     let code = Code::new(shader.cx, start);
     let needs = Needs::of(&shader, &code)?;
-    if needs.anywhere.contains(Modes::QUADS) && !code.flow.cfg.preds(shader.cx.function.layout[0]).is_empty() {
+    if needs.anywhere.contains(Modes::QUADS) && !code.flow.cfg.preds(shader.cx.function.layout[0]).is_empty()
+    {
         return shader
             .cx
             .give_up_on_function("whole-quad mode cannot start in an entry block that is a branch target");
@@ -142,7 +143,9 @@ impl<'c, 'a> Shader<'c, 'a> {
         self.cx.function.all_insts().any(|inst| {
             self.is(self.rules.special, inst)
                 || self.is_pixel_shader
-                    && (self.takes_derivative(inst) || self.is_blend_export(inst) || self.is_quad_output(inst))
+                    && (self.takes_derivative(inst)
+                        || self.is_blend_export(inst)
+                        || self.is_quad_output(inst))
         })
     }
 

@@ -274,7 +274,13 @@ impl Walk<'_> {
     }
 
     #[inline(never)]
-    fn need_held(&self, outstanding: &Outstanding, units: Range<usize>, writer: Option<Opcode>, limits: &mut Limits) {
+    fn need_held(
+        &self,
+        outstanding: &Outstanding,
+        units: Range<usize>,
+        writer: Option<Opcode>,
+        limits: &mut Limits,
+    ) {
         let overlaps = |held: &&Held| usize::from(held.first) < units.end && units.start < held.end.into();
         let is_in_the_way = |held: &&Held| match (writer, &self.model.kinds[usize::from(held.kind)].0) {
             (Some(opcode), kind) => !(kind.writes_in_order && self.tables.is_in(kind.ops, opcode)),
