@@ -101,7 +101,7 @@ fn on_rules(command: &str, is_large: bool, options: &[&str]) -> Outcome<f64> {
     wall(tinsel().arg(command).arg(shipped(if is_large { AMDGPU } else { TOY })).args(options))
 }
 
-/// Each intrinsic has an instruction with its own semantics, and three rules. One in eight has a rule on `G_XOR` too.
+/// Each intrinsic has an instruction with its own semantics, and three rules. One in eight has a rule on `G_SUB` too.
 fn check_larger(is_large: bool) -> Outcome<f64> {
     let mut text = "include \"amdgpu/amdgpu.tin\";\n".to_owned();
     for i in 0..if is_large { INTRINSICS } else { 0 } {
@@ -113,8 +113,9 @@ fn check_larger(is_large: bool) -> Outcome<f64> {
             1 + i % 31
         );
         if i % 8 == 0 {
-            text +=
-                &format!("select (G_XOR:vgpr:s32 $a, {mask}) => (V_XOR_B32_e64 $a, (S_MOV_B32 {mask}));\n");
+            text += &format!(
+                "let priority = 1 in select (G_SUB:vgpr:s32 $a, {mask}) => (V_SCRAMBLE_{i}_e64 $a, $a);\n"
+            );
         }
     }
     wall(tinsel().arg("check").arg(written("larger.tin", &text)?))

@@ -151,6 +151,8 @@ pub struct Description {
     /// Names without a value that were compared by their spelling, and where.
     pub compared: FxHashMap<Name, Span>,
     pub trail: crate::index::Trail,
+    /// The size of all sources.
+    pub bytes: usize,
     /// How much has been expanded, and how deep expansion is now.
     pub work: usize,
     pub depth: usize,

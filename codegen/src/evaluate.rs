@@ -10,8 +10,10 @@ use crate::term::{Instruction, Kind, Name, Statement, Term};
 
 /// How deep statements, calls and expressions may be within each other, and how deep a term may be.
 const MAX_DEPTH: usize = 2000;
-/// How many statements, values, fields and list elements a description may expand to.
+/// How many statements, values, fields and list elements a description may expand to, and how many more for
+/// each byte of its text.
 const MAX_WORK: usize = 8_000_000;
+const WORK_PER_BYTE: usize = 32;
 
 impl Description {
     /// Past a limit, all expansion stops: going on would only meet it again.
@@ -30,8 +32,9 @@ impl Description {
             return Err(Reported);
         }
         self.work = self.work.saturating_add(work);
-        if self.work > MAX_WORK {
-            return self.stop(span, format!("the description expands to more than {MAX_WORK} values"));
+        let most = MAX_WORK + WORK_PER_BYTE * self.bytes;
+        if self.work > most {
+            return self.stop(span, format!("the description expands to more than {most} values"));
         }
         Ok(())
     }

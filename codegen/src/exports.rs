@@ -148,10 +148,12 @@ impl Exporter<'_> {
         let mut chosen = self.union(record, "members")?;
         let (except, within) = (self.union(record, "except")?, self.union(record, "within")?);
         let is_limited = !d.list(record, "within")?.is_empty();
-        chosen = chosen
-            .iter()
-            .filter(|&it| !except.contains(it) && (within.contains(it) || !is_limited))
-            .collect();
+        if is_limited || except != InstructionSet::default() {
+            chosen = chosen
+                .iter()
+                .filter(|&it| !except.contains(it) && (within.contains(it) || !is_limited))
+                .collect();
+        }
         let sets = &mut self.r.tables.sets;
         d.check_size(sets.len() + 1, u16::MAX.into(), "sets of instructions", record.span)?;
         sets.push(chosen);
@@ -162,18 +164,32 @@ impl Exporter<'_> {
 
     /// The opcodes that anything in the list `field` names.
     fn union(&mut self, record: &Record, field: &str) -> Fallible<InstructionSet> {
-        let mut chosen = InstructionSet::default();
-        self.choose(self.d.field(record, field)?, &mut chosen)?;
-        Ok(chosen)
+        let (mut in_sets, mut others) = Default::default();
+        self.choose(self.d.field(record, field)?, &mut in_sets, &mut others)?;
+        if others != InstructionSet::default() {
+            // A second opcode of an instruction is in the same sets.
+            let encodings = self.r.tables.encodings.get();
+            let short =
+                (encodings.operands_of.len() as u16..).map(Opcode).zip(encodings.abbreviations.iter());
+            in_sets |= &short.filter(|(_, it)| others.contains(it.long)).map(|(opcode, _)| opcode).collect();
+            in_sets |= &others;
+        }
+        Ok(in_sets)
     }
 
-    fn choose(&mut self, term: &Term, chosen: &mut InstructionSet) -> Fallible<()> {
+    /// Adds what `term` names: to `in_sets` if it does so through a set, and else to `others`.
+    fn choose(
+        &mut self,
+        term: &Term,
+        in_sets: &mut InstructionSet,
+        others: &mut InstructionSet,
+    ) -> Fallible<()> {
         let d = self.d;
         if let Kind::List(all) = d.constant_named(term).unwrap_or(term).kind() {
-            return self.nested(term, |this| all.iter().try_for_each(|it| this.choose(it, chosen)));
+            return self.nested(term, |this| all.iter().try_for_each(|it| this.choose(it, in_sets, others)));
         } else if let Some(id) = d.as_record(term, "InstructionSet") {
             let set = self.nested(term, |this| this.set(id))?;
-            *chosen |= &self.r.tables[set];
+            *in_sets |= &self.r.tables[set];
             return Ok(());
         }
         let r = &*self.r;
@@ -207,11 +223,7 @@ impl Exporter<'_> {
         if found == InstructionSet::default() && d.broken.is_empty() {
             return d.error(term.span(), "this stands for no instruction");
         }
-        // A second opcode of an instruction is in the same sets.
-        let encodings = r.tables.encodings.get();
-        let short = (encodings.operands_of.len() as u16..).map(Opcode).zip(encodings.abbreviations.iter());
-        *chosen |= &short.filter(|(_, it)| found.contains(it.long)).map(|(opcode, _)| opcode).collect();
-        *chosen |= &found;
+        *others |= &found;
         Ok(())
     }
 }

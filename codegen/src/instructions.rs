@@ -24,6 +24,7 @@ pub struct InstructionInfo {
     pub operands: Vec<Operand>,
 }
 
+#[derive(Clone)]
 pub struct Operand {
     pub name: Name,
     pub kind: OperandKind,
@@ -197,7 +198,7 @@ impl Resolved {
     }
 
     fn operands(
-        &self,
+        &mut self,
         d: &Description,
         term: &Term,
         all: &mut Vec<Operand>,
@@ -225,6 +226,10 @@ impl Resolved {
             return Ok(());
         }
         let id = d.record(kind, "Operand")?;
+        if let Some(known) = self.operand_kinds.get(&id) {
+            all.push(Operand { name, ..known.clone() });
+            return Ok(());
+        }
         let (record, mut fallback) = (&d[id], None);
         let is_set = |field| record.field(field).filter(|term| !term.is_unset());
         let kind = if record.is_a("RegisterOperand") {
@@ -262,7 +267,12 @@ impl Resolved {
                 }
             }
         };
-        all.push(Operand { name, kind, record: Some(id), default: is_set("default").cloned(), fallback });
+        let operand = Operand { name, kind, record: Some(id), default: is_set("default").cloned(), fallback };
+        // Each instruction numbers its own type variables.
+        if !matches!(kind, OperandKind::Variable(_)) {
+            self.operand_kinds.insert(id, operand.clone());
+        }
+        all.push(operand);
         Ok(())
     }
 

@@ -70,6 +70,7 @@ impl Loader<'_> {
             self.description.broken.push("".into());
             file.text.clear();
         }
+        self.description.bytes += file.text.len();
         self.description.sources.push(Source::new(name, path, &file.text, distance));
         self.loaded.paths.extend(file.on_disk.then(|| file.identity.clone()));
         self.queue.push((file.path, file.identity));

@@ -21,6 +21,8 @@ pub struct Resolved {
     pub strategies: FxHashMap<RecordId, RuleSetId>,
     /// What rules need to know of each opcode, or nothing if its record has a mistake.
     pub instructions: Vec<Option<std::rc::Rc<InstructionInfo>>>,
+    /// An operand of each kind that has been met.
+    pub operand_kinds: FxHashMap<RecordId, crate::instructions::Operand>,
     /// For each chip field: its kind, and a chip that lacks it.
     pub chip_fields: Vec<(ValueKind, Option<Name>)>,
     interned: RefCell<Interned>,

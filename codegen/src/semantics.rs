@@ -4,7 +4,7 @@ mod check;
 
 pub use check::{Fault, Inspector, distinct, report};
 
-use crate::description::{Description, Record};
+use crate::description::{Description, Record, RecordId};
 use crate::diagnostics::{Diagnostic, Fallible, Reported, Span};
 use crate::fold::{builtin_named, predicate_named};
 use crate::term::{Instruction, Kind, Statement, Term as Source};
@@ -17,7 +17,8 @@ use tinsel_tables::{BinaryOp, Builtin, FeatureId, Opcode, PhysReg, Tables, Trait
 /// The semantics of the instructions in `tables`, which must be complete but for them and the rules.
 /// With them come the instructions for an [`Inspector`].
 pub fn compile<'d>(description: &'d Description, tables: &Tables) -> (Semantics, Vec<(Opcode, &'d Record)>) {
-    let mut lowering = Lowering { description, tables, terms: Vec::new(), ids: FxHashMap::default() };
+    let (ids, operands) = Default::default();
+    let mut lowering = Lowering { description, tables, terms: Vec::new(), ids, operands };
     let model = lowering.model();
     let (mut meanings, mut records) = (vec![Meaning::default(); tables.opcodes.len()], Vec::new());
     let mut is_whole = model.is_ok();
@@ -49,6 +50,8 @@ struct Lowering<'a> {
     tables: &'a Tables,
     terms: Vec<Term>,
     ids: FxHashMap<Term, TermId>,
+    /// What each kind of operand means, as a result or as an input.
+    operands: FxHashMap<(RecordId, &'static str), OperandMeaning>,
 }
 
 impl Lowering<'_> {
@@ -95,15 +98,13 @@ impl Lowering<'_> {
         let mut operands = Vec::new();
         for (list, wrapper) in [("outs", "write"), ("ins", "read")] {
             for operand in description.list(record, list)? {
-                let kind = operand.unqualified().0.first().and_then(|kind| description.any_record(kind));
-                operands.push(match kind.map(|kind| &description[kind]) {
-                    Some(kind) => OperandMeaning {
-                        wrapper: self.field(kind, wrapper)?,
-                        displacement: None,
-                        fallback: set_field(kind, "fallback").and_then(|ty| description.as_type(ty)),
-                    },
-                    None => OperandMeaning::default(),
-                });
+                let kind = if let Kind::Qualified(kind, _) = operand.kind() {
+                    description.any_record(kind)
+                } else {
+                    None
+                };
+                operands
+                    .push(kind.map_or(Ok(OperandMeaning::default()), |kind| self.operand(kind, wrapper))?);
             }
         }
         if operands.len() != self.tables.signature(opcode).operands.len() {
@@ -124,6 +125,17 @@ impl Lowering<'_> {
             whole_wave: description.flag(record, "whole_wave")?,
             operands,
         })
+    }
+
+    fn operand(&mut self, kind: RecordId, wrapper: &'static str) -> Fallible<OperandMeaning> {
+        if let Some(known) = self.operands.get(&(kind, wrapper)) {
+            return Ok(*known);
+        }
+        let (description, record) = (self.description, &self.description[kind]);
+        let fallback = set_field(record, "fallback").and_then(|ty| description.as_type(ty));
+        let meaning = OperandMeaning { wrapper: self.field(record, wrapper)?, displacement: None, fallback };
+        self.operands.insert((kind, wrapper), meaning);
+        Ok(meaning)
     }
 
     /// A field that pairs operands with expressions.

@@ -337,11 +337,15 @@ impl<'a> Compiler<'a> {
                 constants: constants.transpose()?.flatten().map(ConstantsId),
             })
         };
+        let mut by_kind = FxHashMap::default();
+        let mut traits = |operand: &crate::instructions::Operand| {
+            *by_kind.entry(operand.record).or_insert_with(|| traits(operand))
+        };
         let mut of = Vec::new();
         for info in &self.r.instructions {
             let info = info.as_ref().ok_or(Reported)?;
             of.push(if info.kind == OpcodeKind::Target && d.flag(&d[info.record], "encoded")? {
-                let list = info.operands.iter().map(traits).collect::<Fallible<Vec<_>>>()?;
+                let list = info.operands.iter().map(&mut traits).collect::<Fallible<Vec<_>>>()?;
                 Some(*known.entry(list).or_insert_with_key(|list| {
                     lists.push(list.clone());
                     lists.len() as u16 - 1
