@@ -4,21 +4,44 @@ use crate::random_graphs::check_programs;
 use crate::{after, common};
 use tinsel::{Edge, Options, Passes};
 
+fn selected(text: &str, lanes: u32, seed: u64) -> Result<String, tinsel::Error> {
+    let options = Options {
+        passes: Passes::between(
+            Some(Edge::Before("structurizecfg".into())),
+            Some(Edge::After("instruction-select".into())),
+        ),
+        features: format!("+wavefrontsize{lanes}"),
+        optimize: seed % 3 > 0,
+        simplify: true,
+        ..common::options("gfx1100")
+    };
+    Ok(tinsel::compile(text, &options)?.mir())
+}
+
 #[test]
 fn a_wave_does_what_each_lane_would_in_any_graph() {
-    check_programs(250, |text, lanes, seed| {
-        let options = Options {
-            passes: Passes::between(
-                Some(Edge::Before("structurizecfg".into())),
-                Some(Edge::After("instruction-select".into())),
-            ),
-            features: format!("+wavefrontsize{lanes}"),
-            optimize: seed % 3 > 0,
-            simplify: true,
-            ..common::options("gfx1100")
-        };
-        Ok(tinsel::compile(text, &options)?.mir())
-    });
+    check_programs(250, selected);
+}
+
+/// The same program, with the end of its first block behind so many divergent branches that no lane takes.
+fn nested(text: &str, depth: u64) -> String {
+    let (start, rest) = text.split_at(text.find("G_BR").unwrap());
+    let mut chain = "%9000:_(s64) = G_PTRTOINT %2(p1)\n%9001:_(s32) = G_TRUNC %9000(s64)\n".to_owned();
+    for block in 101..=100 + depth {
+        chain += &format!("%90{block}:_(s1) = G_TRUNC %9001(s32)\nG_BRCOND %90{block}(s1), %bb.100\n");
+        chain += &format!("G_BR %bb.{block}\n");
+        if block == 101 {
+            chain += "bb.100:\n$vgpr0 = COPY %9001(s32)\n$vgpr2_vgpr3 = COPY %9000(s64)\n";
+            chain += "SI_RETURN implicit $vgpr0, implicit $vgpr2_vgpr3\n";
+        }
+        chain += &format!("bb.{block}:\n");
+    }
+    [start, &chain.replace('\n', "\n    "), &rest.replace("%bb.0", &format!("%bb.{}", 100 + depth))].concat()
+}
+
+#[test]
+fn that_holds_where_regions_nest_no_further() {
+    check_programs(40, |text, lanes, seed| selected(&nested(text, 30 + seed % 4), lanes, seed));
 }
 
 /// A function from `edges`, which has for each block its successors, after `d` or `u` for a divergent or uniform branch.
@@ -83,4 +106,9 @@ fn deep_nests_need_no_deep_stack() {
     let edges: String = (1..=depth).map(|next| format!("d {next} {},", depth + 1)).collect();
     let found = outline(&format!("{edges} {}, return", depth + 1));
     assert_eq!(found.matches("end.cf").count(), depth);
+    let mut open = 0;
+    for word in found.split(' ') {
+        open += i32::from(word == "if") - i32::from(word == "end.cf");
+        assert!(open <= 32, "each open region takes a register");
+    }
 }

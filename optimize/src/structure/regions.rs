@@ -15,6 +15,9 @@ use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Reg};
 use tinsel_engine::tables::{Tables, Traits, op};
 use tinsel_engine::uniformity::{Lists, incoming, is_undefined};
 
+/// Each open `if` holds a mask in a register. Past so many, one that would end with the innermost follows that instead.
+const DEEPEST: usize = 32;
+
 /// Code that runs while some lanes wait.
 pub struct Region {
     pub kind: Kind,
@@ -113,6 +116,7 @@ struct Builder<'b> {
     stand_ins: Vec<Option<BlockId>>,
     regions: Vec<Region>,
     tasks: Vec<Task>,
+    open_ifs: usize,
 }
 
 /// Gives the regions, and how each block now ends. `way_out` is the block in which all lanes must meet at last.
@@ -148,11 +152,15 @@ pub fn build(
         entries: Lists::new(count),
         stand_ins: vec![None; count],
         regions: Vec::new(),
+        open_ifs: 0,
         tasks: way_out.into_iter().filter(|&block| block != entry).chain([entry]).map(Task::Enter).collect(),
     };
     let carried = builder.gather_phi_inputs();
     while let Some(task) = builder.tasks.pop() {
         match task {
+            Task::Enter(block) if builder.would_nest_too_deep(block) => {
+                builder.tasks.insert(builder.tasks.len() - 1, Task::Enter(block))
+            }
             Task::Enter(block) => {
                 let is_header = flow.cycles.headed_by(block).is_some();
                 builder.enter(block, is_header)?;
@@ -265,6 +273,18 @@ impl Builder<'_> {
         Ok(())
     }
 
+    fn would_nest_too_deep(&self, block: BlockId) -> bool {
+        self.open_ifs >= DEEPEST
+            && matches!(self.tasks.last(), Some(Task::EndIf { .. }))
+            && self.has_mixed_way_to(block)
+    }
+
+    /// Whether some lanes are bound for `block` while others beside them are not.
+    fn has_mixed_way_to(&self, block: BlockId) -> bool {
+        let is_mixed = |index: usize| self.ways[index].as_ref().is_some_and(|way| way.goals.len() > 1);
+        self.ways_to.get(block.index()).any(is_mixed)
+    }
+
     fn enter(&mut self, block: BlockId, is_header: bool) -> Result<(), BlockId> {
         let ways = self.take_ways_to(block);
         match &ways[..] {
@@ -371,6 +391,7 @@ impl Builder<'_> {
         self.entries.push(block.index(), (pred, values));
         let (region, skip) = (self.regions.len(), way.without(block, way.from, 1));
         self.regions.push(Region { kind, block: way.from, join: way.from, has_else: false });
+        self.open_ifs += 1;
         self.tasks.push(Task::EndIf { region, first: self.ways.len(), skip, flag, condition });
         Ok(())
     }
@@ -383,6 +404,7 @@ impl Builder<'_> {
         flag: Flag,
         condition: Reg,
     ) -> Result<(), BlockId> {
+        self.open_ifs -= 1;
         let mut ways = self.take_ways_from(first);
         ways.insert(0, skip);
         let mut way = self.join(&ways)?;
@@ -411,8 +433,7 @@ impl Builder<'_> {
     }
 
     fn end_loop(&mut self, header: BlockId, first: usize) -> Result<(), BlockId> {
-        let is_mixed = |index: usize| self.ways[index].as_ref().is_some_and(|way| way.goals.len() > 1);
-        if !self.ways_to.get(header.index()).any(is_mixed) {
+        if !self.has_mixed_way_to(header) {
             let ways = self.take_ways_to(header);
             return self.connect(&ways, header);
         }
