@@ -3,7 +3,6 @@
 use crate::domain::{Domain, Flow, Given, Step};
 use crate::{Bits, Fault, Wave};
 use smallvec::SmallVec;
-use std::ops::Range;
 use tinsel_tables::semantics::{Node, NodeId, Op, Primitive, Program};
 use tinsel_tables::{BinaryOp, PhysReg};
 
@@ -12,8 +11,10 @@ struct Run<'a, 't, W: Domain> {
     program: &'a Program,
     /// By operand, then by lane.
     operands: &'a [Vec<Bits<W>>],
-    /// By node, then by lane.
+    /// A word for each lane of each node, or only one for a node that is the same in all.
     words: Vec<W>,
+    /// For each node so far: where its words start, and what to multiply a lane's number by, which is 0 or 1.
+    places: Vec<(usize, usize)>,
     active: W,
     /// The lanes in which effects happen.
     acting: W,
@@ -34,14 +35,11 @@ pub(crate) fn evaluate<W: Domain>(
     operands: &[Vec<Bits<W>>],
 ) -> Result<Outcome<W>, Fault> {
     let (lanes, active) = (wave.lanes(), wave.active_lanes());
-    let words = vec![W::default(); program.nodes.len() * lanes as usize];
+    let count = program.nodes.len();
+    let (words, places) = (Vec::with_capacity(count * lanes.min(8) as usize), Vec::with_capacity(count));
     let acting = if program.whole_wave { 1.into() } else { active };
-    let mut run = Run { wave, program, operands, words, active, acting, flow: Flow::Next };
-    if program.takes_turns {
-        (0..lanes).try_for_each(|lane| run.nodes(lane..lane + 1))?;
-    } else {
-        run.nodes(0..lanes)?;
-    }
+    let mut run = Run { wave, program, operands, words, places, active, acting, flow: Flow::Next };
+    if program.takes_turns { run.lane_by_lane() } else { run.node_by_node() }?;
     let results = program.results.iter().map(|parts| run.gather(parts)).collect();
     let mut writes = Vec::new();
     for (register, parts) in &program.writes {
@@ -58,13 +56,14 @@ pub(crate) fn evaluate<W: Domain>(
 }
 
 impl<W: Domain> Run<'_, '_, W> {
-    fn in_each_lane(&self, node: NodeId) -> &[W] {
-        let lanes = self.wave.lanes() as usize;
-        &self.words[node.index() * lanes..][..lanes]
+    fn in_each_lane(&self, node: NodeId) -> impl Iterator<Item = W> {
+        (0..self.wave.lanes()).map(move |lane| self.word(node, lane))
     }
 
+    #[inline]
     fn word(&self, node: NodeId, lane: u32) -> W {
-        self.in_each_lane(node)[lane as usize]
+        let (start, step) = self.places[node.index()];
+        self.words[start + step * lane as usize]
     }
 
     fn width(&self, node: NodeId) -> u32 {
@@ -80,36 +79,65 @@ impl<W: Domain> Run<'_, '_, W> {
         (0..self.wave.lanes()).map(in_lane).collect()
     }
 
-    fn nodes(&mut self, lanes: Range<u32>) -> Result<(), Fault> {
-        let stride = self.wave.lanes() as usize;
-        for (index, node) in self.program.nodes.iter().enumerate() {
-            let widths: SmallVec<[u32; 4]> = node.inputs.iter().map(|&input| self.width(input)).collect();
-            for lane in lanes.clone() {
-                let at = index * stride + lane as usize;
-                self.words[at] = if lane > lanes.start && self.is_as_before(node, lane) {
-                    self.words[at - 1]
-                } else {
-                    self.node(node, &widths, lane)?.slice(0, node.bits)
-                };
+    fn widths(&self, node: &Node) -> SmallVec<[u32; 4]> {
+        node.inputs.iter().map(|&input| self.width(input)).collect()
+    }
+
+    fn lane_by_lane(&mut self) -> Result<(), Fault> {
+        let (nodes, lanes) = (&self.program.nodes, self.wave.lanes() as usize);
+        self.words.resize(nodes.len() * lanes, W::default());
+        self.places.extend((0..nodes.len()).map(|index| (index * lanes, 1)));
+        for lane in 0..lanes {
+            for (index, node) in nodes.iter().enumerate() {
+                self.words[index * lanes + lane] = self.node(node, &self.widths(node), lane as u32)?;
             }
         }
         Ok(())
     }
 
-    /// Whether `node` has in `lane` what it has in the lane before.
-    fn is_as_before(&self, node: &Node, lane: u32) -> bool {
-        match node.op {
-            Op::Constant(_) | Op::Event(_) | Op::Apply(Primitive::Ballot | Primitive::JumpIf) => true,
-            Op::State(register, _) => self.wave.is_shared(register),
-            Op::Apply(Primitive::Load) => self.program.whole_wave,
-            _ if node.inputs.is_empty() || node.has_effect() => false,
-            _ => node.inputs.iter().all(|&input| self.word(input, lane) == self.word(input, lane - 1)),
+    fn node_by_node(&mut self) -> Result<(), Fault> {
+        for node in &self.program.nodes {
+            let (widths, start) = (self.widths(node), self.words.len());
+            let mut word = self.node(node, &widths, 0)?;
+            self.words.push(word);
+            let is_pure = !node.inputs.is_empty() && !node.has_effect();
+            let is_shared = match node.op {
+                Op::Constant(_) | Op::Event(_) | Op::Apply(Primitive::Ballot | Primitive::JumpIf) => true,
+                Op::State(register, _) => self.wave.is_shared(register),
+                Op::Apply(Primitive::Load) => self.program.whole_wave,
+                _ => is_pure && node.inputs.iter().all(|input| self.places[input.index()].1 == 0),
+            };
+            let mut differs = false;
+            for lane in 1..if is_shared { 1 } else { self.wave.lanes() } {
+                if !is_pure || node.inputs.iter().any(|&it| self.word(it, lane) != self.word(it, lane - 1)) {
+                    word = self.node(node, &widths, lane)?;
+                    differs = differs || word != self.words[start];
+                }
+                self.words.push(word);
+            }
+            if !differs {
+                self.words.truncate(start + 1);
+            }
+            self.places.push((start, differs.into()));
         }
+        Ok(())
     }
 
     fn node(&mut self, node: &Node, widths: &[u32], lane: u32) -> Result<W, Fault> {
-        let inputs: SmallVec<[W; 4]> = node.inputs.iter().map(|&input| self.word(input, lane)).collect();
-        let step = Step { node, inputs: &inputs, widths, lane };
+        let word = |index: usize| self.word(node.inputs[index], lane);
+        let whole = match node.inputs.len() {
+            0 => self.uncut(node, &[], widths, lane),
+            1 => self.uncut(node, &[word(0)], widths, lane),
+            2 => self.uncut(node, &[word(0), word(1)], widths, lane),
+            3 => self.uncut(node, &[word(0), word(1), word(2)], widths, lane),
+            count => self.uncut(node, &(0..count).map(word).collect::<SmallVec<[W; 8]>>(), widths, lane),
+        };
+        Ok(whole?.slice(0, node.bits))
+    }
+
+    /// The value of `node`, with anything above its size.
+    fn uncut(&mut self, node: &Node, inputs: &[W], widths: &[u32], lane: u32) -> Result<W, Fault> {
+        let step = Step { node, inputs, widths, lane };
         if node.op == Op::Apply(Primitive::LaneId) && self.wave.is_any_lane {
             return Ok(W::given(self.wave, Given::Lane, 6));
         }
@@ -142,12 +170,14 @@ impl<W: Domain> Run<'_, '_, W> {
             Op::Apply(Primitive::LaneId) => u128::from(lane).into(),
             Op::Apply(Primitive::Active) => self.active.slice(lane, 1),
             Op::Apply(Primitive::Ballot) => {
-                let bits = self.in_each_lane(node.inputs[0]).iter().zip(0..);
-                bits.fold(W::default(), |all, (&bit, each)| all.below(bit, each))
+                let bits = self.in_each_lane(node.inputs[0]).zip(0..);
+                bits.fold(W::default(), |all, (bit, each)| all.below(bit, each))
             }
             Op::Apply(Primitive::Lane) => {
-                let words = self.in_each_lane(node.inputs[0]).to_vec();
-                W::pick(self.wave, &words, inputs[1])
+                let (start, step) = self.places[node.inputs[0].index()];
+                let lanes = self.wave.lanes() as usize;
+                let words = if step == 0 { &vec![inputs[0]; lanes] } else { &self.words[start..][..lanes] };
+                W::pick(self.wave, words, inputs[1])
             }
             _ => W::compute(self.wave, &step),
         })

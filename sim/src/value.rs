@@ -6,6 +6,7 @@ use std::fmt::{self, Write};
 use tinsel_tables::semantics::MAX_NODE_BITS;
 
 /// Ones in the low `width` bits.
+#[inline]
 pub(crate) fn mask(width: u32) -> u128 {
     !u128::MAX.unbounded_shl(width)
 }
@@ -52,11 +53,13 @@ impl Word {
         Word { bits: change(self.bits), undefined: change(self.undefined), poison: change(self.poison) }
     }
 
+    #[inline]
     pub(crate) fn slice(self, at: u32, width: u32) -> Word {
         self.map(|x| x.unbounded_shr(at) & mask(width))
     }
 
     /// This with `high` added from bit `at` up, where this has nothing.
+    #[inline]
     pub(crate) fn below(self, high: Word, at: u32) -> Word {
         let high = high.map(|x| x.unbounded_shl(at));
         Word {
@@ -68,10 +71,17 @@ impl Word {
 }
 
 /// Any number of bits.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Default, PartialEq, Eq, Hash)]
 pub struct Bits<W> {
     width: u32,
     words: SmallVec<[W; 1]>,
+}
+
+// The derived one would copy the words one by one.
+impl<W: Copy> Clone for Bits<W> {
+    fn clone(&self) -> Self {
+        Bits { width: self.width, words: SmallVec::from_slice(&self.words) }
+    }
 }
 
 /// Any number of actual bits.
@@ -91,10 +101,13 @@ impl<W: Domain> Bits<W> {
 
     /// The value whose words `make` gives, from the first bit and the size of each.
     pub fn from_fn(width: u32, mut make: impl FnMut(u32, u32) -> W) -> Self {
-        let word = |at: u32| {
+        let mut word = |at: u32| {
             let size = (width - at).min(MAX_NODE_BITS);
             make(at, size).slice(0, size)
         };
+        if (1..=MAX_NODE_BITS).contains(&width) {
+            return Self { width, words: SmallVec::from_buf([word(0)]) };
+        }
         Self { width, words: (0..width).step_by(MAX_NODE_BITS as usize).map(word).collect() }
     }
 
@@ -128,7 +141,8 @@ impl<W: Domain> Bits<W> {
         let (word, used) = (word.slice(0, width), self.width % MAX_NODE_BITS);
         match self.words.last_mut() {
             Some(last) if used != 0 => *last = last.below(word, used),
-            _ => self.words.extend((width > 0).then_some(word)),
+            _ if width > 0 => self.words.push(word),
+            _ => {}
         }
         if used + width > MAX_NODE_BITS {
             self.words.push(word.slice(MAX_NODE_BITS - used, width));
@@ -153,7 +167,9 @@ impl<W: Domain> Bits<W> {
 
     /// See [`Domain::frozen`].
     pub fn frozen(&self) -> Self {
-        Self { width: self.width, words: self.words.iter().map(|word| word.frozen()).collect() }
+        let mut frozen = self.clone();
+        frozen.words.iter_mut().for_each(|word| *word = word.frozen());
+        frozen
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::value::{Bits, Word, mask};
 use crate::{Domain, Given, Memory, Place};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use tinsel_mir::Reg;
 use tinsel_tables::{Opcode, PhysKind, PhysReg, Tables};
 
@@ -168,7 +169,7 @@ impl<'t, W: Domain> Wave<'t, W> {
             .is_none_or(|bank| self.tables[bank].uniform || self.tables[bank].lane_mask)
     }
 
-    fn units(&self, register: PhysReg, all: &mut Vec<Unit>) {
+    fn units(&self, register: PhysReg, all: &mut SmallVec<[Unit; 4]>) {
         let single = |file, first| PhysReg::new(PhysKind::Run { file, first, count: 1 });
         match register.kind() {
             PhysKind::None => {}
@@ -204,10 +205,11 @@ impl<'t, W: Domain> Wave<'t, W> {
 
     /// The value of `register` in one lane.
     pub(crate) fn physical_in(&self, register: PhysReg, lane: u32) -> Bits<W> {
-        let (mut units, mut value) = (Vec::new(), Bits::default());
+        let (mut units, mut value) = (SmallVec::new(), Bits::default());
         self.units(register, &mut units);
         for Unit { register, at, width } in units {
-            value.append(&Bits::new(width, self.unit_in(register, lane).slice(at, width)));
+            let word = self.unit_in(register, lane).slice(at, width);
+            if width <= 128 { value.push(word, width) } else { value.append(&Bits::new(width, word)) }
         }
         value
     }
@@ -219,10 +221,14 @@ impl<'t, W: Domain> Wave<'t, W> {
 
     /// Sets `register` in all lanes, active or not. The values repeat, so one serves for all.
     pub fn set_physical(&mut self, register: PhysReg, values: &[Bits<W>]) {
-        let (mut units, mut start) = (Vec::new(), 0);
+        let (mut units, mut start) = (SmallVec::new(), 0);
         self.units(register, &mut units);
         for Unit { register, at, width } in units {
+            let is_whole = width == self.tables.register_bits(register);
             let merge = |(lane, value): (u32, &Bits<W>)| {
+                if is_whole {
+                    return value.word(start, width.min(128));
+                }
                 let (old, end) = (self.unit_in(register, lane), (at + width).min(128));
                 old.slice(0, at).below(value.word(start, end - at), at).below(old.slice(end, 128 - end), end)
             };
