@@ -1,6 +1,9 @@
 //! Times the simulator on loops of allocated MIR, on one thread: `cargo bench --bench simulator`.
 
-use std::error::Error;
+mod common;
+
+use common::{Outcome, Request};
+use std::process::ExitCode;
 use std::time::Instant;
 use tinsel::engine::mir::{Function, MirFile};
 use tinsel::engine::tables::Subtarget;
@@ -41,12 +44,17 @@ const MEMORY: &str = "
 /// What is timed: the body of the loop, its rounds in each wave, and the groups of four waves.
 const LOOPS: [(&str, &str, u32, u32); 4] = [
     ("32-bit integers and floats", ARITHMETIC, 100_000, 1),
-    ("the same, one round in each wave", ARITHMETIC, 1, 50_000),
-    ("doubles, halves and transcendentals", OTHER_FLOATS, 10_000, 1),
-    ("global memory and LDS", MEMORY, 50_000, 1),
+    ("The same, one round in each wave", ARITHMETIC, 1, 50_000),
+    ("Doubles, halves and transcendentals", OTHER_FLOATS, 10_000, 1),
+    ("Global memory and LDS", MEMORY, 50_000, 1),
 ];
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> ExitCode {
+    common::main(run)
+}
+
+fn run(request: Request) -> Outcome<()> {
+    let mut table = "| Loop | Million wave32 instructions a second |\n|---|---|\n".to_owned();
     let tables = tinsel_amdgpu::rules::tables();
     let register = |name| tables.register_named(name).ok_or("a register is missing");
     let [rounds_left, pointer, offset] = [register("sgpr0")?, register("sgpr2_sgpr3")?, register("vgpr0")?];
@@ -76,7 +84,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
             best = best.max(machine.steps() as f64 / start.elapsed().as_secs_f64());
         }
-        println!("{name:40}{:7.1} million wave32 instructions a second", best / 1e6);
+        table += &format!("| {name} | {:.1} |\n", best / 1e6);
     }
-    Ok(())
+    request.show("simulator", &table)
 }
