@@ -172,6 +172,12 @@ impl Units {
         masks(units).any(|(word, mask)| self.0[word] & mask != 0)
     }
 
+    /// The members among the 64 units from `64 * index`.
+    #[inline]
+    pub fn word(&self, index: usize) -> u64 {
+        self.0.get(index).copied().unwrap_or(0)
+    }
+
     /// Whether it has no member.
     pub fn is_empty(&self) -> bool {
         self.0 == [0; WORDS]

@@ -121,6 +121,12 @@ impl Simplifier<'_, '_> {
                 }
                 is_alone
             }
+            // Nothing gets to a block that is only `unreachable`, as the default of a full switch is.
+            End::Branch(_, both) if let Some(side) = both.iter().position(|&it| self.is_dead_end(it)) => {
+                self.pred_counts[both[side].index()] -= 1;
+                self.ends[block.index()] = End::Jump(both[1 - side]);
+                true
+            }
             End::Branch(_, both) if both.iter().any(|it| self.pred_counts[it.index()] > MOST_PREDS) => false,
             End::Branch(condition, both) => match self.cx.constant_value(condition) {
                 Some(value) => {
@@ -138,6 +144,10 @@ impl Simplifier<'_, '_> {
                 }
             },
         }
+    }
+
+    fn is_dead_end(&self, block: BlockId) -> bool {
+        self.cx.function[block].first().is_none() && matches!(self.ends[block.index()], End::Stop)
     }
 
     /// Moves the code of `guest`, whose only predecessor is `host`, to the end of that. Gives how it ended.

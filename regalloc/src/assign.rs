@@ -1,7 +1,7 @@
 //! Places bundles in the lowest registers that are free for their whole lives.
 
 use crate::occupancy::Occupancy;
-use crate::program::{Node, NodeId, Program};
+use crate::program::{Node, NodeId, Program, Segment};
 use crate::spill::Spiller;
 use crate::{Error, Machine, Mask, Place};
 use std::ops::Range;
@@ -9,6 +9,8 @@ use std::ops::Range;
 /// For so many rounds a failure only makes room where it happened. From then on what cannot be spilled chooses first,
 /// and whatever else fails is spilled, which must come to an end.
 const PATIENT_ROUNDS: usize = 5;
+/// How many bits a time or a node has in a [`turn`].
+const TURN_BITS: u32 = 29;
 
 /// What the bundles of one file choose from.
 struct Choice {
@@ -18,18 +20,30 @@ struct Choice {
 }
 
 /// The life of a word as runs of gaps, whatever values they hold.
-fn runs(life: &[crate::program::Segment]) -> impl Iterator<Item = Range<u32>> {
+fn runs(life: &[Segment]) -> impl Iterator<Item = Range<u32>> {
     life.chunk_by(|a, b| a.end == b.start).map(|run| run[0].start..run[run.len() - 1].end)
+}
+
+/// A number by which the widest come first, and among those the earliest.
+#[inline]
+fn turn(width: u8, time: u32, node: NodeId) -> u64 {
+    (u64::from(64 - width) << TURN_BITS | u64::from(time)) << TURN_BITS | u64::from(node)
+}
+
+fn in_turn(mut turns: Vec<u64>) -> impl Iterator<Item = NodeId> {
+    turns.sort_unstable();
+    turns.into_iter().map(|turn| (turn % (1 << TURN_BITS)) as NodeId)
 }
 
 impl Program<'_> {
     /// Gives each bundle a place, and tells for each file what is then taken when.
     pub fn assign(&mut self, machine: &mut dyn Machine) -> Result<Vec<(u8, Occupancy)>, Error> {
         let files = machine.files();
-        if let Some(stray) = self.nodes.iter().find(|node| !files.contains(&node.file)) {
-            return Err(Error::NoClass(stray.origin));
+        let mut strays = self.roots.iter().zip(0..).filter(|it| !files.contains(&it.1));
+        if let Some(&stray) = strays.find_map(|it| it.0.first()) {
+            return Err(Error::NoClass(self.node(stray).origin));
         }
-        let mut all = Vec::new();
+        let mut all = Vec::with_capacity(files.len());
         for file in files {
             if self.bundles(file).next().is_some()
                 || machine.carriers_wanted(file) > 0
@@ -50,18 +64,13 @@ impl Program<'_> {
         loop {
             let mut taken = self.fixed_occupancy(file);
             taken.take(0..self.gaps(), carriers | exclusive);
-            let is_patient = round < PATIENT_ROUNDS;
             let is_waiting = |node: &Node| !node.is_exclusive && !node.is_spilled();
-            let failed = self.place_all(file, &choice, &mut taken, is_waiting, is_patient);
+            let failed = self.place_all(file, &choice, &mut taken, is_waiting, round);
             if failed.is_empty() {
                 let slots = spiller.map_or(0, |spiller: Spiller| spiller.give_slots(self));
-                let mut used = carriers;
-                for (_, node) in self.bundles(file) {
-                    if let Some(Place::Register(start)) = node.place {
-                        used |= Mask::one(start + usize::from(node.width) - 1);
-                    }
-                }
-                machine.allocated(file, carriers, exclusive, used.end(), slots);
+                let has_values = self.bundles(file).next().is_some();
+                let used = if has_values { taken.taken(0..self.gaps()) } else { carriers };
+                machine.allocated(file, carriers, exclusive, used, slots);
                 return Ok(taken);
             }
             let spiller = spiller.get_or_insert_with(|| {
@@ -70,7 +79,7 @@ impl Program<'_> {
                     (0..self.gaps()).map(|gap| (free & !fixed.taken(gap..gap + 1)).count() as i32).collect();
                 Spiller::new(self, file, room)
             });
-            if is_patient {
+            if round < PATIENT_ROUNDS {
                 spiller.make_room(self, &failed);
             } else if let Some(&stuck) = failed.iter().find(|&&node| !self.node(node).may_spill) {
                 return Err(Error::OutOfRegisters(self.node(stuck).origin));
@@ -92,7 +101,7 @@ impl Program<'_> {
 
     /// Chooses the registers that the target wants, and those of exclusive bundles. Nothing else has them at any time.
     fn set_aside(&mut self, file: u8, choice: &Choice, wanted: usize) -> Result<[Mask; 2], Error> {
-        if wanted == 0 && !self.bundles(file).any(|it| it.1.is_exclusive) {
+        if wanted == 0 && !(self.has_exclusive && self.bundles(file).any(|it| it.1.is_exclusive)) {
             return Ok([Mask::NONE; 2]);
         }
         let named = self.fixed.iter().filter(|it| it.0 == file).fold(Mask::NONE, |all, it| all | it.2);
@@ -100,7 +109,7 @@ impl Program<'_> {
         let carriers: Mask = cheap.iter().chain((all & !cheap).iter()).take(wanted).collect();
         let mut taken = Occupancy::new(self.gaps());
         taken.take(0..self.gaps(), named | carriers);
-        let failed = self.place_all(file, choice, &mut taken, |node| node.is_exclusive, true);
+        let failed = self.place_all(file, choice, &mut taken, |node| node.is_exclusive, 0);
         if let Some(&stuck) = failed.first().or(((carriers.count() as usize) < wanted).then_some(&0)) {
             return Err(Error::OutOfRegisters(self.node(stuck).origin));
         }
@@ -114,68 +123,105 @@ impl Program<'_> {
         choice: &Choice,
         taken: &mut Occupancy,
         chosen: impl Fn(&Node) -> bool,
-        is_patient: bool,
+        round: usize,
     ) -> Vec<NodeId> {
-        // Those with a wish go first, the earliest to end leading, so that as many as can get theirs.
-        let key = |(id, node): (NodeId, &Node)| {
-            let life = &self.words[node.first as usize].life;
-            let (group, time) = match node.hint {
-                _ if !is_patient && !node.may_spill => (1 + 64 - node.width, 0),
-                Some(_) => (66, life.last().map_or(0, |last| last.end)),
-                None => (66 + 64 - node.width, life.first().map_or(0, |first| first.start)),
-            };
-            (u64::from(group) << 32 | u64::from(time), id)
+        let (mut urgent, mut wishing, mut wide) = (Vec::new(), Vec::new(), Vec::new());
+        let mut single = Vec::with_capacity(self.roots[usize::from(file)].len());
+        let mut wait = |program: &Program, id: NodeId, node: &Node| {
+            let start = || program.words[node.first as usize].life.first().map_or(0, |first| first.start);
+            match node.width {
+                // Until something is spilled, nodes are numbered in the order of their definitions.
+                1 => single.push(turn(1, if round == 0 { 0 } else { start() }, id)),
+                width => wide.push(turn(width, start(), id)),
+            }
         };
-        let mut order: Vec<(u64, NodeId)> = self.bundles(file).filter(|it| chosen(it.1)).map(key).collect();
-        order.sort_unstable();
-        let (mut failed, mut next) = (Vec::new(), 0);
-        // One whose wish cannot be met waits for its usual turn.
-        let mut disappointed = Vec::new();
-        while let Some(&(rank, id)) = order.get(next) {
-            next += 1;
-            let (node, is_wishing) = (self.node(id), rank >> 32 == 66);
-            let free = self.free_starts(node, taken);
-            let within = |registers: Mask| free & registers.starts_of_runs(node.width.into());
-            let start = match node.hint.map(usize::from) {
-                Some(hint) if is_wishing => within(choice.usable).contains(hint).then_some(hint),
-                _ => choice.tiers.iter().find_map(|&tier| within(tier).lowest()),
-            };
-            match start {
-                Some(start) => self.occupy(node, start, taken),
-                None if is_wishing => {
-                    let time = self.words[node.first as usize].life.first().map_or(0, |first| first.start);
-                    disappointed.push((u64::from(66 + 64 - node.width) << 32 | u64::from(time), id));
-                }
-                None => failed.push(id),
+        for (id, node) in self.bundles(file).filter(|it| chosen(it.1)) {
+            if round >= PATIENT_ROUNDS && !node.may_spill {
+                urgent.push(turn(node.width, 0, id));
+            } else if node.hint.is_some() {
+                // The earliest to end leads, so that as many as can get their wish.
+                let end = self.words[node.first as usize].life.last().map_or(0, |last| last.end);
+                wishing.push(turn(1, end, id));
+            } else {
+                wait(self, id, node);
             }
-            self.node_mut(id).place = start.map(Place::Register);
-            if !disappointed.is_empty() && order.get(next).is_none_or(|it| it.0 >> 32 != 66) {
-                order.append(&mut disappointed);
-                order[next..].sort();
+        }
+        let mut failed: Vec<NodeId> = in_turn(urgent).filter(|&id| !self.place(id, choice, taken)).collect();
+        for id in in_turn(wishing) {
+            let node = self.node(id);
+            match node.hint.map(usize::from).filter(|&hint| self.fits_at(node, hint, choice.usable, taken)) {
+                Some(start) => self.settle(id, start, taken),
+                None => wait(self, id, node),
             }
+        }
+        for turns in [wide, single] {
+            failed.extend(in_turn(turns).filter(|&id| !self.place(id, choice, taken)));
         }
         failed
     }
 
+    /// Gives the bundle of `root` the first registers that are free, if there are any.
+    #[inline(always)]
+    fn place(&mut self, root: NodeId, choice: &Choice, taken: &mut Occupancy) -> bool {
+        let node = self.node(root);
+        // Most are one word that is live once, and fit in the first page.
+        if let (1, [life]) = (node.width, &self.words[node.first as usize].life[..]) {
+            let allowed = self.starts(node.bundle_starts).page(0) & choice.tiers[0].page(0);
+            let free = allowed & !taken.taken_in(0, life.start..life.end);
+            if free != 0 {
+                taken.take_in(0, life.start..life.end, free & free.wrapping_neg());
+                self.node_mut(root).place = Some(Place::Register(free.trailing_zeros() as usize));
+                return true;
+            }
+        }
+        self.place_anywhere(root, choice, taken)
+    }
+
+    fn place_anywhere(&mut self, root: NodeId, choice: &Choice, taken: &mut Occupancy) -> bool {
+        let node = self.node(root);
+        let free = self.free_starts(node, taken);
+        let start =
+            choice.tiers.iter().find_map(|tier| (free & tier.starts_of_runs(node.width.into())).lowest());
+        match start {
+            Some(start) => self.settle(root, start, taken),
+            None => self.node_mut(root).place = None,
+        }
+        start.is_some()
+    }
+
+    fn settle(&mut self, root: NodeId, start: usize, taken: &mut Occupancy) {
+        self.occupy(self.node(root), start, taken);
+        self.node_mut(root).place = Some(Place::Register(start));
+    }
+
+    /// Whether the bundle of `root` could start at `start`.
+    fn fits_at(&self, root: &Node, start: usize, usable: Mask, taken: &Occupancy) -> bool {
+        self.starts(root.bundle_starts).contains(start)
+            && self.words[root.words()].iter().zip(start..).all(|(word, register)| {
+                usable.contains(register)
+                    && runs(&word.life)
+                        .all(|gaps| taken.taken_in(register / 64, gaps) >> (register % 64) & 1 == 0)
+            })
+    }
+
     /// Where the bundle of `root` could start.
-    #[inline]
     pub fn free_starts(&self, root: &Node, taken: &Occupancy) -> Mask {
-        let mut free = self.starts(root.bundle_starts);
+        let (mut free, mut blocked, mut known) = (self.starts(root.bundle_starts), Mask::NONE, &[][..]);
         for (offset, word) in self.words[root.words()].iter().enumerate() {
-            let mut blocked = Mask::NONE;
-            for gaps in runs(&word.life) {
-                blocked |= taken.taken(gaps);
+            let is_alike = |(a, b): (&Segment, &Segment)| (a.start, a.end) == (b.start, b.end);
+            if word.life.len() != known.len() || !word.life.iter().zip(known).all(is_alike) {
+                blocked = runs(&word.life).fold(Mask::NONE, |all, gaps| all | taken.taken(gaps));
+                known = &word.life;
             }
             free = free & !if offset == 0 { blocked } else { blocked >> offset };
         }
         free
     }
 
-    #[inline]
     pub fn occupy(&self, root: &Node, start: usize, taken: &mut Occupancy) {
         for (word, register) in self.words[root.words()].iter().zip(start..) {
             for gaps in runs(&word.life) {
-                taken.take(gaps, Mask::one(register));
+                taken.take_in(register / 64, gaps, 1 << (register % 64));
             }
         }
     }

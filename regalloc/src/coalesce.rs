@@ -1,14 +1,14 @@
 //! Joins the ends of moves into bundles. Two words may share a register wherever they hold the same value, or only one is live.
 
-use crate::program::{Access, Life, NONE, Part, Program, Segment};
+use crate::program::{Access, Life, NONE, Node, Part, Program, Segment};
 use crate::{Machine, Mask};
 use std::cmp::Reverse;
 use tinsel_mir::Function;
 
 impl Program<'_> {
-    pub fn coalesce(&mut self, function: &mut Function, machine: &dyn Machine) {
+    pub fn coalesce(&mut self, function: &mut Function, machine: &mut dyn Machine) {
         // Ties go first, while each result is still alone and its life can be changed.
-        for index in 0..self.mentions.len() {
+        for index in std::mem::take(&mut self.ties).into_iter().map(|it| it as usize) {
             if let Access::Tied(distance) = self.mentions[index].access
                 && !self.tie(index - usize::from(distance), index)
                 && machine.untie(function, self.mentions[index].inst)
@@ -18,13 +18,22 @@ impl Program<'_> {
             }
         }
         let mut order: Vec<usize> = (0..self.moves.len()).collect();
-        order.sort_by_key(|&index| Reverse(self.moves[index].depth));
+        order.sort_by_key(|&index| Reverse((self.moves[index].in_all_lanes, self.moves[index].depth)));
         for index in order {
             self.join(self.moves[index].to, self.moves[index].from);
         }
+        self.roots = vec![Vec::new(); self.registers.files.len()];
         for node in 0..self.nodes.len() as u32 {
-            let root = self.in_root(Part { node, offset: 0, width: 1 });
-            (self.node_mut(node).parent, self.node_mut(node).offset) = (root.node, root.offset);
+            let Node { parent, file, .. } = *self.node(node);
+            if parent == node {
+                self.roots[usize::from(file)].push(node);
+            } else {
+                let root = self.in_root(Part { node, offset: 0, width: 1 });
+                (self.node_mut(node).parent, self.node_mut(node).offset) = (root.node, root.offset);
+            }
+        }
+        if self.moves.iter().any(|it| it.in_all_lanes && self.in_root(it.to) != self.in_root(it.from)) {
+            machine.expect_all_lanes();
         }
     }
 
@@ -110,7 +119,12 @@ fn collide(a: &Life, b: &Life) -> bool {
 }
 
 fn unite(life: &mut Life, mut more: Life) {
-    if more.len() > life.len() {
+    // Most often one follows the other.
+    if let (Some(last), [first]) = (life.last(), &more[..])
+        && last.end <= first.start
+    {
+        return life.push(*first);
+    } else if more.len() > life.len() {
         std::mem::swap(life, &mut more);
     }
     for mut segment in more {

@@ -3,11 +3,12 @@
 use crate::Mask;
 use bitflags::bitflags;
 use tinsel_mir::{Function, InstId, Point, Reg};
+use tinsel_tables::{Opcode, OpcodeKind, Tables, Traits};
 
 bitflags! {
     /// What the allocator must know about an instruction that its operands do not show.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Facts: u8 {
+    pub struct Facts: u16 {
         /// It overwrites the registers of [`Machine::clobbers`].
         const CALL = 1 << 0;
         /// It writes lanes that are off. Where some may be, its results get registers that nothing else ever has.
@@ -24,6 +25,23 @@ bitflags! {
         const SLOW = 1 << 6;
         /// It may run again along with those of its kind just before it, so it had better overwrite none of their inputs.
         const REPLAYED = 1 << 7;
+        /// Its signature has a tie or an early write.
+        const CONSTRAINED = 1 << 8;
+        /// It may only put words together or take them apart.
+        const PSEUDO = 1 << 9;
+        /// It ends a block.
+        const TERMINATOR = 1 << 10;
+    }
+}
+
+impl Facts {
+    /// Those that any description states of `opcode`.
+    pub fn stated(tables: &Tables, opcode: Opcode) -> Facts {
+        let (mut facts, declared) = (Facts::empty(), &tables.signature(opcode).operands);
+        facts.set(Facts::CONSTRAINED, declared.iter().any(|it| it.early_clobber || it.tied_to.is_some()));
+        facts.set(Facts::PSEUDO, tables[opcode].kind == OpcodeKind::Pseudo);
+        facts.set(Facts::TERMINATOR, tables[opcode].traits.contains(Traits::TERMINATOR));
+        facts
     }
 }
 
@@ -49,7 +67,7 @@ pub trait Machine {
     /// Those that are better left alone, because the function would have to save them.
     fn costly(&self, file: u8) -> Mask;
 
-    /// It is asked once for each instruction but phis, block by block and in order.
+    /// It is asked once for each instruction but phis, block by block and in order. They include the [stated](Facts::stated) ones.
     fn facts(&mut self, function: &Function, inst: InstId) -> Facts;
 
     /// The values that are read in lanes which are off, and so may not be spilled.
@@ -67,9 +85,9 @@ pub trait Machine {
     /// How many registers of `file` the target wants for itself in all lanes, given what earlier files have spilled.
     fn carriers_wanted(&self, file: u8) -> usize;
 
-    /// Tells it which it got, which others hold values in lanes that are off, where the used ones end, and how many
+    /// Tells it which it got, which others hold values in lanes that are off, which are taken at any time if it has values, and how many
     /// words of `file` are spilled.
-    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: usize, slots: usize);
+    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: Mask, slots: usize);
 
     /// Moves `width` words of `file` between registers and a slot, or one constant to a register.
     fn transfer(
@@ -81,6 +99,12 @@ pub trait Machine {
         from: Place,
         width: usize,
     );
+
+    /// Warns it, before any file is allocated, that [`Machine::switch_all_lanes`] will be called.
+    fn expect_all_lanes(&mut self);
+
+    /// Switches all lanes on, or goes back to those that were. It changes no flag.
+    fn switch_all_lanes(&self, function: &mut Function, at: Point, is_on: bool);
 
     /// Lets a terminator stand before other instructions, since moves may now follow it.
     fn loosen(&self, function: &mut Function, terminator: InstId);

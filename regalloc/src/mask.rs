@@ -14,6 +14,21 @@ impl Mask {
     /// No register.
     pub const NONE: Mask = Mask([0; 4]);
 
+    /// How many pages of 64 registers it has.
+    pub const PAGES: usize = Mask::SIZE / 64;
+
+    /// The set that has the members `of` each page.
+    #[inline(always)]
+    pub fn of_pages(of: impl Fn(usize) -> u64) -> Mask {
+        Mask([of(0), of(1), of(2), of(3)])
+    }
+
+    /// The members in one page.
+    #[inline]
+    pub fn page(self, page: usize) -> u64 {
+        self.0[page]
+    }
+
     /// Just the register `index`.
     #[inline]
     pub fn one(index: usize) -> Mask {
@@ -65,7 +80,12 @@ impl Mask {
     /// Where a run of `width` members starts.
     #[inline]
     pub fn starts_of_runs(self, width: usize) -> Mask {
-        (1..width).fold(self, |starts, word| starts & self >> word)
+        let (mut starts, mut length) = (self, 1);
+        while length < width {
+            let more = length.min(width - length);
+            (starts, length) = (starts & starts >> more, length + more);
+        }
+        starts
     }
 }
 

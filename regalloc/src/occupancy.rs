@@ -1,85 +1,92 @@
-//! Which registers of a file are taken when: a tree over the gaps between instructions, with a mask in each node.
+//! Which registers of a file are taken when. Each page of 64 registers has a word for each gap, and two for each stretch of gaps.
 
 use crate::Mask;
 use std::ops::Range;
 
-/// The logarithm of how many children a node has.
-const FAN: usize = 4;
+/// How many gaps a stretch has.
+const STRETCH: usize = 32;
 
 #[derive(Clone, Copy, Default)]
-struct Summary {
-    /// Taken in all of the node's gaps.
-    throughout: Mask,
+struct Stretch {
+    /// Taken in all of its gaps, whose own words need not say so.
+    throughout: u64,
     /// Taken in some of them.
-    somewhere: Mask,
+    somewhere: u64,
 }
 
-#[derive(Clone, Default)]
+/// It is empty until one of its registers is taken.
+#[derive(Default)]
+struct Page {
+    gaps: Vec<u64>,
+    stretches: Vec<Stretch>,
+}
+
 pub struct Occupancy {
-    gaps: Vec<Mask>,
-    levels: Vec<Vec<Summary>>,
-}
-
-/// The whole nodes of the level above that lie within `range`, and what is left on each side.
-#[inline(always)]
-fn split(range: Range<usize>) -> (Range<usize>, [Range<usize>; 2]) {
-    let above = range.start.div_ceil(1 << FAN)..range.end >> FAN;
-    if above.is_empty() {
-        (above, [range, 0..0])
-    } else {
-        (above.clone(), [range.start..above.start << FAN, above.end << FAN..range.end])
-    }
+    gaps: usize,
+    pages: [Page; Mask::PAGES],
 }
 
 impl Occupancy {
     pub fn new(gaps: u32) -> Occupancy {
-        let sizes = (1..).map(|height| gaps as usize >> (FAN * height)).take_while(|&size| size > 0);
-        let levels = sizes.map(|size| vec![Summary::default(); size + 1]).collect();
-        Occupancy { gaps: vec![Mask::NONE; gaps as usize], levels }
+        Occupancy { gaps: gaps as usize, pages: Default::default() }
     }
 
     /// Marks `registers` as taken in `range`, which is not empty.
-    #[inline]
     pub fn take(&mut self, range: Range<u32>, registers: Mask) {
-        let (mut first, mut last) = (range.start as usize, range.end as usize - 1);
-        let (mut whole, [before, after]) = split(first..last + 1);
-        self.gaps[before].iter_mut().for_each(|gap| *gap |= registers);
-        self.gaps[after].iter_mut().for_each(|gap| *gap |= registers);
-        for level in &mut self.levels {
-            (first, last) = (first >> FAN, last >> FAN);
-            level[first].somewhere |= registers;
-            level[last].somewhere |= registers;
-            if !whole.is_empty() {
-                let sides;
-                (whole, sides) = split(whole);
-                for side in sides {
-                    for node in &mut level[side] {
-                        node.throughout |= registers;
-                        node.somewhere |= registers;
-                    }
-                }
-            }
+        for page in (0..Mask::PAGES).filter(|&page| registers.page(page) != 0) {
+            self.take_in(page, range.clone(), registers.page(page));
         }
     }
 
     /// The registers that are taken anywhere in `range`, which is not empty.
     #[inline]
     pub fn taken(&self, range: Range<u32>) -> Mask {
-        let (mut first, mut last, mut taken) = (range.start as usize, range.end as usize - 1, Mask::NONE);
-        let (mut whole, [before, after]) = split(first..last + 1);
-        self.gaps[before].iter().for_each(|gap| taken |= *gap);
-        self.gaps[after].iter().for_each(|gap| taken |= *gap);
-        for level in &self.levels {
-            (first, last) = (first >> FAN, last >> FAN);
-            taken |= level[first].throughout | level[last].throughout;
-            if !whole.is_empty() {
-                let sides;
-                (whole, sides) = split(whole);
-                sides
-                    .into_iter()
-                    .for_each(|side| level[side].iter().for_each(|node| taken |= node.somewhere));
-            }
+        Mask::of_pages(|page| self.taken_in(page, range.clone()))
+    }
+
+    /// Does what [`Occupancy::take`] does, for the registers of one page.
+    #[inline(always)]
+    pub fn take_in(&mut self, page: usize, range: Range<u32>, registers: u64) {
+        let (page, start, end) = (&mut self.pages[page], range.start as usize, range.end as usize);
+        if page.gaps.is_empty() {
+            page.open(self.gaps);
         }
-        taken
+        let (first, last) = (start / STRETCH, (end - 1) / STRETCH);
+        page.stretches[first].somewhere |= registers;
+        page.stretches[last].somewhere |= registers;
+        let mark = |gaps: &mut [u64]| gaps.iter_mut().for_each(|gap| *gap |= registers);
+        if last <= first + 1 {
+            return mark(&mut page.gaps[start..end]);
+        }
+        mark(&mut page.gaps[start..(first + 1) * STRETCH]);
+        mark(&mut page.gaps[last * STRETCH..end]);
+        for stretch in &mut page.stretches[first + 1..last] {
+            stretch.throughout |= registers;
+            stretch.somewhere |= registers;
+        }
+    }
+
+    /// Does what [`Occupancy::taken`] does, for the registers of one page.
+    #[inline(always)]
+    pub fn taken_in(&self, page: usize, range: Range<u32>) -> u64 {
+        let (page, start, end) = (&self.pages[page], range.start as usize, range.end as usize);
+        let (first, last) = (start / STRETCH, (end - 1) / STRETCH);
+        let Some(ends) = page.stretches.get(last).map(|it| it.throughout | page.stretches[first].throughout)
+        else {
+            return 0;
+        };
+        let any = |gaps: &[u64]| gaps.iter().fold(ends, |all, gap| all | gap);
+        if last <= first + 1 {
+            return any(&page.gaps[start..end]);
+        }
+        let sides = any(&page.gaps[start..(first + 1) * STRETCH]) | any(&page.gaps[last * STRETCH..end]);
+        page.stretches[first + 1..last].iter().fold(sides, |all, stretch| all | stretch.somewhere)
+    }
+}
+
+impl Page {
+    #[cold]
+    fn open(&mut self, gaps: usize) {
+        (self.gaps, self.stretches) = (vec![0; gaps], vec![Stretch::default(); gaps.div_ceil(STRETCH)]);
     }
 }

@@ -35,6 +35,15 @@ pub struct Word {
     /// Whether the inputs of a phi meet in it.
     pub is_of_phi: bool,
     pub is_read: bool,
+    /// Whether it is read from where it lies. A move makes a constant anew, and does not read it.
+    pub is_needed: bool,
+}
+
+impl Word {
+    #[inline(always)]
+    fn new(life: Life, value: u32, block: u32) -> Word {
+        Word { life, value, block, constant: None, is_of_phi: false, is_read: false, is_needed: false }
+    }
 }
 
 /// Where in its file a node may start: see [`Program::starts`].
@@ -108,6 +117,8 @@ pub struct Mention {
     pub access: Access,
     /// Whether it is a result that comes late.
     pub is_slow: bool,
+    /// Whether it is an input whose first word has a value.
+    pub is_defined: bool,
     pub depth: u8,
 }
 
@@ -120,6 +131,13 @@ pub struct Move {
     /// The word through which it goes if both ends are spilled, or [`NONE`].
     pub temporary: NodeId,
     pub depth: u8,
+    pub in_all_lanes: bool,
+}
+
+impl Move {
+    pub fn new(at: Point, position: u32, to: Part, from: Part, depth: u8) -> Move {
+        Move { at, position, to, from, temporary: NONE, depth, in_all_lanes: false }
+    }
 }
 
 pub struct Span {
@@ -136,7 +154,13 @@ pub struct Program<'a> {
     pub other_starts: Vec<Mask>,
     /// By position.
     pub mentions: Vec<Mention>,
+    /// The mentions that are tied.
+    pub ties: Vec<u32>,
     pub moves: Vec<Move>,
+    /// For each file, once nodes are joined.
+    pub roots: Vec<Vec<NodeId>>,
+    /// Whether any node may be exclusive.
+    pub has_exclusive: bool,
     /// The physical registers that the code names or overwrites, each with its file.
     pub fixed: Vec<(u8, Range<u32>, Mask)>,
     /// The instructions that moves replace.
@@ -145,6 +169,7 @@ pub struct Program<'a> {
 }
 
 impl Program<'_> {
+    #[inline]
     pub fn gaps(&self) -> u32 {
         self.blocks.last().map_or(1, |span| span.gaps.end)
     }
@@ -173,18 +198,23 @@ impl Program<'_> {
     }
 
     /// Adds a node whose words are undefined.
-    #[inline]
     pub fn add_node(&mut self, file: u8, width: u8, starts: Starts, origin: InstId) -> Part {
+        let part = self.add_bare_node(file, width, starts, origin);
+        self.words.extend((0..width).map(|_| Word::new(Life::new(), NONE, NONE)));
+        part
+    }
+
+    /// Gives the last node a word with a new value, which is live in `gaps`.
+    #[inline(always)]
+    pub fn add_word(&mut self, gaps: Range<u32>, block: u32) {
+        let segment = Segment { start: gaps.start, end: gaps.end, value: self.words.len() as u32 };
+        self.words.push(Word::new(Life::from_buf_and_len([segment; 2], 1), segment.value, block));
+    }
+
+    /// Adds a node, whose words must be added next.
+    #[inline(always)]
+    pub fn add_bare_node(&mut self, file: u8, width: u8, starts: Starts, origin: InstId) -> Part {
         let (node, first) = (self.nodes.len() as NodeId, self.words.len() as u32);
-        let word = || Word {
-            life: Life::new(),
-            value: NONE,
-            block: NONE,
-            constant: None,
-            is_of_phi: false,
-            is_read: false,
-        };
-        (0..width).for_each(|_| self.words.push(word()));
         self.nodes.push(Node {
             first,
             width,
@@ -227,7 +257,7 @@ impl Program<'_> {
 
     /// The roots of `file`.
     pub fn bundles(&self, file: u8) -> impl Iterator<Item = (NodeId, &Node)> {
-        (0..).zip(&self.nodes).filter(move |&(id, node)| node.parent == id && node.file == file)
+        self.roots[usize::from(file)].iter().map(|&id| (id, self.node(id)))
     }
 
     /// Each segment of a root, with the number of its word.

@@ -15,6 +15,7 @@ pub struct File {
     pub per_lane: bool,
     /// Named registers that count as lying after those. A value gets one only if it asks for it.
     extras: Vec<(Range<usize>, PhysReg)>,
+    named: Mask,
 }
 
 /// What a register class comes to.
@@ -45,7 +46,12 @@ impl Registers {
         let file = |(info, file): (&tinsel_tables::RegisterFile, u8)| {
             let bank = tables.bank_of(PhysReg::new(PhysKind::Run { file, first: 0, count: 1 }));
             let per_lane = bank.is_some_and(|bank| tables[bank].is_per_lane());
-            File { count: usize::from(info.count).min(Mask::SIZE), per_lane, extras: Vec::new() }
+            File {
+                count: usize::from(info.count).min(Mask::SIZE),
+                per_lane,
+                extras: Vec::new(),
+                named: Mask::NONE,
+            }
         };
         let mut files: Vec<File> = tables.register_files.iter().zip(0..).map(file).collect();
         let runs = |class: &tinsel_tables::Class| {
@@ -60,6 +66,7 @@ impl Registers {
             let (file, width) = (&mut files[usize::from(file)], usize::from(width));
             let start = file.extras.first().map_or(file.count, |last| last.0.end).next_multiple_of(width);
             if start + width <= Mask::SIZE {
+                file.named |= Mask::run(start..start + width);
                 file.extras.insert(0, (start..start + width, extra));
                 file.extras.extend(
                     (start..)
@@ -139,11 +146,9 @@ impl Registers {
     }
 
     /// The named registers of `file`.
+    #[inline]
     pub fn extras(&self, file: u8) -> Mask {
-        self.files[usize::from(file)]
-            .extras
-            .iter()
-            .fold(Mask::NONE, |all, extra| all | Mask::run(extra.0.clone()))
+        self.files[usize::from(file)].named
     }
 
     /// The registers of `file` that are among `units`.
@@ -151,9 +156,7 @@ impl Registers {
         let home = &self.files[usize::from(file)];
         let first = map.of(self.register(file, 0..1)).start;
         let named = home.extras.iter().filter(|extra| extra.0.len() == 1 && units.has_any(map.of(extra.1)));
-        (0..home.count)
-            .filter(|index| units.contains(first + index))
-            .chain(named.map(|extra| extra.0.start))
-            .collect()
+        let numbered = Mask::of_pages(|page| units.word(first / 64 + page)) & Mask::run(0..home.count);
+        numbered | named.map(|extra| extra.0.start).collect()
     }
 }

@@ -10,23 +10,35 @@ struct Rewriter<'r, 'a> {
     program: &'r Program<'a>,
     function: &'r mut Function,
     machine: &'r mut dyn Machine,
-    is_needed: &'r [bool],
 }
 
 impl Program<'_> {
-    pub fn rewrite(&self, function: &mut Function, machine: &mut dyn Machine, taken: &[(u8, Occupancy)]) {
-        let mut rewriter = Rewriter { program: self, function, machine, is_needed: &self.needed_words() };
-        let mut moves = self.moves.iter().peekable();
-        let mut needless = Vec::new();
-        for operands in self.mentions.chunk_by(|a, b| a.position == b.position) {
-            while let Some(it) = moves.next_if(|it| it.position < operands[0].position) {
+    pub fn rewrite(&mut self, function: &mut Function, machine: &mut dyn Machine, taken: &[(u8, Occupancy)]) {
+        self.mark_needed_words();
+        let mut rewriter = Rewriter { program: self, function, machine };
+        let (mut moves, mut needless, mut next) = (&self.moves[..], Vec::new(), 0);
+        while let Some(mention) = self.mentions.get(next) {
+            if rewriter.give_plainly(mention) {
+                next += 1;
+                continue;
+            }
+            // The others build code, which must follow that of earlier moves.
+            let is_own = |it: &&Mention| it.position == mention.position;
+            let first = next - self.mentions[..next].iter().rev().take_while(is_own).count();
+            let operands =
+                &self.mentions[first..next + self.mentions[next..].iter().take_while(is_own).count()];
+            while let [it, later @ ..] = moves
+                && it.position < mention.position
+            {
                 rewriter.make_move(it);
+                moves = later;
             }
-            if !rewriter.operation(operands) {
-                needless.push(operands[0].inst);
+            if !rewriter.operation(operands, next - first) {
+                needless.push(mention.inst);
             }
+            next = first + operands.len();
         }
-        moves.for_each(|it| rewriter.make_move(it));
+        moves.iter().for_each(|it| rewriter.make_move(it));
         self.replaced.iter().chain(&needless).for_each(|&inst| function.erase(inst));
         self.terminators.iter().for_each(|&inst| machine.loosen(function, inst));
 
@@ -46,28 +58,28 @@ impl Program<'_> {
 }
 
 impl Program<'_> {
-    /// For each word, whether it is read from where it lies. A move makes a constant anew, and does not read it.
-    fn needed_words(&self) -> Vec<bool> {
-        let mut is_needed = vec![false; self.words.len()];
-        for mention in self.mentions.iter().filter(|it| matches!(it.access, Access::Read | Access::Tied(_))) {
-            is_needed[self.words_of(mention.part)].fill(true);
-        }
+    /// Scanning has marked those that instructions read. This adds those that moves do.
+    fn mark_needed_words(&mut self) {
         // A phi's own words are read by a move that may come earlier, and all others by later ones.
-        for it in self.moves.iter().filter(|it| self.words[self.words_of(it.from).start].is_of_phi) {
-            is_needed[self.words_of(it.from)].fill(true);
-        }
-        for it in self.moves.iter().rev() {
-            let stays = self.place(it.to) == self.place(it.from);
-            let is_made_anew = it.temporary != NONE || matches!(self.place(it.to), Place::Register(_));
-            for (to, from) in self.words_of(it.to).zip(self.words_of(it.from)) {
-                is_needed[from] |= is_needed[to] && (stays || !is_made_anew || self.constant(from).is_none());
+        for it in &self.moves {
+            let words = self.words_of(it.from);
+            if self.words[words.start].is_of_phi {
+                self.words[words].iter_mut().for_each(|word| word.is_needed = true);
             }
         }
-        is_needed
+        for it in self.moves.iter().rev() {
+            let to = self.place_of(it.to);
+            let is_made_anew =
+                to != self.place_of(it.from) && (it.temporary != NONE || matches!(to, Place::Register(_)));
+            for (to, from) in self.words_of(it.to).zip(self.words_of(it.from)) {
+                self.words[from].is_needed |=
+                    self.words[to].is_needed && (!is_made_anew || self.constant(from).is_none());
+            }
+        }
     }
 
     #[inline]
-    fn place(&self, part: Part) -> Place {
+    fn place_of(&self, part: Part) -> Place {
         let root = self.in_root(part);
         self.node(root.node).place.expect("each bundle has been placed").advanced(root.offset.into())
     }
@@ -85,37 +97,44 @@ impl Place {
 
 impl Rewriter<'_, '_> {
     fn place_of_temporary(&self, node: NodeId) -> Place {
-        self.program.place(Part { node, offset: 0, width: 1 })
+        self.program.place_of(Part { node, offset: 0, width: 1 })
     }
 
     /// Where the instruction finds or leaves the operand.
     #[inline]
     fn place_for(&self, mention: &Mention) -> Place {
         if mention.temporary == NONE {
-            self.program.place(mention.part)
+            self.program.place_of(mention.part)
         } else {
             self.place_of_temporary(mention.temporary)
         }
     }
 
-    /// Gives one instruction its registers. Tells whether it is still needed.
-    #[inline]
-    fn operation(&mut self, operands: &[Mention]) -> bool {
+    /// Gives an operand its register, if it has one and nothing more is to be done. Most are like that.
+    #[inline(always)]
+    fn give_plainly(&mut self, mention: &Mention) -> bool {
+        let (program, part) = (self.program, mention.part);
+        let node = program.node(part.node);
+        let is_plain = match mention.access {
+            Access::Read => mention.is_defined,
+            Access::Write => program.words[node.first as usize].is_needed,
+            Access::EarlyWrite | Access::Tied(_) => false,
+        };
+        let (true, Some(Place::Register(first))) = (is_plain, program.node(node.parent).place) else {
+            return false;
+        };
+        self.give(mention, node.file, first + usize::from(node.offset + part.offset), RegFlags::empty());
+        true
+    }
+
+    /// Gives one instruction its registers, but for those that are `done`. Tells whether it is still needed.
+    fn operation(&mut self, operands: &[Mention], done: usize) -> bool {
         let (program, inst) = (self.program, operands[0].inst);
-        for (at, mention) in operands.iter().enumerate() {
-            let (part, is_spilled) = (mention.part, mention.temporary != NONE);
-            // Most operands have a register, and are both defined and read.
-            let node = program.node(part.node);
-            let word = (node.first + u32::from(part.offset)) as usize;
-            if let (Some(Place::Register(first)), Access::Read | Access::Write) =
-                (program.node(node.parent).place, mention.access)
-                && self.is_needed[word]
-                && program.words[word].value != NONE
-            {
-                let first = first + usize::from(node.offset + part.offset);
-                self.give(mention, node.file, first, RegFlags::empty());
+        for (at, mention) in operands.iter().enumerate().skip(done) {
+            if self.give_plainly(mention) {
                 continue;
             }
+            let (part, is_spilled) = (mention.part, mention.temporary != NONE);
             let words = &program.words[program.words_of(part)];
             let place = match mention.access {
                 Access::Tied(distance) => self.place_for(&operands[at - usize::from(distance)]),
@@ -126,16 +145,14 @@ impl Rewriter<'_, '_> {
             let (file, width) = (program.node(part.node).file, usize::from(part.width));
             let mut more = RegFlags::empty();
             match mention.access {
-                Access::Write | Access::EarlyWrite
-                    if !self.is_needed[program.words_of(part)].contains(&true) =>
-                {
+                Access::Write | Access::EarlyWrite if !words.iter().any(|word| word.is_needed) => {
                     if words[0].constant.is_some() {
                         return false;
                     }
                     more = RegFlags::DEAD
                 }
                 Access::Write | Access::EarlyWrite if is_spilled => {
-                    let (after, home) = (self.function.after(inst), self.program.place(part));
+                    let (after, home) = (self.function.after(inst), self.program.place_of(part));
                     self.machine.transfer(self.function, after, file, home, place, width);
                 }
                 Access::Write | Access::EarlyWrite => {}
@@ -157,14 +174,18 @@ impl Rewriter<'_, '_> {
     }
 
     fn make_move(&mut self, it: &Move) {
-        let (program, to) = (self.program, self.program.place(it.to));
-        let is_needed = &self.is_needed[program.words_of(it.to)];
-        if it.temporary == NONE {
-            return self.fetch(it.at, to, it.from, |offset| is_needed[offset]);
+        let (program, to) = (self.program, self.program.place_of(it.to));
+        let words = &program.words[program.words_of(it.to)];
+        if it.in_all_lanes && to != program.place_of(it.from) {
+            self.machine.switch_all_lanes(self.function, it.at, true);
+            self.fetch(it.at, to, it.from, |offset| words[offset].is_needed);
+            return self.machine.switch_all_lanes(self.function, it.at, false);
+        } else if it.temporary == NONE {
+            return self.fetch(it.at, to, it.from, |offset| words[offset].is_needed);
         }
         let (between, file) = (self.place_of_temporary(it.temporary), program.node(it.to.node).file);
         for (offset, word) in program.words_of(it.from).enumerate() {
-            if is_needed[offset] && program.words[word].value != NONE {
+            if words[offset].is_needed && program.words[word].value != NONE {
                 self.fetch(
                     it.at,
                     between,
@@ -178,7 +199,7 @@ impl Rewriter<'_, '_> {
 
     /// Brings the words of `part` that are defined and `wanted` to `to`. If that is a slot, they must be in registers.
     fn fetch(&mut self, at: Point, to: Place, part: Part, wanted: impl Fn(usize) -> bool) {
-        let (program, from) = (self.program, self.program.place(part));
+        let (program, from) = (self.program, self.program.place_of(part));
         if from == to || matches!(to, Place::Constant(_)) {
             return;
         }

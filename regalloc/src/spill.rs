@@ -1,7 +1,7 @@
 //! Chooses bundles to live in slots. Each operand of one then gets a register just for its instruction.
 
 use crate::occupancy::Occupancy;
-use crate::program::{Access, NONE, Node, NodeId, Part, Program, Segment};
+use crate::program::{Access, NONE, Node, NodeId, Part, Program};
 use crate::{Mask, Place};
 use std::ops::Range;
 use tinsel_mir::InstId;
@@ -149,11 +149,10 @@ impl Spiller {
         origin: InstId,
     ) -> NodeId {
         let starts = program.keep_starts(starts);
-        let part = program.add_node(self.file, width, starts, origin);
+        let part = program.add_bare_node(self.file, width, starts, origin);
+        (0..width).for_each(|_| program.add_word(gaps.clone(), NONE));
         program.node_mut(part.node).may_spill = false;
-        for word in program.words_of(part) {
-            program.words[word].life.push(Segment { start: gaps.start, end: gaps.end, value: word as u32 });
-        }
+        program.roots[usize::from(self.file)].push(part.node);
         part.node
     }
 

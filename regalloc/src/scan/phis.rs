@@ -41,8 +41,8 @@ pub fn phi_inputs(function: &Function, cycles: &Cycles) -> Vec<Incoming> {
 
 impl Scan<'_, '_> {
     /// The first instruction from `first` on that runs with the block's own lanes.
-    pub fn after_rejoining(&self, first: Option<InstId>) -> Option<InstId> {
-        let (function, program) = (&*self.function, &self.program);
+    pub fn after_rejoining(&self, function: &Function, first: Option<InstId>) -> Option<InstId> {
+        let program = &self.program;
         let is_per_lane = |operand: &Operand| {
             let shape = operand.reg().and_then(|reg| program.registers.shape(function[reg].class?));
             shape.is_some_and(|shape| program.registers.files[usize::from(shape.file)].per_lane)
@@ -59,42 +59,55 @@ impl Scan<'_, '_> {
     }
 
     /// The node in which the inputs of `phi` meet.
-    fn web(&mut self, phi: InstId) -> Result<Part, Error> {
-        let result = self.function.operands(phi)[0];
+    fn web(&mut self, function: &Function, phi: InstId) -> Result<Part, Error> {
+        let result = function.operands(phi)[0];
         let reg = result.reg().ok_or(Error::NotSsa(phi))?;
-        if self.nodes[reg.index()].1 == NONE {
-            self.nodes[reg.index()].1 = self.new_node(phi, result)?.node;
+        if self.values[reg.index()].web == NONE {
+            self.values[reg.index()].web = self.new_node(function, phi, result)?.node;
         }
-        let node = self.nodes[reg.index()].1;
+        let node = self.values[reg.index()].web;
         Ok(Part { node, offset: 0, width: self.program.node(node).width })
     }
 
-    pub fn arrive(&mut self, phi: InstId, per_lane: bool, at: Point) -> Result<(), Error> {
-        if !is_read(self.function, phi) {
+    pub fn arrive(
+        &mut self,
+        function: &Function,
+        phi: InstId,
+        (per_lane, rejoins): (bool, bool),
+        at: Point,
+    ) -> Result<(), Error> {
+        if !is_read(function, phi) {
             return Ok(());
         }
-        let web = self.web(phi)?;
+        let web = self.web(function, phi)?;
         if self.is_per_lane(web) == per_lane {
+            self.rejoined.extend(rejoins.then_some(web.node));
             self.write(web, self.program.blocks[self.block as usize].gaps.start, None);
             let words = self.program.words_of(web);
             self.program.words[words].iter_mut().for_each(|word| word.is_of_phi = true);
-            let result = self.result(phi, self.function.operands(phi)[0])?;
+            let result = self.result(function, phi, function.operands(phi)[0])?;
             self.position += 1;
             self.copy(at, result, web, result.width > 1);
         }
         Ok(())
     }
 
-    pub fn depart(&mut self, incoming: &[Incoming], per_lane: bool, at: Point) -> Result<(), Error> {
+    pub fn depart(
+        &mut self,
+        function: &mut Function,
+        incoming: &[Incoming],
+        per_lane: bool,
+        at: Point,
+    ) -> Result<(), Error> {
         let mut moves = Vec::with_capacity(incoming.len());
         for &Incoming { phi, index, .. } in incoming {
-            let web = self.web(phi)?;
+            let web = self.web(function, phi)?;
             if self.is_per_lane(web) == per_lane {
-                let operand = self.function.operands(phi)[index];
-                moves.push((web, self.input_for(web, phi, operand, at)?));
+                let operand = function.operands(phi)[index];
+                moves.push((web, self.input_for(function, web, phi, operand, at)?));
             }
         }
-        for (web, from) in self.reads_before_writes(moves) {
+        for (web, from) in self.reads_before_writes(function, moves) {
             self.position += 1;
             self.read(from);
             let start = self.position - u32::from(web.width > 1);
@@ -105,26 +118,19 @@ impl Scan<'_, '_> {
                     self.leaving.push(to);
                 }
             }
-            self.program.moves.push(Move {
-                at,
-                position: self.position,
-                to: web,
-                from,
-                temporary: NONE,
-                depth: self.depth,
-            });
+            self.program.moves.push(Move::new(at, self.position, web, from, self.depth));
         }
         Ok(())
     }
 
     /// Orders the moves into phis so that one which reads a phi's result comes before the one that gives that phi its next
     /// value. Then the result and the phi can share a register.
-    fn reads_before_writes(&self, moves: Vec<(Part, Part)>) -> Vec<(Part, Part)> {
+    fn reads_before_writes(&self, function: &Function, moves: Vec<(Part, Part)>) -> Vec<(Part, Part)> {
         let web_read = |from: Part| {
             let origin = self.program.node(from.node).origin;
-            let result = (self.function[origin].opcode == op::PHI)
-                .then(|| self.function.operands(origin)[0].reg())??;
-            Some(self.nodes[result.index()].1)
+            let result =
+                (function[origin].opcode == op::PHI).then(|| function.operands(origin)[0].reg())??;
+            Some(self.values[result.index()].web)
         };
         if moves.len() < 2 || !moves.iter().any(|it| web_read(it.1).is_some()) {
             return moves;

@@ -17,6 +17,7 @@ mod masking;
 mod occupancy;
 mod optimizing;
 mod padding;
+mod per_opcode;
 mod pipeline;
 mod prepare;
 mod products;

@@ -9,9 +9,17 @@ pub fn structurize(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     tinsel_optimize::structurize(cx, &control)
 }
 
+/// Whether float operations may be shared and moved. Under `strictfp` even a plain intrinsic depends on the mode where it stands.
+fn may_move_floats(cx: &Context<'_>) -> bool {
+    cx.ir_function().is_none_or(|it| !it.attributes.has("strictfp"))
+}
+
 macro_rules! with_machine {
-    ($($pass:ident),*) => {$(
+    ($($pass:ident $(if $may:ident)?),*) => {$(
         pub fn $pass(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+            $(if !$may(cx) {
+                return Ok(());
+            })?
             let machine = cx.read::<Machine>(names.Optimizing)?;
             tinsel_optimize::$pass(cx, &machine);
             Ok(())
@@ -19,9 +27,12 @@ macro_rules! with_machine {
     )*};
 }
 
-with_machine!(resolve_pointers, promote, simplify_branches, move_code);
+with_machine!(resolve_pointers, promote, simplify_branches, move_code if may_move_floats);
 
 pub fn number_values(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+    if !may_move_floats(cx) {
+        return Ok(());
+    }
     let machine = cx.read::<Machine>(names.Optimizing)?;
     tinsel_optimize::number_values(cx, &machine)
 }

@@ -7,7 +7,9 @@ use tinsel_engine::mir::{InstId, Operand, RegFlags};
 /// Tells the register allocator so. The result takes the registers of the addend, as the next product of a chain wants.
 pub fn constrain(cx: &mut Context<'_>, names: &Exports) {
     let is_product = |&inst: &InstId| cx.tables.is_in(names.SlowProducts, cx.function[inst].opcode);
-    for inst in cx.function.all_insts().filter(is_product).collect::<Vec<_>>() {
+    let mut products = Vec::new();
+    cx.function.layout.iter().for_each(|&block| products.extend(cx.function.insts(block).filter(is_product)));
+    for inst in products {
         let declared = &cx.tables.signature(cx.function[inst].opcode).operands;
         if let Operand::Reg { reg, flags, subreg, tied } = cx.function.operands(inst)[0] {
             let flags = flags | RegFlags::EARLY_CLOBBER;

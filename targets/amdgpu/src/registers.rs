@@ -6,7 +6,7 @@ use serde::Deserialize;
 use std::ops::Range;
 use std::sync::Arc;
 use tinsel_engine::mir::{Function, InstId, Operand, UnitMap, Units, Yaml};
-use tinsel_engine::tables::{PhysKind, PhysReg, Tables};
+use tinsel_engine::tables::{BankId, PhysKind, PhysReg, Tables};
 use tinsel_engine::{Context, PassResult};
 
 const LARGEST_GROUP: usize = 1024;
@@ -124,6 +124,7 @@ pub struct ChipRegisters {
     pub stack: StackRegisters<PhysReg>,
     /// The named registers that are never allocated, such as EXEC, and the files other than these three.
     pub special: Units,
+    agpr_bank: Option<BankId>,
     one_wave_conventions: Vec<String>,
     masks: Vec<(Preserved, Units)>,
 }
@@ -179,6 +180,7 @@ impl ChipRegisters {
                 frame_pointer: named(&stack.frame_pointer)?,
                 base_pointer: named(&stack.base_pointer)?,
             },
+            agpr_bank: tables.bank_of(files[2].run(0, 1)),
             one_wave_conventions: described.one_wave_conventions.clone(),
             masks: masks.into_iter().map(with_units).collect(),
             special,
@@ -280,10 +282,9 @@ impl Registers {
     /// Those of the function in `cx`, once `finalize-isel` has run. It needs AGPRs if a virtual register does.
     pub fn of(cx: &Context<'_>, names: &Exports) -> PassResult<Registers> {
         let chip = ChipRegisters::of(cx, names)?;
-        let bank = || cx.tables.bank_of(chip.agprs.run(0, 1));
         let needs_agprs = chip.limits.unified && {
-            let (bank, mut classes) = (bank(), cx.function.regs().iter().filter_map(|reg| reg.class));
-            classes.any(|class| cx.tables[class].bank == bank)
+            let mut classes = cx.function.regs().iter().filter_map(|reg| reg.class);
+            classes.any(|class| cx.tables[class].bank == chip.agpr_bank)
         };
         Ok(Registers::new(cx, names, chip, needs_agprs))
     }
@@ -305,21 +306,28 @@ impl Registers {
             "longBranchReservedReg",
         ];
         let is_unused = |key: &str| key == "scratchRSrcReg" && cx.subtarget.holds(names.SCRATCH_IS_FLAT);
-        reserved |= &chip
-            .units
-            .set_of(SET_ASIDE.iter().filter(|key| !is_unused(key)).filter_map(|key| stated(cx, key)));
-        reserved |= &chip.units.set_of(whole_wave_registers(cx));
+        let set_aside = SET_ASIDE.iter().filter(|key| !is_unused(key)).filter_map(|key| stated(cx, key));
+        set_aside.chain(whole_wave_registers(cx)).for_each(|it| reserved.insert(chip.units.of(it)));
         let mut callee_saved = Units::default();
         if !is_entry(cx) {
             let convention = cx.ir_function().map_or("ccc", |ir| ir.convention);
             callee_saved = chip.mask_of(convention).or(chip.mask_of("ccc")).map_or(callee_saved, |it| *it.1);
             callee_saved -= &chip.special;
-            if cx.function.info.frame.locals.iter().any(|it| it.align > names.STACK_ALIGNMENT as u64) {
+            if cx.function.info.frame.locals.iter().any(|it| it.align > names.STACK_ALIGNMENT as u64)
+                || forced_alignment(cx, names).is_some()
+            {
                 reserved.insert(chip.units.of(chip.stack.base_pointer));
             }
         }
         Registers { chip, budget, reserved, callee_saved }
     }
+}
+
+/// What the stack must be aligned to, if the function asks for that or cannot trust its caller's stack.
+pub fn forced_alignment(cx: &Context<'_>, names: &Exports) -> Option<i64> {
+    let attributes = &cx.ir_function()?.attributes;
+    let asked = attributes.number("alignstack").or(attributes.has("stackrealign").then_some(0))?;
+    Some((asked.min(1 << 30).next_power_of_two() as i64).max(names.STACK_ALIGNMENT))
 }
 
 /// Whether the hardware starts the function: a kernel or a shader.

@@ -25,8 +25,12 @@ struct Plan {
     base_pointer: Option<PhysReg>,
     /// The alignment of a frame that needs more than the stack has.
     realignment: Option<i64>,
+    /// Whether the caller's stack may be aligned only to a word, and that of a callee must be aligned as the frame is.
+    is_forced: bool,
     whole_wave: Vec<(PhysReg, StackSlot, i64)>,
     vectors: Vec<(PhysReg, StackSlot)>,
+    /// The VGPRs that wait in an accumulator instead.
+    parked: Vec<(PhysReg, PhysReg)>,
     scalars: Vec<(Vec<PhysReg>, Shelter)>,
     /// The registers that a prologue or an epilogue may write.
     temporaries: Units,
@@ -61,7 +65,8 @@ impl Frame<'_, '_> {
         let stated =
             |key, usual| registers::stated(self.cx, key).filter(|&it| chip.sgprs.holds(it)).unwrap_or(usual);
         let stack_pointer = stated(pointers::STACK_POINTER, chip.stack.stack_pointer);
-        let realignment = Some(self.alignment()).filter(|&it| it > self.names.STACK_ALIGNMENT);
+        let forced = registers::forced_alignment(self.cx, self.names);
+        let realignment = Some(self.alignment()).filter(|&it| it > self.names.STACK_ALIGNMENT).max(forced);
         let is_dynamic = self.survey.moves_stack_pointer || frame.locals.iter().any(layout::is_dynamic);
         let is_asked = is_set(&frame.info, "isFrameAddressTaken")
             || self.cx.ir_function().is_some_and(|ir| ir.attributes.get("frame-pointer") == Some("all"));
@@ -78,10 +83,11 @@ impl Frame<'_, '_> {
         let mut untouched = Site { free: self.allocatable(), ..Site::default() };
         untouched.free -= &self.survey.named;
         untouched.free -= &self.survey.clobbered;
-        let base_pointer = match realignment.is_some() && (is_dynamic || self.survey.uses_arguments) {
-            true => Some(self.base_pointer(&mut untouched)?),
-            false => None,
-        };
+        let base_pointer =
+            match realignment.is_some() && (is_dynamic || self.survey.uses_arguments || forced.is_some()) {
+                true => Some(self.base_pointer(&mut untouched)?),
+                false => None,
+            };
         temporaries -= &chip.units.set_of(base_pointer);
 
         let mut saved = self.survey.written;
@@ -103,7 +109,7 @@ impl Frame<'_, '_> {
         let tables = self.cx.tables;
         let list =
             |set: &Units| set.iter().filter_map(|unit| chip.units.register(tables, unit)).collect::<Vec<_>>();
-        let (scalars, vectors): (Vec<_>, Vec<_>) =
+        let (scalars, mut vectors): (Vec<_>, Vec<_>) =
             list(&saved).into_iter().partition(|&it| chip.sgprs.holds(it));
         let mut shelter = |words: &[PhysReg]| match untouched.take(chip.vgprs, 1) {
             Some(lanes) => {
@@ -116,6 +122,16 @@ impl Frame<'_, '_> {
         };
         let scalars = scalars.chunks(chip.limits.lanes).map(&mut shelter).collect();
         let whole_wave = list(&whole_wave).into_iter().map(|it| (it, self.add_slot(), 0)).collect();
+        let mut parked = Vec::new();
+        if is_set(&self.cx.function.info.target, "hasSpilledVGPRs") {
+            untouched.free -= &self.registers.callee_saved;
+            vectors.retain(|&it| {
+                let place = chip.vgprs.holds(it).then(|| untouched.take(chip.agprs, 1)).flatten();
+                parked.extend(place.map(|place| (it, place)));
+                place.is_none()
+            });
+            temporaries -= &chip.units.set_of(parked.iter().map(|it| it.1));
+        }
         let vectors = vectors.into_iter().map(|it| (it, self.add_slot())).collect();
 
         let mut pool = saved;
@@ -127,8 +143,10 @@ impl Frame<'_, '_> {
             frame_pointer,
             base_pointer,
             realignment,
+            is_forced: forced.is_some(),
             whole_wave,
             vectors,
+            parked,
             scalars,
             temporaries,
         };
@@ -204,6 +222,7 @@ impl Frame<'_, '_> {
         let mut site = self.start_prologue(&plan.temporaries);
         self.describe_start(plan.stack_pointer, &plan.temporaries);
         let vectors = plan.whole_wave.iter().map(|it| it.0).chain(plan.vectors.iter().map(|it| it.0));
+        let vectors = vectors.chain(plan.parked.iter().map(|it| it.0));
         for register in vectors.chain(plan.scalars.iter().flat_map(|it| &it.0).copied()) {
             self.add_live_in(register);
             site.live.insert(self.chip.units.of(register));
@@ -225,7 +244,18 @@ impl Frame<'_, '_> {
         }
         if let Some(pointer) = plan.frame_pointer {
             self.describe_base(pointer);
-            self.add(plan.stack_pointer, plan.stack_pointer, self.rise(plan), site.scc_before);
+            match plan.is_forced {
+                true => self.add(plan.stack_pointer, pointer, self.size * self.scale, site.scc_before),
+                false => self.add(plan.stack_pointer, plan.stack_pointer, self.rise(plan), site.scc_before),
+            }
+        }
+        for &(register, place) in &plan.parked {
+            self.emit(self.names.V_ACCVGPR_WRITE_B32_e64, &[write(place), read(register)]);
+            self.describe_parked(register, place);
+            for index in 1..self.cx.function.layout.len() {
+                let block = self.cx.function.layout[index];
+                self.cx.function[block].live_ins.push((place, None));
+            }
         }
         for &(register, slot) in &plan.vectors {
             self.transfer(Way::Save, register, slot, 0, site)?;
@@ -239,15 +269,11 @@ impl Frame<'_, '_> {
             self.copy(pointer, read(plan.stack_pointer));
             return;
         };
-        self.add(
-            pointer,
-            plan.stack_pointer,
-            (alignment - self.names.STACK_ALIGNMENT) * self.scale,
-            site.scc_before,
-        );
+        let given = if plan.is_forced { layout::WORD } else { self.names.STACK_ALIGNMENT };
+        self.add(pointer, plan.stack_pointer, (alignment - given) * self.scale, site.scc_before);
         let step = alignment * self.scale;
         if site.scc_before {
-            let first = (self.names.STACK_ALIGNMENT * self.scale).ilog2();
+            let first = (given * self.scale).ilog2();
             for bit in first..step.ilog2() {
                 self.emit(self.names.S_BITSET0_B32, &[write(pointer), Imm(bit.into()), read(pointer)]);
             }
@@ -263,6 +289,9 @@ impl Frame<'_, '_> {
         (self.cx.at, self.cx.source) = (Point::Before(exit), self.cx.function[exit].source);
         self.flags = flag("frame-destroy");
         self.keep_callee(plan, exit, &mut site)?;
+        for &(register, place) in &plan.parked {
+            self.emit(self.names.V_ACCVGPR_READ_B32_e64, &[write(register), read(place)]);
+        }
         for &(register, slot) in &plan.vectors {
             self.transfer(Way::Restore, register, slot, 0, site)?;
         }

@@ -1,7 +1,7 @@
 //! Gives each stack object its offset.
 
 use super::Frame;
-use crate::inputs;
+use crate::{inputs, registers};
 use tinsel_engine::PassResult;
 use tinsel_engine::mir::{StackObject, StackSlot, Yaml};
 use tinsel_engine::tables::PhysReg;
@@ -139,9 +139,15 @@ impl Frame<'_, '_> {
     /// Settles the size, and writes it to `frameInfo`.
     pub(super) fn close(&mut self, has_stack_above: bool) {
         if has_stack_above {
-            self.size = aligned(self.size as u64, self.names.STACK_ALIGNMENT as u64) as i64;
+            let above =
+                registers::forced_alignment(self.cx, self.names).unwrap_or(self.names.STACK_ALIGNMENT);
+            self.size = aligned(self.size as u64, above as u64) as i64;
         }
-        let (alignment, info) = (self.alignment(), &mut self.cx.function.info.frame.info);
+        // The frame may start as much higher as it is aligned, which callers only allow for past the usual alignment.
+        let forced =
+            registers::forced_alignment(self.cx, self.names).filter(|_| !registers::is_entry(self.cx));
+        let alignment = self.alignment().max(forced.map_or(1, |it| it.max(2 * self.names.STACK_ALIGNMENT)));
+        let info = &mut self.cx.function.info.frame.info;
         if self.size > 0 {
             info.set("stackSize", self.size);
             info.set("maxAlignment", alignment);

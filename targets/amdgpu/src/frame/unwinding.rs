@@ -109,6 +109,12 @@ impl<'a> Frame<'_, 'a> {
         self.describe(format_args!("register ${}, ${}", self.name(register), self.name(holder)));
     }
 
+    pub(super) fn describe_parked(&mut self, register: PhysReg, place: PhysReg) {
+        let [name, place, mask] = [register, place, self.facts.mask].map(|it| self.name(it));
+        let lanes = self.chip.limits.lanes;
+        self.describe(format_args!("llvm_vector_register_mask ${name}, ${place}, 32, ${mask}, {lanes}"));
+    }
+
     pub(super) fn describe_vector(&mut self, register: PhysReg, slot: StackSlot, has_all_lanes: bool) {
         let (name, lanes) = (self.name(register), self.chip.limits.lanes as i64);
         let offset = self.place(slot).offset * lanes;

@@ -3,7 +3,8 @@
 //! The order is kept, but whenever a kind of load has none on its way, later ones are brought forward with whatever computes
 //! their addresses, until the registers run out.
 
-use super::graph::{Graph, Kind, NONE, Pressure, Speed, VECTOR};
+use super::graph::{Graph, NONE, Pressure, Read, SCALAR, VECTOR};
+use super::kinds::{Kind, Speed};
 
 /// How far ahead a load of each speed is looked for.
 const REACH: [usize; 3] = [512, 64, 1024];
@@ -88,7 +89,7 @@ pub fn order(graph: &Graph, given: &[u32], live: &[Pressure], most: [Pressure; 3
         }
         let before = early.landed;
         early.add(node);
-        if before != early.landed || matches!(kind, Kind::Wall | Kind::Effect) {
+        if before != early.landed || kind.is_fixed() {
             for (speed, is_due) in is_due.iter_mut().enumerate() {
                 *is_due |= early.landed[speed] >= early.issued[speed];
             }
@@ -118,9 +119,9 @@ impl Early<'_> {
 
     fn add(&mut self, node: u32) {
         let graph = self.graph;
-        for &word in graph.reads(node) {
+        for &Read { word, maker } in graph.reads(node) {
             self.left[word as usize] -= 1;
-            let maker = graph.words[word as usize].maker as usize;
+            let maker = maker as usize;
             if let Some(Kind::Load(speed)) = graph.nodes.get(maker).map(|it| it.kind)
                 && let position = self.entries[maker].position
                 && position >= self.landed[speed as usize]
@@ -191,23 +192,23 @@ impl Early<'_> {
     /// Counts the slice's results as live from `here`, unless that is too many.
     fn claim_registers(&mut self, here: usize, speed: Speed) -> bool {
         let (graph, mut more) = (self.graph, [0; 2]);
-        let file = |word: u32| usize::from(graph.words[word as usize].file);
+        let file = |word: u32| graph.words[word as usize].file();
         for &node in &self.slice {
-            graph
-                .writes(node)
-                .iter()
-                .for_each(|&word| more[file(word)] += i32::from(self.left[word as usize] > 0));
-            for &word in graph.reads(node) {
+            more = [SCALAR, VECTOR].map(|file| more[file] + graph.nodes[node as usize].made[file]);
+            for &Read { word, .. } in graph.reads(node) {
                 self.left[word as usize] -= 1;
                 more[file(word)] -= i32::from(self.left[word as usize] == 0);
             }
         }
-        self.slice.iter().flat_map(|&node| graph.reads(node)).for_each(|&word| self.left[word as usize] += 1);
+        self.slice
+            .iter()
+            .flat_map(|&node| graph.reads(node))
+            .for_each(|read| self.left[read.word as usize] += 1);
         let end = self.slice.last().map_or(here, |&load| self.entries[load as usize].place as usize);
         let (between, most) = (&mut self.live[here.saturating_sub(1)..end], self.most[speed as usize]);
         let fits =
             |file: usize| more[file] <= 0 || between.iter().all(|live| live[file] + more[file] <= most[file]);
-        let has_room = end <= here || fits(0) && fits(VECTOR);
+        let has_room = end <= here || fits(SCALAR) && fits(VECTOR);
         if has_room && end > here {
             between.iter_mut().for_each(|live| *live = [live[0] + more[0].max(0), live[1] + more[1].max(0)]);
         }

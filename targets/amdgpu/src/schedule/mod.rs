@@ -4,23 +4,29 @@
 //! Loads go up only as far as leaves the function the waves that it could have anyway.
 
 mod early;
+mod finishing;
 mod graph;
+mod kinds;
 mod lazy;
+mod lives;
 mod overlap;
 
 use crate::allocate;
 use crate::registers::{self, Registers};
 use crate::rules::Exports;
-use graph::{Graph, Lives, Pressure, VECTOR};
-use serde::Deserialize;
-use tinsel_engine::mir::{Cfg, Cycles, Point};
-use tinsel_engine::tables::SetId;
+use graph::{Graph, Order, Pressure, SCALAR, VECTOR};
+use kinds::Kinds;
+use lazy::Lazy;
+use lives::Lives;
+use tinsel_engine::mir::{BlockId, Cfg, Cycles, Function, Point};
 use tinsel_engine::{Context, PassResult};
+use tinsel_regalloc::Mask;
 
 /// With no more vector registers live than this, no order is worth looking for.
 const FEW: i32 = 12;
-/// With more than this, a second one is.
+/// With more than this, further ones are. A called function soon has to save the registers that it takes.
 const MANY: i32 = 56;
+const MANY_IF_CALLED: i32 = 36;
 /// One in so many registers is left free, since allocation cannot fill every gap.
 const SLACK: i32 = 8;
 /// How many more vector registers than the function has needed so far overlapping may take.
@@ -28,67 +34,108 @@ const FOR_OVERLAP: i32 = 2;
 /// The same for loads from LDS.
 const FOR_LOCAL_LOADS: i32 = 6;
 
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Delays(Vec<(SetId, u8)>);
+/// What the function's blocks have shown so far.
+struct Demand {
+    /// Most small functions never ask.
+    own: Option<Registers>,
+    /// How many vector registers it needs in any order, and how many the orders take.
+    needed: i32,
+    taken: i32,
+    /// What may be live, given what it needs.
+    most: Option<Pressure>,
+}
 
-fn highest(live: &[Pressure]) -> i32 {
-    live.iter().map(|it| it[VECTOR]).max().unwrap_or(0)
+impl Demand {
+    fn most(&mut self, cx: &Context, names: &Exports) -> PassResult<Pressure> {
+        let own = match &mut self.own {
+            Some(own) => own,
+            unknown => unknown.insert(Registers::of(cx, names)?),
+        };
+        Ok(*self.most.get_or_insert_with(|| limits(cx, own, self.needed)))
+    }
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
-    let (files, own) = (allocate::files(cx, names)?, Registers::of(cx, names)?);
-    let delays = cx.read::<Delays>(names.RESULT_DELAYS)?;
+    let (files, kinds) = (allocate::files(cx, names)?, Kinds::new(cx, names)?);
     let cycles = Cycles::new(cx.function, &Cfg::new(cx.function));
     let mut lives = Lives::new(cx, &files, &cycles);
-    // What the function needs in any order, as far as that is known, and what the orders so far take.
-    let mut needed = highest(&lives.live_in);
-    let (mut taken, mut most) = (needed, limits(cx, &own, needed));
-    let mut graph = Graph::default();
-    graph.switches_modes = crate::whole_quad::switches_modes(cx, names)?;
+    let needed = lives.live_in.iter().map(|it| it[VECTOR]).max().unwrap_or(0);
+    let mut demand = Demand { own: None, needed, taken: needed, most: None };
+    let (mut graph, mut knows_modes) = (Graph::with_capacity(cx.function.inst_count() / 3), false);
     for (&block, place) in cycles.order().iter().zip(0..) {
-        graph.read(cx, names, &delays.0, &mut lives, block, place);
-        if graph.nodes.len() < 3 {
-            continue;
-        }
-        let mut order: Vec<u32> = (0..graph.nodes.len() as u32).collect();
-        let mut live = graph.pressure(&order);
-        for (enough, is_in_step) in [(FEW, false), (MANY, true)] {
-            if highest(&live) > enough.max(needed) {
-                let other =
-                    lazy::order(&graph, &if is_in_step { lazy::in_step(&graph) } else { order.clone() });
-                let then = graph.pressure(&other);
-                if highest(&then) < highest(&live) {
-                    (order, live) = (other, then);
-                }
+        graph.read(cx, &kinds, &mut lives, block, place);
+        if graph.sees_lanes && !std::mem::replace(&mut knows_modes, true) {
+            graph.switches_modes = crate::whole_quad::switches_modes(cx, names)?;
+            if graph.switches_modes {
+                graph.read(cx, &kinds, &mut lives, block, place);
             }
         }
-        if highest(&live) > needed {
-            needed = highest(&live);
-            most = limits(cx, &own, needed);
-        }
-        // LDS answers too soon to be worth many more registers.
-        let for_local = [most[0], most[VECTOR].min(taken.max(needed) + FOR_LOCAL_LOADS)];
-        if graph.has_loads
-            && let Some(other) = early::order(&graph, &order, &live, [most, for_local, most])
-        {
-            (live, order) = (graph.pressure(&other), other);
-        }
-        taken = taken.max(highest(&live));
-        if graph.has_delays {
-            order =
-                overlap::order(&graph, &order, &live, most[VECTOR].min(taken + FOR_OVERLAP + taken / SLACK));
-        }
-        // What is in its place already stays there.
-        let mut next = graph.insts.first().copied();
-        for &inst in order.iter().flat_map(|&node| graph.insts_of(node)) {
-            match next {
-                Some(first) if first == inst => next = cx.function[inst].next(),
-                _ => cx.function.move_to(inst, next.map_or(Point::End(block), Point::Before)),
-            }
+        if graph.nodes.len() >= 3 {
+            let order = choose_order(cx, names, &graph, &mut demand)?;
+            rearrange(cx.function, block, &graph, &order);
         }
     }
     Ok(())
+}
+
+fn choose_order(cx: &Context, names: &Exports, graph: &Graph, demand: &mut Demand) -> PassResult<Vec<u32>> {
+    let mut order = graph.measure((0..graph.nodes.len() as u32).collect());
+    if order.peak[VECTOR] > FEW {
+        order =
+            lighten(graph, order, demand.needed, demand.most(cx, names)?[SCALAR], registers::is_entry(cx));
+    }
+    if order.peak[VECTOR] > demand.needed {
+        (demand.needed, demand.most) = (order.peak[VECTOR], None);
+    }
+    if graph.has_loads {
+        // LDS answers too soon to be worth many more registers.
+        let most = demand.most(cx, names)?;
+        let for_local = [most[SCALAR], most[VECTOR].min(demand.taken.max(demand.needed) + FOR_LOCAL_LOADS)];
+        if let Some(other) = early::order(graph, &order.nodes, &order.live, [most, for_local, most]) {
+            order = graph.measure(other);
+        }
+    }
+    demand.taken = demand.taken.max(order.peak[VECTOR]);
+    if !graph.has_delays {
+        return Ok(order.nodes);
+    }
+    let wanted = demand.taken + FOR_OVERLAP + demand.taken / SLACK;
+    let most = if wanted > FEW { demand.most(cx, names)?[VECTOR].min(wanted) } else { wanted };
+    Ok(overlap::order(graph, &order.nodes, &order.live, most))
+}
+
+/// The order with the fewest registers of those that are worth trying, in a function that has `needed` vector registers
+/// anyway and `scalars` to spare.
+fn lighten(graph: &Graph, mut best: Order, needed: i32, scalars: i32, is_entry: bool) -> Order {
+    let excess = |order: &Order| (order.peak[SCALAR] - scalars).max(0);
+    let cost = |order: &Order| 2 * order.peak[VECTOR].max(needed) + excess(order);
+    let tries: [(i32, &dyn Fn() -> Vec<u32>); 3] = [
+        (FEW, &|| Lazy::new(graph, ()).run(0..graph.nodes.len() as u32)),
+        (if is_entry { MANY } else { MANY_IF_CALLED }, &|| finishing::order(graph)),
+        (MANY, &|| Lazy::new(graph, ()).run(lazy::in_step(graph))),
+    ];
+    for (enough, make) in tries {
+        if best.peak[VECTOR] > enough.max(needed) || excess(&best) > 0 {
+            let other = graph.measure(make());
+            if (cost(&other), other.peak[VECTOR]) < (cost(&best), best.peak[VECTOR]) {
+                best = other;
+            }
+        }
+    }
+    best
+}
+
+fn rearrange(function: &mut Function, block: BlockId, graph: &Graph, order: &[u32]) {
+    // What is in its place already stays there.
+    let mut next = graph.insts.first().copied();
+    for &node in order {
+        for &inst in graph.insts_of(node) {
+            match next {
+                Some(first) if first == inst => next = function[inst].next(),
+                _ => function.move_to(inst, next.map_or(Point::End(block), Point::Before)),
+            }
+        }
+    }
 }
 
 /// How many registers may be live in a function that cannot do with fewer than `needed` vector registers.
@@ -102,9 +149,8 @@ fn limits(cx: &Context, own: &Registers, needed: i32) -> Pressure {
     if !registers::is_entry(cx) {
         // A called function would have to save the others.
         let unsaved = |(most, file): (usize, registers::File)| {
-            (0..most.min(file.count))
-                .filter(|number| !own.callee_saved.contains(file.first_unit + number))
-                .count()
+            let saved = Mask::of_pages(|page| own.callee_saved.word(file.first_unit / 64 + page));
+            (Mask::run(0..most.min(file.count)) & !saved).count() as usize
         };
         most = [(most[0], own.chip.sgprs), (most[1], own.chip.vgprs)].map(unsaved);
     }

@@ -2,7 +2,8 @@
 //!
 //! Sets of nodes are bits of a word, by their places in the given order: a window behind the next node, and one ahead of it.
 
-use super::graph::{Graph, Kind, Pressure, VECTOR};
+use super::graph::{Graph, Pressure, VECTOR};
+use super::kinds::Kind;
 
 const WINDOW: usize = 32;
 /// More than any delay.
@@ -12,50 +13,72 @@ fn bit(place: usize) -> u64 {
     1 << (place % 64)
 }
 
+/// What is known of the nodes in the window ahead.
+struct Window {
+    /// The near nodes that each needs.
+    needs: [u64; 64],
+    /// How many instructions after each its result is ready. A load's is once something has had to wait for it.
+    delays: [u8; 64],
+    /// Those that are not in the order yet, and those that are either that or have results on their way.
+    pending: u64,
+    unready: u64,
+    /// Those that may come forward, and those that none may pass.
+    movable: u64,
+    barriers: u64,
+}
+
+impl Window {
+    /// Takes in `place`, and notes in `places` that its node has it.
+    #[inline(always)]
+    fn enter(&mut self, graph: &Graph, given: &[u32], places: &mut [u32], place: usize) {
+        let own = bit(place);
+        (self.movable, self.barriers) = (self.movable & !own, self.barriers & !own);
+        let Some(&id) = given.get(place) else { return self.barriers |= own };
+        let node = &graph.nodes[id as usize];
+        places[id as usize] = place as u32;
+        let near = |other: u32| match places.get(other as usize) {
+            Some(&other) if place - (other as usize) < WINDOW => bit(other as usize),
+            _ => 0,
+        };
+        self.needs[place % 64] =
+            graph.reads_of(node).iter().fold(near(node.floor), |all, read| all | near(read.maker));
+        self.delays[place % 64] = node.delay.clamp(1, HORIZON as u8 - 1);
+        (self.pending, self.unready) = (self.pending | own, self.unready | own);
+        match node.kind {
+            Kind::Pure => self.movable |= own,
+            Kind::Effect => {}
+            Kind::Wall => self.barriers |= own,
+            Kind::Load(_) => (self.barriers, self.delays[place % 64]) = (self.barriers | own, 0),
+        }
+    }
+}
+
 /// `live` is what the `given` order keeps live, and `most` how many vector registers the new one may.
 pub fn order(graph: &Graph, given: &[u32], live: &[Pressure], most: i32) -> Vec<u32> {
     let mut places = vec![0; given.len()];
-    given.iter().zip(0..).for_each(|(&node, place)| places[node as usize] = place);
-    let mut needs = Vec::with_capacity(given.len());
-    for (place, &node) in given.iter().enumerate() {
-        let near = |other: u32| match places.get(other as usize) {
-            Some(&other) if other < place && place - other < WINDOW => bit(other),
-            _ => 0,
-        };
-        let mut all = near(graph.nodes[node as usize].floor);
-        graph.reads(node).iter().for_each(|&word| all |= near(graph.words[word as usize].maker));
-        needs.push(all);
-    }
+    let mut window =
+        Window { needs: [0; 64], delays: [0; 64], pending: 0, unready: 0, movable: 0, barriers: 0 };
+    (0..WINDOW.min(given.len() + 1)).for_each(|place| window.enter(graph, given, &mut places, place));
     let growth = |place: usize| (live[place][VECTOR] - live[place - 1][VECTOR]).max(1);
-    // Whether a place has a node that may come forward, or one that none may pass.
-    let sort = |place: usize| match given.get(place).map(|&node| graph.nodes[node as usize].kind) {
-        Some(Kind::Pure) => (bit(place), 0),
-        Some(Kind::Effect) => (0, 0),
-        _ => (0, bit(place)),
-    };
-    let (mut movable, mut barriers) = (0..WINDOW).map(sort).fold((0, 0), |a, b| (a.0 | b.0, a.1 | b.1));
 
     let mut order = Vec::with_capacity(given.len());
-    // Those that are not in the order yet or whose results are on their way, and those that have come forward.
-    let (mut unready, mut forward) = ((1 << WINDOW) - 1, 0);
-    let (mut ready_at, mut borrowed) = ([0; HORIZON], 0);
-    let mut next = 0;
+    let (mut ready_at, mut borrowed, mut next) = ([0; HORIZON], 0, 0);
     while next < given.len() {
         let now = order.len();
-        unready &= !std::mem::take(&mut ready_at[now % HORIZON]);
+        window.unready = window.unready & !std::mem::take(&mut ready_at[now % HORIZON]) | window.pending;
         let mut chosen = next;
-        if needs[next] & unready != 0 {
+        if window.needs[next % 64] & window.unready != 0 {
             // From here on, bit 0 is the next node.
             let turned = |set: u64| set.rotate_right(next as u32 % 64) as u32;
-            let before_barrier = turned(barriers).wrapping_sub(1) & !turned(barriers);
-            let mut candidates = turned(movable & !forward) & before_barrier;
+            let before_barrier = turned(window.barriers).wrapping_sub(1) & !turned(window.barriers);
+            let mut candidates = turned(window.movable & window.pending) & before_barrier & !1;
             while candidates != 0 {
                 let place = next + candidates.trailing_zeros() as usize;
                 candidates &= candidates - 1;
-                if needs[place] & unready == 0 {
-                    let highest = live[next..=place].iter().map(|it| it[VECTOR]).max().unwrap_or(0);
+                if window.needs[place % 64] & window.unready == 0 {
+                    let highest = live[next..place + 1].iter().fold(0, |most, it| it[VECTOR].max(most));
                     if highest + borrowed + growth(place) <= most {
-                        chosen = place;
+                        (chosen, borrowed) = (place, borrowed + growth(place));
                         break;
                     } else if highest + borrowed >= most {
                         break;
@@ -63,28 +86,22 @@ pub fn order(graph: &Graph, given: &[u32], live: &[Pressure], most: i32) -> Vec<
                 }
             }
         }
-        let node = &graph.nodes[given[chosen] as usize];
         order.push(given[chosen]);
-        match node.kind {
-            // It is ready once something has had to wait for it.
-            Kind::Load(_) => {}
-            _ => ready_at[(now + usize::from(node.delay).clamp(1, HORIZON - 1)) % HORIZON] |= bit(chosen),
+        window.pending &= !bit(chosen);
+        if let delay @ 1.. = window.delays[chosen % 64] {
+            ready_at[(now + usize::from(delay)) % HORIZON] |= bit(chosen);
         }
         if chosen != next {
-            (forward, borrowed) = (forward | bit(chosen), borrowed + growth(chosen));
             continue;
         }
-        unready &= !needs[next];
+        window.unready &= !window.needs[next % 64];
         loop {
-            unready |= bit(next + WINDOW);
-            ready_at.iter_mut().for_each(|due| *due &= !bit(next + WINDOW));
-            let entering = sort(next + WINDOW);
-            (movable, barriers) = (movable & !bit(next) | entering.0, barriers & !bit(next) | entering.1);
+            window.enter(graph, given, &mut places, next + WINDOW);
             next += 1;
-            if forward & bit(next) == 0 {
+            if window.pending & bit(next) != 0 || next == given.len() {
                 break;
             }
-            (forward, borrowed) = (forward & !bit(next), borrowed - growth(next));
+            borrowed -= growth(next);
         }
     }
     order

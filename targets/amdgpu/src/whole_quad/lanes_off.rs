@@ -1,32 +1,49 @@
 //! Guards what registers hold in lanes that are off, which register allocation does not see.
 
-use super::Shader;
 use super::code::Code;
 use super::needs::{Modes, Needs};
 use super::switches::State;
+use super::{LaneModes, Shader};
+use crate::rules::Exports;
 use crate::wave::build;
 use tinsel_engine::mir::{Cycles, InstId, Operand, Point, Reg, RegFlags};
 use tinsel_engine::tables::op;
+use tinsel_engine::{Context, PassResult};
+
+/// What [`pinned`] gives, once the pass has run.
+#[derive(Default)]
+pub(super) struct Pinned(pub Option<Vec<Reg>>);
 
 /// The registers that are read in lanes which are off. A reload would not bring those back.
-#[derive(Default)]
-pub struct Pinned(pub Vec<Reg>);
+pub fn pinned(cx: &mut Context<'_>, names: &Exports) -> PassResult<Vec<Reg>> {
+    if let Some(known) = cx.state::<Pinned>().0.take() {
+        return Ok(known);
+    }
+    // The pass ran in an earlier compilation, so any instruction may run exact.
+    let rules = cx.read::<LaneModes>(names.WholeQuad)?;
+    let shader = Shader::new(cx, names, &rules);
+    Ok(shader.held_by_helpers(shader.cx.function.all_insts().map(|inst| (inst, true))))
+}
 
 impl Shader<'_, '_> {
     pub(super) fn pin_what_helpers_hold(&mut self, code: &Code, states: &[State]) {
+        let are_exact = states.iter().map(|state| state.plain == Modes::EXACT);
+        self.cx.state::<Pinned>().0 = Some(self.held_by_helpers(code.insts.iter().copied().zip(are_exact)));
+    }
+
+    fn held_by_helpers(&self, insts: impl Iterator<Item = (InstId, bool)>) -> Vec<Reg> {
         let (function, mut pinned) = (&*self.cx.function, Vec::new());
-        for (&inst, state) in code.insts.iter().zip(states) {
+        for (inst, is_exact) in insts {
             let operands = if self.is(self.rules.quad_loads, inst) {
                 function.results(inst)
-            } else if state.plain == Modes::EXACT && self.takes_derivative(inst) || self.is_blend_export(inst)
-            {
+            } else if is_exact && self.takes_derivative(inst) || self.is_blend_export(inst) {
                 function.inputs(inst)
             } else {
                 continue;
             };
             pinned.extend(operands.iter().filter(|&&it| self.is_per_lane(it)).filter_map(|it| it.reg()));
         }
-        self.cx.state::<Pinned>().0 = pinned;
+        pinned
     }
 
     /// A strict region writes lanes that wait: after a loop, or for the other side of a branch. So a value of one that

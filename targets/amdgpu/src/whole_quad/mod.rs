@@ -15,7 +15,7 @@ mod start;
 mod switches;
 
 pub use early_exit::lower_early_exits;
-pub use lanes_off::Pinned;
+pub use lanes_off::pinned;
 
 use crate::rules::Exports;
 use code::Code;
@@ -90,6 +90,7 @@ struct SwitchesModes(Option<bool>);
 /// The pass `si-wqm`.
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let rules = cx.read::<LaneModes>(names.WholeQuad)?;
+    cx.state::<lanes_off::Pinned>().0 = Some(Vec::new());
     let mut shader = Shader::new(cx, names, &rules);
     let properties = shader.cx.function.info.properties;
     let is_foreign = properties.contains(Properties::NOT_SSA) || !properties.contains(Properties::SELECTED);

@@ -3,21 +3,25 @@
 //! Scalar registers spill to the lanes of vector registers. Those spill to accumulators that the budget leaves free, and
 //! then to the stack.
 
+mod transfers;
+
 use crate::fold::MultiplyAdd;
+use crate::per_opcode::PerOpcode;
 use crate::registers::{self, ChipRegisters};
 use crate::rules::Exports;
-use crate::wave::{Wave, physical, read, write};
+use crate::wave::{Wave, read, write};
 use serde::Deserialize;
 use std::sync::Arc;
-use tinsel_engine::mir::{
-    Function, InstId, MemBase, MemFlags, MemOperand, Operand, Point, Reg, RegFlags, StackObject, StackSlot,
-    Yaml,
-};
-use tinsel_engine::tables::{Opcode, OperandKind, PhysReg, Subtarget, Tables, Traits, Ty, op};
+use tinsel_engine::mir::{Function, InstId, Operand, Point, Reg, StackObject, Yaml};
+use tinsel_engine::tables::{Opcode, OperandKind, PhysReg, Subtarget, Tables, Traits, op};
 use tinsel_engine::{Context, PassResult};
-use tinsel_regalloc::{Cell, Facts, Machine, Mask, Place, Registers, Transfer};
+use tinsel_regalloc::{Facts, Machine, Mask, Place, Registers};
 
 const WORD_BYTES: usize = 4;
+/// Beside the [`Facts`] of an opcode: whether an instruction of it can change how the next ones run.
+const HAS_EFFECTS: u16 = 1 << 14;
+
+struct Known(PerOpcode);
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -45,6 +49,7 @@ struct Gpu<'a> {
     files: &'a Registers,
     own: &'a registers::Registers,
     chip: &'a ChipRegisters,
+    known: &'a Known,
     plain_forms: &'a PlainForms,
     spills: &'a VectorSpills,
     multiply_adds: &'a [MultiplyAdd],
@@ -59,6 +64,11 @@ struct Gpu<'a> {
     needs_go_between: bool,
     go_between: Option<usize>,
     whole_wave: Mask,
+    /// Whether a move needs all lanes, and the scalar registers in which the words of EXEC wait meanwhile.
+    switches_lanes: bool,
+    exec_shelter: Mask,
+    /// Whether callee-saved vector registers are used, and could wait in accumulators.
+    saves_vectors: bool,
     /// The accumulators that stand for the first slots of vector registers.
     spare_accumulators: std::ops::Range<usize>,
     /// The stack object for all other slots, and for each file where its part starts, in words.
@@ -73,8 +83,9 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let (plain_forms, spills) = (cx.read(names.PLAIN_FORMS)?, cx.read(names.VECTOR_SPILLS)?);
     let multiply_adds = cx.read::<Vec<MultiplyAdd>>(names.MultiplyAdd)?;
     let is_entry = registers::is_entry(cx);
-    let has_room = cx.subtarget.has(names.Matrix) && is_entry && !registers::has_calls(cx.function);
-    let pinned = std::mem::take(&mut cx.state::<crate::whole_quad::Pinned>().0);
+    let known = cx.subtarget.derived(|| PassResult::Ok(Known(PerOpcode::new(cx.tables))))?;
+    let has_room = cx.subtarget.has(names.Matrix) && !registers::has_calls(cx.function);
+    let pinned = crate::whole_quad::pinned(cx, names)?;
     let mut gpu = Gpu {
         tables: cx.tables,
         subtarget: cx.subtarget,
@@ -83,6 +94,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         files: &files,
         own: &own,
         chip: &own.chip,
+        known: &known,
         plain_forms: &plain_forms,
         spills: &spills,
         multiply_adds: &multiply_adds,
@@ -95,6 +107,9 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         needs_go_between: false,
         go_between: None,
         whole_wave: Mask::NONE,
+        switches_lanes: false,
+        exec_shelter: Mask::NONE,
+        saves_vectors: false,
         spare_accumulators: 0..if has_room { own.budget.agprs } else { 0 },
         area: cx.function.info.frame.locals.len() as u32,
         area_starts: [0; 2],
@@ -125,18 +140,26 @@ impl Gpu<'_> {
         opcode == self.names.S_MOV_B32 || opcode == self.names.V_MOV_B32_e32
     }
 
-    fn register(&self, file: u8, first: usize, width: usize) -> PhysReg {
-        self.files.register(file, first..first + width)
-    }
-
-    fn insert(&self, function: &mut Function, at: Point, opcode: Opcode, operands: &[Operand]) -> InstId {
-        let reads = self
-            .tables
-            .signature(opcode)
-            .implicit_uses
-            .iter()
-            .map(|&reg| Operand::physical(reg, RegFlags::IMPLICIT));
-        function.insert(at, opcode, &operands.iter().copied().chain(reads).collect::<Vec<_>>())
+    fn facts_of(&self, opcode: Opcode) -> u16 {
+        let (tables, names, mut facts) = (self.tables, self.names, Facts::stated(self.tables, opcode));
+        facts.set(Facts::MOVE, self.is_move(opcode));
+        facts.set(Facts::CALL, opcode == names.SI_CALL);
+        if tables.is_in(names.VectorAluOps, opcode) {
+            let is_mask = |kind| matches!(kind, OperandKind::Register { bank, .. } if tables[bank].lane_mask);
+            let signature = tables.signature(opcode);
+            let results = &signature.operands[..signature.results.min(2).into()];
+            facts.set(Facts::PREFERS_EXTRA, results.last().is_some_and(|it| is_mask(it.kind)));
+            facts.set(Facts::ALL_LANES, tables.is_in(names.AllLanesOps, opcode));
+        } else if tables.is_in(names.Loads, opcode) {
+            facts.set(Facts::SLOW, true);
+            facts.set(
+                Facts::REPLAYED,
+                tables.is_in(names.ReplayedLoads, opcode) && self.subtarget.has(names.Xnack),
+            );
+        } else if tables[opcode].traits.intersects(Traits::SIDE_EFFECTS | Traits::TERMINATOR) {
+            return facts.bits() | HAS_EFFECTS;
+        }
+        facts.bits()
     }
 
     /// Says in the function's state what allocation has set aside.
@@ -153,8 +176,10 @@ impl Gpu<'_> {
         if self.scalar_slots > 0 {
             info.target.set("hasSpilledSGPRs", true);
         }
-        if self.area_words > 0 {
+        if self.area_words > 0 || self.saves_vectors {
             info.target.set("hasSpilledVGPRs", true);
+        }
+        if self.area_words > 0 {
             let mut area = StackObject {
                 size: (WORD_BYTES * self.area_words) as u64,
                 align: WORD_BYTES as u64,
@@ -163,112 +188,6 @@ impl Gpu<'_> {
             area.rest.set("type", "spill-slot");
             info.frame.locals.push(area);
         }
-    }
-
-    fn move_scalar(&self, function: &mut Function, at: Point, register: usize, slot: usize, is_store: bool) {
-        let carrier = self.chip.vgprs.run(self.carriers[slot / self.lanes()], 1);
-        let (word, lane) =
-            (self.register(self.chip.sgprs.index, register, 1), Operand::Imm((slot % self.lanes()) as i64));
-        if is_store {
-            self.insert(
-                function,
-                at,
-                self.names.SI_SPILL_S32_TO_VGPR,
-                &[write(carrier), read(word), lane, read(carrier)],
-            );
-        } else {
-            self.insert(
-                function,
-                at,
-                self.names.SI_RESTORE_S32_FROM_VGPR,
-                &[write(word), read(carrier), lane],
-            );
-        }
-    }
-
-    /// Moves up to `most` words, and tells how many it did.
-    fn move_vector(
-        &self,
-        function: &mut Function,
-        at: Point,
-        (file, register): (u8, usize),
-        slot: usize,
-        most: usize,
-        is_store: bool,
-    ) -> usize {
-        let is_vgpr = file == self.chip.vgprs.index;
-        let spare = if is_vgpr { self.spare_accumulators.clone() } else { 0..0 };
-        if slot < spare.len() {
-            let (word, home) = (self.register(file, register, 1), self.chip.agprs.run(spare.start + slot, 1));
-            function.insert(
-                at,
-                op::COPY,
-                &if is_store { [write(home), read(word)] } else { [write(word), read(home)] },
-            );
-            return 1;
-        }
-        let is_misaligned = register % 2 != 0 && self.subtarget.has(self.names.AlignedVGPRs);
-        let width = if is_misaligned { 1 } else { most.min(self.spills.0.len()) };
-        let ((store, load), data) = (self.spills.0[width - 1], self.register(file, register, width));
-        let (area, offset) = (
-            StackSlot::Local(self.area),
-            (WORD_BYTES * (self.area_starts[usize::from(is_vgpr)] + slot - spare.len())) as i64,
-        );
-        let (opcode, data, flags) =
-            if is_store { (store, read(data), MemFlags::STORE) } else { (load, write(data), MemFlags::LOAD) };
-        let inst = self.insert(
-            function,
-            at,
-            opcode,
-            &[data, Operand::Stack(area), read(self.stack_pointer), Operand::Imm(offset)],
-        );
-        function[inst].memory = function.add_memory(&[MemOperand {
-            flags,
-            ty: Ty::scalar(32 * width as u32),
-            base: MemBase::Stack(area),
-            offset,
-            base_align_log2: WORD_BYTES.ilog2() as u8,
-            address_space: self.names.PRIVATE as u32,
-            ..Default::default()
-        }]);
-        width
-    }
-
-    /// What the checker must know of `inst`, read from the code alone.
-    fn effect(&self, function: &Function, inst: InstId) -> Transfer {
-        let (opcode, operands) = (function[inst].opcode, function.operands(inst));
-        let words = |index: usize| {
-            let position = operands.get(index).and_then(|&it| self.files.position(physical(it)?));
-            position.into_iter().flat_map(|(file, words)| words.map(move |word| Cell::Register(file, word)))
-        };
-        let lane = |index: usize| {
-            let in_lane = move |cell| {
-                if let Cell::Register(file, at) = cell {
-                    Cell::Lane(file, at, operands[2].number().unwrap_or(-1))
-                } else {
-                    cell
-                }
-            };
-            words(index).map(in_lane)
-        };
-        let stack = || (operands[3].number().unwrap_or(0)..).step_by(WORD_BYTES).map(Cell::Stack);
-        let moved = operands.get(1).and_then(|it| it.number()).filter(|_| self.is_move(opcode));
-        Transfer::Moves(match moved.map(|number| i64::from(number as i32)) {
-            // A virtual register has no cell.
-            Some(number) => vec![(words(0).next().unwrap_or(Cell::Constant(number)), Cell::Constant(number))],
-            _ if opcode == self.names.SI_SPILL_S32_TO_VGPR => lane(0).zip(words(1)).collect(),
-            _ if opcode == self.names.SI_RESTORE_S32_FROM_VGPR => words(0).zip(lane(1)).collect(),
-            _ if self.spills.0.iter().any(|it| it.0 == opcode) => stack().zip(words(0)).collect(),
-            _ if self.spills.0.iter().any(|it| it.1 == opcode) => words(0).zip(stack()).collect(),
-            _ if opcode != self.names.SI_CALL => return Transfer::None,
-            _ => {
-                return Transfer::Clobbers(
-                    (0..self.files.files.len() as u8)
-                        .map(|file| self.clobbers(function, inst, file))
-                        .collect(),
-                );
-            }
-        })
     }
 }
 
@@ -296,30 +215,19 @@ impl Machine for Gpu<'_> {
 
     fn facts(&mut self, function: &Function, inst: InstId) -> Facts {
         let (tables, names, opcode) = (self.tables, self.names, function[inst].opcode);
-        // It writes no lane wherever it stands, and may be the input of a phi in which lanes wait.
-        if opcode == op::IMPLICIT_DEF {
-            return Facts::empty();
+        let bits = self.known.0.get(opcode, || self.facts_of(opcode));
+        let mut facts = Facts::from_bits_retain(bits & !HAS_EFFECTS);
+        // An undefined value writes no lane wherever it stands, and may be the input of a phi in which lanes wait.
+        if self.is_strict && opcode != op::IMPLICIT_DEF {
+            // A move that is made anew elsewhere would not write all lanes.
+            facts = (facts | Facts::ALL_LANES) - Facts::MOVE;
+            // A called function does not know which lanes its caller has switched off.
+            facts.set(Facts::EXCLUSIVE, !self.is_entry);
         }
-        let mut facts = if self.is_strict { Facts::ALL_LANES } else { Facts::empty() };
-        // A called function does not know which lanes its caller has switched off.
-        facts.set(Facts::EXCLUSIVE, self.is_strict && !self.is_entry);
-        // Elsewhere it would not write all lanes.
-        facts.set(Facts::MOVE, self.is_move(opcode) && !self.is_strict);
-        if tables.is_in(names.VectorAluOps, opcode) {
-            let is_mask = |kind| matches!(kind, OperandKind::Register { bank, .. } if tables[bank].lane_mask);
-            let results = &tables.signature(opcode).operands[..function[inst].result_count().min(2)];
-            facts.set(Facts::PREFERS_EXTRA, results.last().is_some_and(|it| is_mask(it.kind)));
-            facts |= if tables.is_in(names.AllLanesOps, opcode) { Facts::ALL_LANES } else { Facts::empty() };
-        } else if tables.is_in(names.Loads, opcode) {
-            facts.set(Facts::SLOW, true);
-            facts.set(
-                Facts::REPLAYED,
-                tables.is_in(names.ReplayedLoads, opcode) && self.subtarget.has(names.Xnack),
-            );
-        } else if tables[opcode].traits.intersects(Traits::SIDE_EFFECTS | Traits::TERMINATOR) {
-            facts.set(Facts::CALL, opcode == names.SI_CALL);
-            let is_terminator = tables[opcode].traits.contains(Traits::TERMINATOR);
-            facts.set(Facts::NARROWS, is_terminator && self.wave.is_switched_by(names, function, inst));
+        if bits & HAS_EFFECTS != 0 {
+            let narrows =
+                facts.contains(Facts::TERMINATOR) && self.wave.is_switched_by(names, function, inst);
+            facts.set(Facts::NARROWS, narrows);
             self.is_strict = tables.is_in(names.StrictEntries, opcode)
                 || self.is_strict && !tables.is_in(names.StrictExits, opcode);
         }
@@ -349,22 +257,26 @@ impl Machine for Gpu<'_> {
     fn carriers_wanted(&self, file: u8) -> usize {
         if file == self.chip.vgprs.index {
             self.scalar_slots.div_ceil(self.lanes()) + usize::from(self.needs_go_between)
+        } else if file == self.chip.sgprs.index && self.switches_lanes {
+            self.lanes() / (8 * WORD_BYTES)
         } else {
             0
         }
     }
 
-    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: usize, slots: usize) {
+    fn allocated(&mut self, file: u8, carriers: Mask, exclusive: Mask, used: Mask, slots: usize) {
         if file == self.chip.sgprs.index {
-            self.scalar_slots = slots;
+            (self.scalar_slots, self.exec_shelter) = (slots, carriers);
         } else if file == self.chip.agprs.index {
-            self.spare_accumulators.start = used.min(self.spare_accumulators.end);
-            self.needs_go_between = used > 0 && !self.chip.limits.unified;
+            self.spare_accumulators.start = used.end().min(self.spare_accumulators.end);
+            self.needs_go_between = used != Mask::NONE && !self.chip.limits.unified;
             (self.area_starts[1], self.area_words) = (slots, slots);
         } else {
             self.carriers = carriers.iter().collect();
             self.go_between = self.carriers.pop_if(|_| self.needs_go_between);
             self.whole_wave = exclusive | self.carriers.iter().copied().collect();
+            self.saves_vectors =
+                !self.spare_accumulators.is_empty() && used & self.costly(file) != Mask::NONE;
             self.area_words += slots.saturating_sub(self.spare_accumulators.len());
         }
     }
@@ -404,6 +316,21 @@ impl Machine for Gpu<'_> {
             } else {
                 self.move_vector(function, at, (file, register + done), slot + done, width - done, is_store)
             };
+        }
+    }
+
+    fn expect_all_lanes(&mut self) {
+        self.switches_lanes = true;
+    }
+
+    fn switch_all_lanes(&self, function: &mut Function, at: Point, is_on: bool) {
+        for (shelter, half) in self.exec_shelter.iter().zip([self.names.exec_lo, self.names.exec_hi]) {
+            let shelter = self.chip.sgprs.run(shelter, 1);
+            if is_on {
+                self.insert(function, at, self.names.S_MOV_B32, &[write(shelter), read(half)]);
+            }
+            let lanes = if is_on { Operand::Imm(-1) } else { read(shelter) };
+            self.insert(function, at, self.names.S_MOV_B32, &[write(half), lanes]);
         }
     }
 
