@@ -5,10 +5,13 @@ use crate::program::{Node, NodeId, Program, Segment};
 use crate::spill::Spiller;
 use crate::{Error, Machine, Mask, Place};
 use std::ops::Range;
+use tinsel_mir::Function;
 
 /// For so many rounds a failure only makes room where it happened. From then on what cannot be spilled chooses first,
 /// and whatever else fails is spilled, which must come to an end.
 const PATIENT_ROUNDS: usize = 5;
+/// Once values go to slow slots, one in so many registers is kept free to load them early.
+const SHARE_FOR_RELOADS: u32 = 14;
 /// How many bits a time or a node has in a [`turn`].
 const TURN_BITS: u32 = 29;
 
@@ -37,7 +40,11 @@ fn in_turn(mut turns: Vec<u64>) -> impl Iterator<Item = NodeId> {
 
 impl Program<'_> {
     /// Gives each bundle a place, and tells for each file what is then taken when.
-    pub fn assign(&mut self, machine: &mut dyn Machine) -> Result<Vec<(u8, Occupancy)>, Error> {
+    pub fn assign(
+        &mut self,
+        function: &Function,
+        machine: &mut dyn Machine,
+    ) -> Result<Vec<(u8, Occupancy)>, Error> {
         let files = machine.files();
         let mut strays = self.roots.iter().zip(0..).filter(|it| !files.contains(&it.1));
         if let Some(&stray) = strays.find_map(|it| it.0.first()) {
@@ -49,13 +56,18 @@ impl Program<'_> {
                 || machine.carriers_wanted(file) > 0
                 || self.fixed.iter().any(|it| it.0 == file)
             {
-                all.push((file, self.assign_file(file, machine)?));
+                all.push((file, self.assign_file(function, file, machine)?));
             }
         }
         Ok(all)
     }
 
-    fn assign_file(&mut self, file: u8, machine: &mut dyn Machine) -> Result<Occupancy, Error> {
+    fn assign_file(
+        &mut self,
+        function: &Function,
+        file: u8,
+        machine: &mut dyn Machine,
+    ) -> Result<Occupancy, Error> {
         let usable = machine.usable(file);
         let numbered = usable & !self.registers.extras(file);
         let choice = Choice { usable, tiers: [numbered & !machine.costly(file), numbered] };
@@ -67,6 +79,10 @@ impl Program<'_> {
             let is_waiting = |node: &Node| !node.is_exclusive && !node.is_spilled();
             let failed = self.place_all(file, &choice, &mut taken, is_waiting, round);
             if failed.is_empty() {
+                if spiller.is_some() {
+                    let allowed = choice.tiers[0] | numbered & taken.taken(0..self.gaps());
+                    self.improve_reloads(function, machine, file, allowed, &mut taken);
+                }
                 let slots = spiller.map_or(0, |spiller: Spiller| spiller.give_slots(self));
                 let has_values = self.bundles(file).next().is_some();
                 let used = if has_values { taken.taken(0..self.gaps()) } else { carriers };
@@ -77,7 +93,8 @@ impl Program<'_> {
                 let (fixed, free) = (self.fixed_occupancy(file), numbered & !(carriers | exclusive));
                 let room =
                     (0..self.gaps()).map(|gap| (free & !fixed.taken(gap..gap + 1)).count() as i32).collect();
-                Spiller::new(self, file, room)
+                let spare = if machine.has_slow_slots(file) { free.count() / SHARE_FOR_RELOADS } else { 0 };
+                Spiller::new(self, file, room, spare as i32)
             });
             if round < PATIENT_ROUNDS {
                 spiller.make_room(self, &failed);
@@ -127,14 +144,6 @@ impl Program<'_> {
     ) -> Vec<NodeId> {
         let (mut urgent, mut wishing, mut wide) = (Vec::new(), Vec::new(), Vec::new());
         let mut single = Vec::with_capacity(self.roots[usize::from(file)].len());
-        let mut wait = |program: &Program, id: NodeId, node: &Node| {
-            let start = || program.words[node.first as usize].life.first().map_or(0, |first| first.start);
-            match node.width {
-                // Until something is spilled, nodes are numbered in the order of their definitions.
-                1 => single.push(turn(1, if round == 0 { 0 } else { start() }, id)),
-                width => wide.push(turn(width, start(), id)),
-            }
-        };
         for (id, node) in self.bundles(file).filter(|it| chosen(it.1)) {
             if round >= PATIENT_ROUNDS && !node.may_spill {
                 urgent.push(turn(node.width, 0, id));
@@ -143,21 +152,37 @@ impl Program<'_> {
                 let end = self.words[node.first as usize].life.last().map_or(0, |last| last.end);
                 wishing.push(turn(1, end, id));
             } else {
-                wait(self, id, node);
+                (if node.width == 1 { &mut single } else { &mut wide })
+                    .push(self.usual_turn(id, node, round));
             }
         }
-        let mut failed: Vec<NodeId> = in_turn(urgent).filter(|&id| !self.place(id, choice, taken)).collect();
+        let mut failed: Vec<NodeId> =
+            in_turn(urgent).filter(|&id| !self.place_anywhere(id, choice, taken)).collect();
         for id in in_turn(wishing) {
             let node = self.node(id);
             match node.hint.map(usize::from).filter(|&hint| self.fits_at(node, hint, choice.usable, taken)) {
                 Some(start) => self.settle(id, start, taken),
-                None => wait(self, id, node),
+                None => (if node.width == 1 { &mut single } else { &mut wide })
+                    .push(self.usual_turn(id, node, round)),
             }
         }
         for turns in [wide, single] {
-            failed.extend(in_turn(turns).filter(|&id| !self.place(id, choice, taken)));
+            for id in in_turn(turns) {
+                if !self.place(id, choice, taken) {
+                    failed.push(id);
+                }
+            }
         }
         failed
+    }
+
+    #[inline(always)]
+    fn usual_turn(&self, id: NodeId, root: &Node, round: usize) -> u64 {
+        // Until something is spilled, nodes are numbered in the order of their definitions, so these need no sorting.
+        if root.width == 1 && round == 0 {
+            return turn(1, 0, id);
+        }
+        turn(root.width, self.words[root.first as usize].life.first().map_or(0, |first| first.start), id)
     }
 
     /// Gives the bundle of `root` the first registers that are free, if there are any.

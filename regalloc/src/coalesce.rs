@@ -128,7 +128,18 @@ fn unite(life: &mut Life, mut more: Life) {
         std::mem::swap(life, &mut more);
     }
     for mut segment in more {
-        let shared = overlapping(life, &segment);
+        let mut shared = overlapping(life, &segment);
+        let touches = |at: usize| {
+            life.get(at).is_some_and(|it| {
+                it.value == segment.value && (it.end == segment.start || it.start == segment.end)
+            })
+        };
+        // An input of a phi touches its move. Inserting each would be quadratic.
+        if shared.is_empty() && touches(shared.end) {
+            shared.end += 1;
+        } else if shared.is_empty() && touches(shared.start.wrapping_sub(1)) {
+            shared.start -= 1;
+        }
         if shared.is_empty() {
             life.insert(shared.start, segment);
         } else {

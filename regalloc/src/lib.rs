@@ -10,12 +10,14 @@
 mod assign;
 mod check;
 mod coalesce;
+mod excess;
 mod liveness;
 mod machine;
 mod mask;
 mod occupancy;
 mod program;
 mod registers;
+mod reloads;
 mod rewrite;
 mod scan;
 mod spill;
@@ -62,7 +64,7 @@ pub fn allocate(
     let cycles = Cycles::new(function, &cfg);
     let mut program = Program::scan(function, tables, registers, machine, (&cfg, &cycles))?;
     program.coalesce(function, machine);
-    let taken = program.assign(machine)?;
+    let taken = program.assign(function, machine)?;
     program.rewrite(function, machine, &taken);
     Ok(())
 }

@@ -31,6 +31,8 @@ bitflags! {
         const PSEUDO = 1 << 9;
         /// It ends a block.
         const TERMINATOR = 1 << 10;
+        /// It runs with more lanes on than its block, so its results have values in lanes that are off elsewhere.
+        const STRICT = 1 << 11;
     }
 }
 
@@ -78,6 +80,12 @@ pub trait Machine {
 
     /// Whether `inst`, which leads its block, switches on the lanes that come to that block.
     fn rejoins(&self, function: &Function, inst: InstId) -> bool;
+
+    /// Whether `inst` may change which lanes are on.
+    fn switches_lanes(&self, function: &Function, inst: InstId) -> bool;
+
+    /// Whether a reload from the slots of `file` must be waited for.
+    fn has_slow_slots(&self, file: u8) -> bool;
 
     /// Turns `inst` into an instruction with the same operands and no ties, if there is one.
     fn untie(&self, function: &mut Function, inst: InstId) -> bool;

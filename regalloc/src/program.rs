@@ -119,6 +119,8 @@ pub struct Mention {
     pub is_slow: bool,
     /// Whether it is an input whose first word has a value.
     pub is_defined: bool,
+    /// Whether its stand-in has been loaded by the time of its instruction.
+    pub is_loaded: bool,
     pub depth: u8,
 }
 
@@ -157,6 +159,8 @@ pub struct Program<'a> {
     /// The mentions that are tied.
     pub ties: Vec<u32>,
     pub moves: Vec<Move>,
+    /// The mentions whose stand-ins are loaded before another instruction.
+    pub early_reloads: Vec<(InstId, usize)>,
     /// For each file, once nodes are joined.
     pub roots: Vec<Vec<NodeId>>,
     /// Whether any node may be exclusive.

@@ -34,6 +34,8 @@ pub struct Shape {
 pub struct Registers {
     /// The files.
     pub files: Vec<File>,
+    /// No file has a named register before this.
+    first_extra: usize,
     classes: Vec<Option<Shape>>,
     /// For each subregister index, the words that it picks. None if it picks less than whole ones.
     subregs: Vec<Range<u8>>,
@@ -91,7 +93,8 @@ impl Registers {
         };
         let (classes, subregs) =
             (tables.classes.iter().map(shape).collect(), tables.subregs.iter().map(words).collect());
-        Registers { classes, files, subregs }
+        let first_extra = files.iter().filter_map(|file| file.named.lowest()).min().unwrap_or(Mask::SIZE);
+        Registers { first_extra, classes, files, subregs }
     }
 
     /// What `class` comes to, unless it has only named registers.
@@ -119,9 +122,9 @@ impl Registers {
     /// The register that is `words` of `file`.
     #[inline]
     pub fn register(&self, file: u8, words: Range<usize>) -> PhysReg {
-        let home = &self.files[usize::from(file)];
-        if words.start >= home.count
-            && let Some(&(_, named)) = home.extras.iter().find(|extra| extra.0 == words)
+        if words.start >= self.first_extra
+            && let Some(&(_, named)) =
+                self.files[usize::from(file)].extras.iter().find(|extra| extra.0 == words)
         {
             return named;
         }

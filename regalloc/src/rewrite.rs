@@ -39,6 +39,10 @@ impl Program<'_> {
             next = first + operands.len();
         }
         moves.iter().for_each(|it| rewriter.make_move(it));
+        for &(before, index) in &self.early_reloads {
+            let mention = &self.mentions[index];
+            rewriter.fetch(Point::Before(before), rewriter.place_for(mention), mention.part, |_| true);
+        }
         self.replaced.iter().chain(&needless).for_each(|&inst| function.erase(inst));
         self.terminators.iter().for_each(|&inst| machine.loosen(function, inst));
 
@@ -158,7 +162,9 @@ impl Rewriter<'_, '_> {
                 Access::Write | Access::EarlyWrite => {}
                 _ if words.iter().all(|word| word.value == NONE) => more = RegFlags::UNDEF,
                 Access::Read
-                    if !is_spilled || operands[..at].iter().any(|it| it.temporary == mention.temporary) => {}
+                    if !is_spilled
+                        || mention.is_loaded
+                        || operands[..at].iter().any(|it| it.temporary == mention.temporary) => {}
                 Access::Read | Access::Tied(_) => self.fetch(Point::Before(inst), place, part, |_| true),
             }
             self.give(mention, file, first, more);

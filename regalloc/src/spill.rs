@@ -1,8 +1,12 @@
 //! Chooses bundles to live in slots. Each operand of one then gets a register just for its instruction.
 
+use crate::excess::Excess;
 use crate::occupancy::Occupancy;
 use crate::program::{Access, NONE, Node, NodeId, Part, Program};
 use crate::{Mask, Place};
+use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 use tinsel_mir::InstId;
 
@@ -21,12 +25,14 @@ pub struct Spiller {
     file: u8,
     /// For each gap: how many words may be in registers.
     room: Vec<i32>,
+    /// By how much that shrinks once a value needs a slot.
+    spare: i32,
     /// The bundles that may be spilled, the best for it first.
     candidates: Vec<NodeId>,
 }
 
 impl Spiller {
-    pub fn new(program: &Program, file: u8, room: Vec<i32>) -> Spiller {
+    pub fn new(program: &Program, file: u8, room: Vec<i32>, spare: i32) -> Spiller {
         let mut costs = vec![0.0; program.nodes.len()];
         let per_access = if program.registers.files[usize::from(file)].per_lane { WORDS_AT_ONCE } else { 1 };
         let mut charge = |part: Part, depth: u8, weight: f32| {
@@ -55,12 +61,10 @@ impl Spiller {
         };
         let mut candidates: Vec<(f32, NodeId)> = program.bundles(file).filter_map(density).collect();
         candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Spiller { file, room, candidates: candidates.into_iter().map(|it| it.1).collect() }
+        Spiller { file, room, spare, candidates: candidates.into_iter().map(|it| it.1).collect() }
     }
 
-    /// Spills until no gap has more words live than it has room for. Where a bundle `failed` although there was room,
-    /// the free registers lay badly, and less may be live from now on.
-    pub fn make_room(&mut self, program: &mut Program, failed: &[NodeId]) {
+    fn excess(&self, program: &Program) -> Excess {
         let mut excess = vec![0; self.room.len() + 1];
         for (_, node) in program.bundles(self.file).filter(|it| !it.1.is_spilled() && !it.1.is_exclusive) {
             for (_, segment) in program.segments(node) {
@@ -70,24 +74,45 @@ impl Spiller {
         }
         (1..excess.len()).for_each(|gap| excess[gap] += excess[gap - 1]);
         excess.iter_mut().zip(&self.room).for_each(|(live, room)| *live -= room);
+        Excess::new(&excess)
+    }
 
+    /// Spills until no gap has more words live than it has room for. Where a bundle `failed` although there was room,
+    /// the free registers lay badly, and less may be live from now on.
+    pub fn make_room(&mut self, program: &mut Program, failed: &[NodeId]) {
+        let mut excess = self.excess(program);
         for node in failed.iter().map(|&node| program.node(node)) {
-            if let Some(gap) =
-                gaps_of(program, node).max_by_key(|&gap| excess[gap]).filter(|&gap| excess[gap] <= 0)
+            let fullest =
+                gaps_of(program, node).map(|gaps| (excess.highest(gaps.clone()), gaps)).max_by_key(|it| it.0);
+            if let Some((words @ ..=0, gaps)) = fullest
+                && let Some(gap) = excess.last_over(gaps, words - 1)
             {
-                let less = i32::from(node.width) - excess[gap];
-                (self.room[gap], excess[gap]) = (self.room[gap] - less, excess[gap] + less);
+                let less = i32::from(node.width) - words;
+                self.room[gap as usize] -= less;
+                excess.add(gap..gap + 1, less);
             }
         }
+        let mut chosen = self.choose(program, excess);
+        if self.spare > 0 && chosen.iter().any(|&id| !is_constant(program, program.node(id))) {
+            let spare = std::mem::take(&mut self.spare);
+            // What lives through a call has few registers, and no reload passes there.
+            self.room.iter_mut().filter(|room| **room > 4 * spare).for_each(|room| *room -= spare);
+            chosen = self.choose(program, self.excess(program));
+        }
+        self.spill(program, &chosen);
+    }
+
+    /// The best bundles to spill so that no gap has an `excess` of words.
+    fn choose(&self, program: &Program, mut excess: Excess) -> Vec<NodeId> {
         let mut chosen = Vec::new();
         for &id in &self.candidates {
             let node = program.node(id);
-            if !node.is_spilled() && gaps_of(program, node).any(|gap| excess[gap] > 0) {
-                gaps_of(program, node).for_each(|gap| excess[gap] -= 1);
+            if !node.is_spilled() && gaps_of(program, node).any(|gaps| excess.last_over(gaps, 0).is_some()) {
+                gaps_of(program, node).for_each(|gaps| excess.add(gaps, -1));
                 chosen.push(id);
             }
         }
-        self.spill(program, &chosen);
+        chosen
     }
 
     /// Takes `bundles` out of registers.
@@ -158,10 +183,10 @@ impl Spiller {
 
     /// Gives each spilled bundle the lowest slots that are free, the most used first. Tells how many words that takes.
     pub fn give_slots(self, program: &mut Program) -> usize {
-        let mut pages: Vec<Occupancy> = Vec::new();
         let mut spilled: Vec<NodeId> = self.candidates.iter().rev().copied().collect();
         spilled.extend(program.bundles(self.file).map(|it| it.0));
         let (mut size, mut is_done) = (0, vec![false; program.nodes.len()]);
+        let (mut taken, mut left) = (Occupancy::new(program.gaps()), Vec::new());
         for id in spilled {
             if std::mem::replace(&mut is_done[id as usize], true)
                 || program.node(id).place != Some(Place::Slot(0))
@@ -171,25 +196,45 @@ impl Spiller {
             let width = usize::from(program.node(id).width);
             program.node_mut(id).bundle_starts = program.keep_starts((!Mask::NONE).starts_of_runs(width));
             let node = program.node(id);
-            let free = pages
-                .iter()
-                .enumerate()
-                .find_map(|(page, taken)| Some((page, program.free_starts(node, taken).lowest()?)));
-            let (page, start) = free.unwrap_or_else(|| {
-                pages.push(Occupancy::new(program.gaps()));
-                (pages.len() - 1, 0)
-            });
-            program.occupy(node, start, &mut pages[page]);
-            program.node_mut(id).place = Some(Place::Slot(page * Mask::SIZE + start));
-            size = size.max(page * Mask::SIZE + start + width);
+            let is_hopeless = left.len() > Mask::SIZE;
+            match (!is_hopeless).then(|| program.free_starts(node, &taken).lowest()).flatten() {
+                Some(start) => {
+                    program.occupy(node, start, &mut taken);
+                    program.node_mut(id).place = Some(Place::Slot(start));
+                    size = size.max(start + width);
+                }
+                None => left.push(id),
+            }
         }
-        size
+        give_later_slots(program, &left, size)
     }
 }
 
-/// The gaps in which the words of a root are live, each once for each word.
-fn gaps_of(program: &Program, root: &Node) -> impl Iterator<Item = usize> {
-    program.segments(root).flat_map(|(_, segment)| segment.start as usize..segment.end as usize)
+/// Gives `bundles` slots from `size` on, each from its first gap to its last. Tells where those end.
+fn give_later_slots(program: &mut Program, bundles: &[NodeId], mut size: usize) -> usize {
+    let extent = |&id: &NodeId| {
+        let gaps = || gaps_of(program, program.node(id));
+        (gaps().map(|it| it.start).min().unwrap_or(0), gaps().map(|it| it.end).max().unwrap_or(0), id)
+    };
+    let mut extents: Vec<_> = bundles.iter().map(extent).collect();
+    extents.sort_unstable();
+    // For each width: the slots, by the gap from which they are free.
+    let mut slots = BTreeMap::<u8, BinaryHeap<Reverse<(u32, usize)>>>::new();
+    for (start, end, id) in extents {
+        let width = program.node(id).width;
+        let alike = slots.entry(width).or_default();
+        let free = alike.peek_mut().filter(|it| it.0.0 <= start).map(PeekMut::pop);
+        let slot = free.map_or(size, |it| it.0.1);
+        size = size.max(slot + usize::from(width));
+        alike.push(Reverse((end, slot)));
+        program.node_mut(id).place = Some(Place::Slot(slot));
+    }
+    size
+}
+
+/// The gaps in which the words of a root are live, word by word.
+fn gaps_of(program: &Program, root: &Node) -> impl Iterator<Item = Range<u32>> {
+    program.segments(root).map(|(_, segment)| segment.start..segment.end)
 }
 
 fn is_constant(program: &Program, root: &Node) -> bool {

@@ -12,6 +12,36 @@ type Case = (&'static str, &'static str, fn(u32) -> u32);
 
 const CASES: &[Case] = &[
     (
+        "a phi keeps the lanes that are off, although its inputs cannot share its register",
+        "%five = call i32 @llvm.amdgcn.set.inactive.i32(i32 %x, i32 5)
+         %nine = call i32 @llvm.amdgcn.set.inactive.i32(i32 %id, i32 9)
+         br label %loop
+         loop: %i = phi i32 [0, %entry], [%next, %loop]
+         %a = phi i32 [%five, %entry], [%b, %loop]
+         %b = phi i32 [%nine, %entry], [%sum, %loop]
+         %sum = add i32 %a, %five
+         %next = add i32 %i, 1
+         store volatile i32 0, ptr addrspace(1) %at
+         %again = icmp ult i32 %next, 4
+         br i1 %again, label %loop, label %out
+         out: %off = call i32 @llvm.amdgcn.readlane.i32(i32 %sum, i32 30)
+         %both = add i32 %off, %sum
+         %r = call i32 @llvm.amdgcn.strict.wwm.i32(i32 %both)",
+        |id| 19 + 7 * id,
+    ),
+    (
+        "the last case of a switch without a default takes no other's lanes",
+        "%low = and i32 %id, 3
+         switch i32 %low, label %never [i32 0, label %a i32 1, label %b i32 2, label %c i32 3, label %d]
+         never: unreachable
+         a: br label %join
+         b: br label %join
+         c: br label %join
+         d: br label %join
+         join: %r = phi i32 [5, %a], [%x, %b], [7, %c], [%id, %d]",
+        |id| [5, 3 * id, 7, id][id as usize % 4],
+    ),
+    (
         "a phi of uniform values differs between lanes after a divergent branch",
         "%c = icmp ult i32 %id, 5
          br i1 %c, label %then, label %join

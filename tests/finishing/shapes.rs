@@ -6,6 +6,42 @@ use regex::Regex;
 /// What it shows, a chip, a function, and a pattern for its assembly, in which `…` stands for any text.
 const CASES: &[(&str, &str, &str, &str)] = &[
     (
+        "under `strictfp` an intrinsic is not shared across a change of the mode",
+        "gfx900",
+        "define float @f(float %a, ptr addrspace(1) %p) strictfp {
+           %x = call float @llvm.amdgcn.fmul.legacy(float %a, float %a) strictfp
+           store float %x, ptr addrspace(1) %p
+           call void @llvm.amdgcn.s.setreg(i32 2049, i32 1) strictfp
+           %y = call float @llvm.amdgcn.fmul.legacy(float %a, float %a) strictfp
+           ret float %y }",
+        r"v_mul_legacy…s_setreg…v_mul_legacy",
+    ),
+    (
+        "`stackrealign` trusts the caller's stack to a word",
+        "gfx1100",
+        r#"define void @f() "stackrealign" {
+           %s = alloca i32, align 16, addrspace(5)
+           store volatile i32 1, ptr addrspace(5) %s
+           ret void }"#,
+        r"s_add_i32 s33, s32, 12\n…s_and_b32 s33, s33, -16\n…scratch_store_b32 off, v\d+, s33",
+    ),
+    (
+        "`alignstack` aligns the stack that a callee gets",
+        "gfx1100",
+        "define void @f(ptr inreg %callee) alignstack(64) {
+           call void %callee()
+           ret void }",
+        r"s_and_b32 s33, s33, 0xffffffc0\n…s_add_i32 s32, s33, 64\n…s_swappc…s_mov_b32 s32, s34",
+    ),
+    (
+        "two bytes become halves in three instructions",
+        "gfx942",
+        "define <2 x half> @f(<2 x i8> %a) {
+           %r = sitofp <2 x i8> %a to <2 x half>
+           ret <2 x half> %r }",
+        r"v_perm_b32…v_xor_b32…v_pk_add_f16",
+    ),
+    (
         "an offset that may change the aperture stays out of a flat access",
         "gfx900",
         "define i32 @f(ptr %p) {

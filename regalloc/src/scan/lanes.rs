@@ -52,10 +52,13 @@ impl Scan<'_, '_> {
 
     /// Finds the moves, such as those of phis, between a write of all lanes and a read of them. They must move all lanes too.
     fn mark_whole_moves(&mut self, pinned: &[NodeId]) {
-        let (mut is_written, mut is_read) = [(); 2].map(|()| vec![false; self.program.nodes.len()]).into();
-        for &(node, _, writes) in &self.in_all_lanes {
-            (if writes { &mut is_written } else { &mut is_read })[node as usize] = true;
+        let mut is_written: Vec<bool> = self.program.nodes.iter().map(|node| node.is_exclusive).collect();
+        self.strict.iter().for_each(|&node| is_written[node as usize] = true);
+        if !is_written.contains(&true) {
+            return;
         }
+        let mut is_read = vec![false; is_written.len()];
+        self.in_all_lanes.iter().for_each(|&(node, _, writes)| is_read[node as usize] |= !writes);
         pinned.iter().for_each(|&node| is_read[node as usize] = true);
         let (is_whole_already, moves) = (is_written.clone(), &self.program.moves);
         spread(&mut is_written, moves.iter().map(|it| (it.from.node, it.to.node)).collect());

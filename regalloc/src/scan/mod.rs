@@ -46,6 +46,8 @@ struct Scan<'s, 'a> {
     leaving: Vec<usize>,
     /// The nodes that are written in all lanes, each with its block, and those that are read there.
     in_all_lanes: Vec<(NodeId, u32, bool)>,
+    /// The nodes that strict instructions write.
+    strict: Vec<NodeId>,
     /// The blocks that switch lanes off.
     narrowing: Vec<BlockId>,
     /// The nodes in which the inputs of phis meet, in blocks where lanes do.
@@ -74,6 +76,7 @@ impl<'a> Program<'a> {
             mentions: Vec::with_capacity(2 * size),
             other_starts: Vec::new(),
             ties: Vec::new(),
+            early_reloads: Vec::new(),
             roots: Vec::new(),
             has_exclusive: false,
             moves: Vec::with_capacity(size / 2),
@@ -94,6 +97,7 @@ impl<'a> Program<'a> {
             rejoined: Vec::new(),
             leaving: Vec::new(),
             in_all_lanes: Vec::new(),
+            strict: Vec::new(),
             narrowing: Vec::new(),
             slow: Vec::new(),
             replayed: 0..0,
@@ -319,6 +323,9 @@ impl Scan<'_, '_> {
         }
         if facts.contains(Facts::NARROWS) {
             self.narrowing.push(function[inst].block());
+        }
+        if facts.contains(Facts::STRICT) {
+            self.strict.extend(nodes as NodeId..self.program.nodes.len() as NodeId);
         }
         if facts.intersects(Facts::ALL_LANES | Facts::EXCLUSIVE) {
             let block = if facts.contains(Facts::EXCLUSIVE) { NONE } else { self.block };

@@ -44,6 +44,7 @@ impl Scan<'_, '_> {
                 access,
                 is_slow: facts.contains(Facts::SLOW) && access == Access::Write,
                 is_defined,
+                is_loaded: false,
                 depth,
             });
         }
@@ -62,7 +63,8 @@ impl Scan<'_, '_> {
         let class = function[reg].class.ok_or(Error::NoClass(inst))?;
         let shape = self.program.registers.shape(class).ok_or(Error::NoClass(inst))?;
         let part = self.program.add_bare_node(shape.file, shape.width, Starts::Class(class), inst);
-        for _ in 0..part.width {
+        self.program.add_word(self.position..self.position + 1, self.block);
+        for _ in 1..part.width {
             self.program.add_word(self.position..self.position + 1, self.block);
         }
         self.name(inst, reg, part)

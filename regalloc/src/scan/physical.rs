@@ -3,6 +3,7 @@
 use super::Scan;
 use crate::Mask;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use tinsel_mir::{Cfg, Cycles, Function, InstId, Operand, RegFlags};
 use tinsel_tables::{PhysReg, op};
 
@@ -11,7 +12,7 @@ type Cell = (u8, usize);
 
 pub struct Named {
     /// For each file: the gap since which each register holds what it does.
-    since: Vec<[u32; Mask::SIZE]>,
+    since: Vec<Vec<u32>>,
     /// The writes, and the reads of what another block has written, each with the place of its block and its position.
     writes: Vec<(Cell, u32, u32)>,
     far_reads: Vec<(Cell, u32)>,
@@ -19,7 +20,15 @@ pub struct Named {
 
 impl Named {
     pub fn new(files: usize) -> Named {
-        Named { since: vec![[0; Mask::SIZE]; files], writes: Vec::new(), far_reads: Vec::new() }
+        Named { since: vec![Vec::new(); files], writes: Vec::new(), far_reads: Vec::new() }
+    }
+
+    fn since(&mut self, file: u8, words: Range<usize>) -> &mut [u32] {
+        let since = &mut self.since[usize::from(file)];
+        if since.len() < words.end {
+            since.resize(words.end.next_multiple_of(32), 0);
+        }
+        &mut since[words]
     }
 }
 
@@ -39,7 +48,7 @@ impl Scan<'_, '_> {
             let &Operand::Phys { reg, flags, .. } = operand else { continue };
             let Some((file, words)) = self.program.registers.position(reg) else { continue };
             if flags.contains(RegFlags::DEF) {
-                self.named.since[usize::from(file)][words.clone()].fill(self.position);
+                self.named.since(file, words.clone()).fill(self.position);
                 self.program.fixed.push((file, self.position..self.position + 1, Mask::run(words.clone())));
                 self.named.writes.extend(words.clone().map(|word| ((file, word), self.block, self.position)));
             }
@@ -56,7 +65,7 @@ impl Scan<'_, '_> {
         let Some((file, words)) = self.program.registers.position(register) else { return };
         let block_start = self.program.blocks[self.block as usize].gaps.start;
         for word in words {
-            let since = std::mem::replace(&mut self.named.since[usize::from(file)][word], self.position - 1);
+            let since = std::mem::replace(&mut self.named.since(file, word..word + 1)[0], self.position - 1);
             if since < block_start {
                 self.named.far_reads.push(((file, word), self.block));
             }

@@ -6,9 +6,12 @@ use tinsel_engine::mir::{InstId, Operand, RegFlags};
 
 /// Tells the register allocator so. The result takes the registers of the addend, as the next product of a chain wants.
 pub fn constrain(cx: &mut Context<'_>, names: &Exports) {
-    let is_product = |&inst: &InstId| cx.tables.is_in(names.SlowProducts, cx.function[inst].opcode);
+    let (function, slow) = (&*cx.function, &cx.tables[names.SlowProducts]);
+    let is_product = |&inst: &InstId| slow.contains(function[inst].opcode);
     let mut products = Vec::new();
-    cx.function.layout.iter().for_each(|&block| products.extend(cx.function.insts(block).filter(is_product)));
+    for &block in &function.layout {
+        function.insts(block).for_each(|inst| products.extend(Some(inst).filter(is_product)));
+    }
     for inst in products {
         let declared = &cx.tables.signature(cx.function[inst].opcode).operands;
         if let Operand::Reg { reg, flags, subreg, tied } = cx.function.operands(inst)[0] {

@@ -65,7 +65,7 @@ struct Gpu<'a> {
     go_between: Option<usize>,
     whole_wave: Mask,
     /// Whether a move needs all lanes, and the scalar registers in which the words of EXEC wait meanwhile.
-    switches_lanes: bool,
+    needs_all_lanes: bool,
     exec_shelter: Mask,
     /// Whether callee-saved vector registers are used, and could wait in accumulators.
     saves_vectors: bool,
@@ -107,7 +107,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         needs_go_between: false,
         go_between: None,
         whole_wave: Mask::NONE,
-        switches_lanes: false,
+        needs_all_lanes: false,
         exec_shelter: Mask::NONE,
         saves_vectors: false,
         spare_accumulators: 0..if has_room { own.budget.agprs } else { 0 },
@@ -220,7 +220,7 @@ impl Machine for Gpu<'_> {
         // An undefined value writes no lane wherever it stands, and may be the input of a phi in which lanes wait.
         if self.is_strict && opcode != op::IMPLICIT_DEF {
             // A move that is made anew elsewhere would not write all lanes.
-            facts = (facts | Facts::ALL_LANES) - Facts::MOVE;
+            facts = (facts | Facts::ALL_LANES | Facts::STRICT) - Facts::MOVE;
             // A called function does not know which lanes its caller has switched off.
             facts.set(Facts::EXCLUSIVE, !self.is_entry);
         }
@@ -249,6 +249,17 @@ impl Machine for Gpu<'_> {
             && self.wave.is_switched_by(self.names, function, inst)
     }
 
+    fn switches_lanes(&self, function: &Function, inst: InstId) -> bool {
+        let (names, opcode) = (self.names, function[inst].opcode);
+        opcode == names.SI_CALL
+            || [names.StrictEntries, names.StrictExits].iter().any(|&set| self.tables.is_in(set, opcode))
+            || self.wave.is_switched_by(names, function, inst)
+    }
+
+    fn has_slow_slots(&self, file: u8) -> bool {
+        file == self.chip.agprs.index || file == self.chip.vgprs.index && self.spare_accumulators.is_empty()
+    }
+
     fn untie(&self, function: &mut Function, inst: InstId) -> bool {
         let forms = self.multiply_adds.iter().find(|it| it.tied == function[inst].opcode);
         forms.inspect(|forms| forms.untie(self.tables, function, inst)).is_some()
@@ -257,7 +268,7 @@ impl Machine for Gpu<'_> {
     fn carriers_wanted(&self, file: u8) -> usize {
         if file == self.chip.vgprs.index {
             self.scalar_slots.div_ceil(self.lanes()) + usize::from(self.needs_go_between)
-        } else if file == self.chip.sgprs.index && self.switches_lanes {
+        } else if file == self.chip.sgprs.index && self.needs_all_lanes {
             self.lanes() / (8 * WORD_BYTES)
         } else {
             0
@@ -320,7 +331,7 @@ impl Machine for Gpu<'_> {
     }
 
     fn expect_all_lanes(&mut self) {
-        self.switches_lanes = true;
+        self.needs_all_lanes = true;
     }
 
     fn switch_all_lanes(&self, function: &mut Function, at: Point, is_on: bool) {

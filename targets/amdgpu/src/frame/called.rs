@@ -124,13 +124,15 @@ impl Frame<'_, '_> {
         let whole_wave = list(&whole_wave).into_iter().map(|it| (it, self.add_slot(), 0)).collect();
         let mut parked = Vec::new();
         if is_set(&self.cx.function.info.target, "hasSpilledVGPRs") {
-            untouched.free -= &self.registers.callee_saved;
+            untouched.free.insert(chip.agprs.units(0..self.registers.budget.agprs));
+            for taken in [&self.registers.callee_saved, &self.survey.named, &self.survey.clobbered] {
+                untouched.free -= taken;
+            }
             vectors.retain(|&it| {
                 let place = chip.vgprs.holds(it).then(|| untouched.take(chip.agprs, 1)).flatten();
                 parked.extend(place.map(|place| (it, place)));
                 place.is_none()
             });
-            temporaries -= &chip.units.set_of(parked.iter().map(|it| it.1));
         }
         let vectors = vectors.into_iter().map(|it| (it, self.add_slot())).collect();
 

@@ -25,6 +25,8 @@ struct Window {
     /// Those that may come forward, and those that none may pass.
     movable: u64,
     barriers: u64,
+    /// Those that need the one before them, and the one before that. Most that are not ready are found by these alone.
+    chained: [u64; 2],
 }
 
 impl Window {
@@ -42,6 +44,9 @@ impl Window {
         };
         self.needs[place % 64] =
             graph.reads_of(node).iter().fold(near(node.floor), |all, read| all | near(read.maker));
+        for (chained, distance) in self.chained.iter_mut().zip(1..) {
+            *chained = *chained & !own | self.needs[place % 64].rotate_left(distance) & own;
+        }
         self.delays[place % 64] = node.delay.clamp(1, HORIZON as u8 - 1);
         (self.pending, self.unready) = (self.pending | own, self.unready | own);
         match node.kind {
@@ -56,8 +61,15 @@ impl Window {
 /// `live` is what the `given` order keeps live, and `most` how many vector registers the new one may.
 pub fn order(graph: &Graph, given: &[u32], live: &[Pressure], most: i32) -> Vec<u32> {
     let mut places = vec![0; given.len()];
-    let mut window =
-        Window { needs: [0; 64], delays: [0; 64], pending: 0, unready: 0, movable: 0, barriers: 0 };
+    let mut window = Window {
+        needs: [0; 64],
+        delays: [0; 64],
+        pending: 0,
+        unready: 0,
+        movable: 0,
+        barriers: 0,
+        chained: [0; 2],
+    };
     (0..WINDOW.min(given.len() + 1)).for_each(|place| window.enter(graph, given, &mut places, place));
     let growth = |place: usize| (live[place][VECTOR] - live[place - 1][VECTOR]).max(1);
 
@@ -71,7 +83,9 @@ pub fn order(graph: &Graph, given: &[u32], live: &[Pressure], most: i32) -> Vec<
             // From here on, bit 0 is the next node.
             let turned = |set: u64| set.rotate_right(next as u32 % 64) as u32;
             let before_barrier = turned(window.barriers).wrapping_sub(1) & !turned(window.barriers);
-            let mut candidates = turned(window.movable & window.pending) & before_barrier & !1;
+            let waiting = window.chained[0] & window.unready.rotate_left(1)
+                | window.chained[1] & window.unready.rotate_left(2);
+            let mut candidates = turned(window.movable & window.pending & !waiting) & before_barrier & !1;
             while candidates != 0 {
                 let place = next + candidates.trailing_zeros() as usize;
                 candidates &= candidates - 1;
