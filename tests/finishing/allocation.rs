@@ -107,10 +107,11 @@ fn crowded(count: u32, budget: u32, between: &str) -> String {
 fn reloads_come_in_batches() {
     for count in [100, 600] {
         let program =
-            crowded(count, 64, &lines(count, |n| format!("%w{n} = xor i32 %v{n}, %v{}", count - 1 - n)));
+            crowded(count, 64, &lines(count, |n| format!("%w{n} = sub i32 %v{n}, %v{}", count - 1 - n)));
         let words: Vec<u32> = (0..2 * count).map(|it| it * it).collect();
-        let expected =
-            words.chunks(count as usize).flat_map(|own| own.iter().zip(own.iter().rev()).map(|(a, b)| a ^ b));
+        let expected = words
+            .chunks(count as usize)
+            .flat_map(|own| own.iter().zip(own.iter().rev()).map(|(a, b)| a.wrapping_sub(*b)));
         let found = run_on(&file(&program, "gfx1101", FileType::CodeObject), 2, &words);
         assert_eq!(found, expected.collect::<Vec<_>>());
         let code = assembly(&program, "gfx1101");
