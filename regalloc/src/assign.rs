@@ -12,6 +12,8 @@ use tinsel_mir::Function;
 const PATIENT_ROUNDS: usize = 5;
 /// Once values go to slow slots, one in so many registers is kept free to load them early.
 const SHARE_FOR_RELOADS: u32 = 14;
+/// A small file keeps up to so many, and one in so many.
+const FEW_FOR_RELOADS: u32 = 8;
 /// How many bits a time or a node has in a [`turn`].
 const TURN_BITS: u32 = 29;
 
@@ -79,11 +81,12 @@ impl Program<'_> {
             let is_waiting = |node: &Node| !node.is_exclusive && !node.is_spilled();
             let failed = self.place_all(file, &choice, &mut taken, is_waiting, round);
             if failed.is_empty() {
-                if spiller.is_some() {
+                let slots = spiller.map_or(0, |spiller: Spiller| {
+                    let slots = spiller.give_slots(self);
                     let allowed = choice.tiers[0] | numbered & taken.taken(0..self.gaps());
                     self.improve_reloads(function, machine, file, allowed, &mut taken);
-                }
-                let slots = spiller.map_or(0, |spiller: Spiller| spiller.give_slots(self));
+                    slots
+                });
                 let has_values = self.bundles(file).next().is_some();
                 let used = if has_values { taken.taken(0..self.gaps()) } else { carriers };
                 machine.allocated(file, carriers, exclusive, used, slots);
@@ -93,8 +96,9 @@ impl Program<'_> {
                 let (fixed, free) = (self.fixed_occupancy(file), numbered & !(carriers | exclusive));
                 let room =
                     (0..self.gaps()).map(|gap| (free & !fixed.taken(gap..gap + 1)).count() as i32).collect();
-                let spare = if machine.has_slow_slots(file) { free.count() / SHARE_FOR_RELOADS } else { 0 };
-                Spiller::new(self, file, room, spare as i32)
+                let spare = (free.count() / SHARE_FOR_RELOADS)
+                    .max(FEW_FOR_RELOADS.min(free.count() / FEW_FOR_RELOADS));
+                Spiller::new(self, file, room, (spare as i32, machine.quick_slots(file)))
             });
             if round < PATIENT_ROUNDS {
                 spiller.make_room(self, &failed);

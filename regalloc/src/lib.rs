@@ -56,13 +56,12 @@ impl Error {
 /// Allocates `function`, all of whose blocks must be reachable. It leaves no phi, and sets each block's live-ins.
 pub fn allocate(
     function: &mut Function,
+    flow: (&Cfg, &Cycles),
     tables: &Tables,
     registers: &Registers,
     machine: &mut dyn Machine,
 ) -> Result<(), Error> {
-    let cfg = Cfg::new(function);
-    let cycles = Cycles::new(function, &cfg);
-    let mut program = Program::scan(function, tables, registers, machine, (&cfg, &cycles))?;
+    let mut program = Program::scan(function, tables, registers, machine, flow)?;
     program.coalesce(function, machine);
     let taken = program.assign(function, machine)?;
     program.rewrite(function, machine, &taken);

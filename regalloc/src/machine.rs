@@ -84,8 +84,8 @@ pub trait Machine {
     /// Whether `inst` may change which lanes are on.
     fn switches_lanes(&self, function: &Function, inst: InstId) -> bool;
 
-    /// Whether a reload from the slots of `file` must be waited for.
-    fn has_slow_slots(&self, file: u8) -> bool;
+    /// How many of the first slots of `file` a reload need not wait for.
+    fn quick_slots(&self, file: u8) -> usize;
 
     /// Turns `inst` into an instruction with the same operands and no ties, if there is one.
     fn untie(&self, function: &mut Function, inst: InstId) -> bool;

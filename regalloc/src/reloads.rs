@@ -45,7 +45,7 @@ impl Program<'_> {
         let (holders, stored) = (vec![Holder::default(); self.words.len()], vec![0; self.words.len()]);
         let mut this =
             Reloader { program: self, taken, allowed, run: 0, holders, stored, batch: None, turn: 0 };
-        let (mut last, mut moves, is_slow) = (None, 0, machine.has_slow_slots(file));
+        let (mut last, mut moves, quick) = (None, 0, machine.quick_slots(file));
         for index in 0..this.program.mentions.len() {
             let mention = this.program.mentions[index];
             if mention.temporary == NONE || this.program.node(mention.temporary).file != file {
@@ -62,7 +62,7 @@ impl Program<'_> {
                 }
                 moves += 1;
             }
-            if mention.access == Access::Read { this.read(index, is_slow) } else { this.write(mention) }
+            if mention.access == Access::Read { this.read(index, quick) } else { this.write(mention) }
         }
     }
 }
@@ -85,7 +85,7 @@ impl Reloader<'_, '_> {
         }
     }
 
-    fn read(&mut self, index: usize, is_slow: bool) {
+    fn read(&mut self, index: usize, quick_slots: usize) {
         let (program, mention) = (&*self.program, self.program.mentions[index]);
         let mut earlier =
             program.mentions[..index].iter().rev().take_while(|it| it.position == mention.position);
@@ -94,7 +94,7 @@ impl Reloader<'_, '_> {
             return;
         }
         let home = program.in_root(mention.part);
-        let waits = is_slow && matches!(program.node(home.node).place, Some(Place::Slot(_)));
+        let waits = matches!(program.node(home.node).place, Some(Place::Slot(slot)) if slot >= quick_slots);
         let stored = self.stored[program.words_of(home)].iter().fold(0, |latest, &it| it.max(latest));
         if self.share(mention) {
             self.program.mentions[index].is_loaded = true;

@@ -25,14 +25,15 @@ pub struct Spiller {
     file: u8,
     /// For each gap: how many words may be in registers.
     room: Vec<i32>,
-    /// By how much that shrinks once a value needs a slot.
+    /// By how much that shrinks once values need more slots than the quick ones.
     spare: i32,
+    quick_slots: usize,
     /// The bundles that may be spilled, the best for it first.
     candidates: Vec<NodeId>,
 }
 
 impl Spiller {
-    pub fn new(program: &Program, file: u8, room: Vec<i32>, spare: i32) -> Spiller {
+    pub fn new(program: &Program, file: u8, room: Vec<i32>, (spare, quick_slots): (i32, usize)) -> Spiller {
         let mut costs = vec![0.0; program.nodes.len()];
         let per_access = if program.registers.files[usize::from(file)].per_lane { WORDS_AT_ONCE } else { 1 };
         let mut charge = |part: Part, depth: u8, weight: f32| {
@@ -61,7 +62,13 @@ impl Spiller {
         };
         let mut candidates: Vec<(f32, NodeId)> = program.bundles(file).filter_map(density).collect();
         candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Spiller { file, room, spare, candidates: candidates.into_iter().map(|it| it.1).collect() }
+        Spiller {
+            file,
+            room,
+            spare,
+            quick_slots,
+            candidates: candidates.into_iter().map(|it| it.1).collect(),
+        }
     }
 
     fn excess(&self, program: &Program) -> Excess {
@@ -92,8 +99,12 @@ impl Spiller {
                 excess.add(gap..gap + 1, less);
             }
         }
+        let needs_slow_slots = excess.highest(0..program.gaps()).max(0) as usize > self.quick_slots;
         let mut chosen = self.choose(program, excess);
-        if self.spare > 0 && chosen.iter().any(|&id| !is_constant(program, program.node(id))) {
+        if self.spare > 0
+            && needs_slow_slots
+            && chosen.iter().any(|&id| !is_constant(program, program.node(id)))
+        {
             let spare = std::mem::take(&mut self.spare);
             // What lives through a call has few registers, and no reload passes there.
             self.room.iter_mut().filter(|room| **room > 4 * spare).for_each(|room| *room -= spare);

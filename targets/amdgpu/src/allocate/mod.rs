@@ -86,6 +86,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let known = cx.subtarget.derived(|| PassResult::Ok(Known(PerOpcode::new(cx.tables))))?;
     let has_room = cx.subtarget.has(names.Matrix) && !registers::has_calls(cx.function);
     let pinned = crate::whole_quad::pinned(cx, names)?;
+    let flow = cx.current_flow();
     let mut gpu = Gpu {
         tables: cx.tables,
         subtarget: cx.subtarget,
@@ -116,7 +117,9 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         area_words: 0,
     };
     let before = cx.checks_itself.then(|| cx.function.clone());
-    if let Err(error) = tinsel_regalloc::allocate(cx.function, cx.tables, &files, &mut gpu) {
+    if let Err(error) =
+        tinsel_regalloc::allocate(cx.function, (&flow.cfg, &flow.cycles), cx.tables, &files, &mut gpu)
+    {
         return cx.give_up(error.inst(), error.to_string());
     }
     gpu.record(cx.function);
@@ -256,8 +259,12 @@ impl Machine for Gpu<'_> {
             || self.wave.is_switched_by(names, function, inst)
     }
 
-    fn has_slow_slots(&self, file: u8) -> bool {
-        file == self.chip.agprs.index || file == self.chip.vgprs.index && self.spare_accumulators.is_empty()
+    fn quick_slots(&self, file: u8) -> usize {
+        match file {
+            _ if file == self.chip.sgprs.index => usize::MAX,
+            _ if file == self.chip.vgprs.index => self.spare_accumulators.len(),
+            _ => 0,
+        }
     }
 
     fn untie(&self, function: &mut Function, inst: InstId) -> bool {

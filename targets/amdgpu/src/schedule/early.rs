@@ -10,6 +10,8 @@ use super::kinds::{Kind, Speed};
 const REACH: [usize; 3] = [512, 64, 1024];
 /// The most nodes that come forward for one load.
 const LARGEST_SLICE: [usize; 3] = [16, 16, 192];
+/// In a batch of at least twice so many vector loads, one wait serves so many.
+const GROUP: usize = 4;
 const SPEEDS: [Speed; 3] = [Speed::Scalar, Speed::Local, Speed::Vector];
 
 /// What is known of a node.
@@ -140,6 +142,7 @@ impl Early<'_> {
 
     fn bring_forward(&mut self, speed: Speed, here: usize) {
         let (loads, mut first) = std::mem::take(&mut self.loads[speed as usize]);
+        let start = self.order.len();
         for &load in &loads[first..] {
             let Entry { place, position, obstacle, .. } = self.entries[load as usize];
             if place as usize > here + REACH[speed as usize] {
@@ -156,6 +159,22 @@ impl Early<'_> {
         }
         first += loads[first..].iter().take_while(|&&load| self.is_done(load)).count();
         self.loads[speed as usize] = (loads, first);
+        if speed == Speed::Vector && self.order.len() >= start + 2 * GROUP {
+            self.group_loads(start);
+        }
+    }
+
+    /// Lets the first load of each group in the batch from `start` go last. Loads end in order, so the wait for it is the group's only one.
+    /// Nothing in a batch reads one of its loads.
+    fn group_loads(&mut self, start: usize) {
+        let is_load =
+            |&at: &usize| self.graph.nodes[self.order[at] as usize].kind == Kind::Load(Speed::Vector);
+        let places: Vec<usize> = (start..self.order.len()).filter(is_load).collect();
+        for group in places.as_chunks::<GROUP>().0.iter().filter(|_| places.len() >= 2 * GROUP) {
+            let moved = group[0]..group[GROUP - 1] + 1;
+            self.order[moved.clone()].rotate_left(1);
+            moved.for_each(|at| self.entries[self.order[at] as usize].position = at as u32);
+        }
     }
 
     /// Lists `load` and what it waits for, in their order, or tells what is in the way. If they are too many, that is the load itself.

@@ -18,7 +18,7 @@ use graph::{Graph, Order, Pressure, SCALAR, VECTOR};
 use kinds::Kinds;
 use lazy::Lazy;
 use lives::Lives;
-use tinsel_engine::mir::{BlockId, Cfg, Cycles, Function, Point};
+use tinsel_engine::mir::{BlockId, Function, Point};
 use tinsel_engine::{Context, PassResult};
 use tinsel_regalloc::Mask;
 
@@ -46,19 +46,30 @@ struct Demand {
 }
 
 impl Demand {
-    fn most(&mut self, cx: &Context, names: &Exports) -> PassResult<Pressure> {
-        let own = match &mut self.own {
+    fn own(&mut self, cx: &Context, names: &Exports) -> PassResult<&Registers> {
+        Ok(match &mut self.own {
             Some(own) => own,
             unknown => unknown.insert(Registers::of(cx, names)?),
-        };
-        Ok(*self.most.get_or_insert_with(|| limits(cx, own, self.needed)))
+        })
+    }
+
+    fn most(&mut self, cx: &Context, names: &Exports) -> PassResult<Pressure> {
+        let needed = self.needed;
+        Ok(match self.most {
+            Some(most) => most,
+            None => {
+                let most = limits(cx, self.own(cx, names)?, needed);
+                *self.most.insert(most)
+            }
+        })
     }
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let (files, kinds) = (allocate::files(cx, names)?, Kinds::new(cx, names)?);
-    let cycles = Cycles::new(cx.function, &Cfg::new(cx.function));
-    let mut lives = Lives::new(cx, &files, &cycles);
+    let flow = cx.current_flow();
+    let cycles = &flow.cycles;
+    let mut lives = Lives::new(cx, &files, cycles);
     let needed = lives.live_in.iter().map(|it| it[VECTOR]).max().unwrap_or(0);
     let mut demand = Demand { own: None, needed, taken: needed, most: None };
     let (mut graph, mut knows_modes) = (Graph::with_capacity(cx.function.inst_count() / 3), false);
@@ -81,8 +92,10 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 fn choose_order(cx: &Context, names: &Exports, graph: &Graph, demand: &mut Demand) -> PassResult<Vec<u32>> {
     let mut order = graph.measure((0..graph.nodes.len() as u32).collect());
     if order.peak[VECTOR] > FEW {
-        order =
-            lighten(graph, order, demand.needed, demand.most(cx, names)?[SCALAR], registers::is_entry(cx));
+        // In a kernel the finishing order leaves few loads to batch, so there it is only for avoiding spills.
+        let (scalars, budget) = (demand.most(cx, names)?[SCALAR], demand.own(cx, names)?.budget.vgprs as i32);
+        let crowded = if registers::is_entry(cx) { budget - budget / SLACK } else { MANY_IF_CALLED };
+        order = lighten(graph, order, demand.needed, [scalars, crowded]);
     }
     if order.peak[VECTOR] > demand.needed {
         (demand.needed, demand.most) = (order.peak[VECTOR], None);
@@ -105,13 +118,13 @@ fn choose_order(cx: &Context, names: &Exports, graph: &Graph, demand: &mut Deman
 }
 
 /// The order with the fewest registers of those that are worth trying, in a function that has `needed` vector registers
-/// anyway and `scalars` to spare.
-fn lighten(graph: &Graph, mut best: Order, needed: i32, scalars: i32, is_entry: bool) -> Order {
+/// anyway and `scalars` to spare, and is `crowded` past so many vector registers.
+fn lighten(graph: &Graph, mut best: Order, needed: i32, [scalars, crowded]: Pressure) -> Order {
     let excess = |order: &Order| (order.peak[SCALAR] - scalars).max(0);
     let cost = |order: &Order| 2 * order.peak[VECTOR].max(needed) + excess(order);
     let tries: [(i32, &dyn Fn() -> Vec<u32>); 3] = [
         (FEW, &|| Lazy::new(graph, ()).run(0..graph.nodes.len() as u32)),
-        (if is_entry { MANY } else { MANY_IF_CALLED }, &|| finishing::order(graph)),
+        (crowded, &|| finishing::order(graph)),
         (MANY, &|| Lazy::new(graph, ()).run(lazy::in_step(graph))),
     ];
     for (enough, make) in tries {
