@@ -71,7 +71,8 @@ pub fn compile(input: &str, options: &Options) -> Result<Output, Error> {
     let split = Split::new(input, options)?;
     // Only the tables that may be needed are decoded.
     let triple = triple_of(split.file.module(), options);
-    if !triple.starts_with("amd") && has_architecture(tinsel_aarch64::rules::tables(), triple) {
+    let is_usual = triple.is_empty() || has_architecture(tinsel_amdgpu::rules::tables(), triple);
+    if !is_usual && has_architecture(tinsel_aarch64::rules::tables(), triple) {
         compile_observed(&AArch64::builtin(), split, options)
     } else {
         compile_observed(&Amdgpu::builtin(), split, options)

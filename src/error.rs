@@ -22,6 +22,10 @@ pub enum Error {
     /// The input is no text.
     #[error("this is not UTF-8 text: {0}")]
     NoText(#[from] std::string::FromUtf8Error),
+    /// A line ends as on old Macs, which would hide the next in a comment.
+    #[error("this line ends in a carriage return alone: save the file with LF or CRLF line ends")]
+    #[allow(missing_docs)]
+    CarriageReturn { line: u32 },
     /// The IR was made for another target.
     #[error(
         "this IR is for `{triple}`, and IR is not portable: make it again for `{architecture}`, as with clang's `--target`"
@@ -124,6 +128,7 @@ impl Error {
             Error::Malformed(error) => return Some((error.position().line, error.position().column)),
             Error::Ir(error) => return Some((error.line, error.column)),
             Error::Output(error) => return error.place,
+            Error::CarriageReturn { line } => *line,
             Error::Invalid { error, .. } => error.line,
             Error::Unsupported(failure) => failure.line,
             _ => return None,

@@ -40,6 +40,10 @@ pub fn text_of(bytes: Vec<u8>) -> Result<String, Error> {
 
 impl<'a> Input<'a> {
     pub fn split(text: &'a str, options: &Options) -> Result<Self, Error> {
+        let is_alone = |&at: &usize| text.as_bytes().get(at + 1).is_some_and(|next| !b"\r\n".contains(next));
+        if let Some(at) = memchr::memchr_iter(b'\r', text.as_bytes()).find(is_alone) {
+            return Err(Error::CarriageReturn { line: text[..=at].lines().count() as u32 });
+        }
         let is_ir =
             options.language.map_or_else(|| !looks_like_mir(text), |language| language == Language::Ir);
         let file = match is_ir {

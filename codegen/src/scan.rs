@@ -40,6 +40,11 @@ pub fn comment_end(text: &[u8], start: usize) -> Option<usize> {
 /// It also refuses nesting that would take the parser too deep. `<` and `if` nest without a bracket, so
 /// they count until their `>` or `{`, or the end of the statement.
 pub fn clean(source: &str) -> Result<String, (Range<usize>, String)> {
+    let is_alone = |&at: &usize| source.as_bytes().get(at + 1).is_some_and(|next| !b"\r\n".contains(next));
+    if let Some(at) = source.match_indices('\r').map(|found| found.0).find(is_alone) {
+        let why = "this line ends in a carriage return alone: save the file with LF or CRLF line ends";
+        return Err((at..at + 1, why.into()));
+    }
     let mut text = source.as_bytes().to_vec();
     let mut at = if source.starts_with('\u{feff}') { 3 } else { 0 };
     text[..at].fill(b' ');

@@ -15,6 +15,9 @@ use tinsel_tables::{Action, Divergence, Expr, OpcodeKind, Reshape, Rule, RuleSet
 /// How deep rewrites of rewrites may go before the rules are taken to loop.
 const MAX_DEPTH: usize = 200;
 
+/// How many instructions a sweep may build: so many, and so many more for each that it found.
+const MAX_BUILT: (usize, usize) = (1 << 21, 64);
+
 /// What settling an instruction came to.
 enum Outcome<'a> {
     Kept,
@@ -151,6 +154,10 @@ impl<'a, 'c> Sweep<'a, 'c> {
         };
         if self.trail.len() == MAX_DEPTH {
             return self.cx.fail(self.cx.stage, inst, self.loop_of_rules());
+        } else if first_inst - self.first_new > MAX_BUILT.0 + MAX_BUILT.1 * self.first_new {
+            let (count, remedy) = (first_inst - self.first_new, "work on such wide values in loops");
+            let reason = format!("the function has grown by over {count} instructions: {remedy}");
+            return self.cx.fail(self.cx.stage, inst, Refusal::new(reason));
         }
 
         self.trail.push(rule);

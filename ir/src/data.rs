@@ -5,7 +5,7 @@ use crate::parser::{Parsed, Parser};
 use crate::{ErrorKind, Global, MAX_NESTING, Module, Text, Type};
 
 /// How far into a global anything but zeros may lie.
-const MAX_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 28;
 
 /// The first value of a global.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -74,7 +74,7 @@ impl<'a> Writer<'_, 'a> {
     fn put(&mut self, at: u128, words: &[i64], count: u64) -> Parsed<()> {
         let end = (at + u128::from(count)).div_ceil(8);
         if end > MAX_BYTES.into() {
-            return self.refuse("only the first GiB of a global can have a value other than zero");
+            return self.refuse("only the first 256 MiB of a global can have a value other than zero");
         }
         let (bytes, first) = (&mut self.data.bytes, (at / 8) as usize);
         let is_in_bytes = at.is_multiple_of(8) && count.is_multiple_of(8);

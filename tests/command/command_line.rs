@@ -262,3 +262,49 @@ fn lanes_whose_stores_overlap_do_not_make_a_rule_wrong() {
         folder.prints("verify base.tin --only store_halves_p3_gfx9 --instances 200 --seed 1 --no-proofs").0;
     assert!(report.contains("0 unchecked, 0 wrong"), "{report}");
 }
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Folder::with(&[]).prints(&format!("completions {shell}")).0;
+        assert!(script.contains("legality") && script.contains("stop-after"), "{shell}");
+    }
+}
+
+#[test]
+fn lines_that_end_in_a_carriage_return_alone_are_refused() {
+    let texts = [
+        ("k.mir", SAXPY),
+        ("k.ll", include_str!("../../examples/kernels/saxpy.ll")),
+        ("r.tin", "// a\n// b\n"),
+    ];
+    for (name, text) in texts {
+        let command = if name == "r.tin" { "check" } else { "compile" };
+        let folder = Folder::with(&[(name, &text.replace('\n', "\r"))]);
+        folder.fails(&format!("{command} {name}"), 1, &[&format!("{name}:1:"), "a carriage return alone"]);
+    }
+}
+
+#[test]
+fn what_would_grow_without_measure_is_refused() {
+    let doubling = |ty: &str| {
+        format!(
+            "define void @f(ptr %p) {{ %a = load {ty}, ptr %p  %b = mul {ty} %a, %a  store {ty} %b, ptr %p  ret void }}"
+        )
+    };
+    for (text, cause) in [
+        (doubling("i65536"), "the function has grown by over"),
+        (doubling("<2047 x i65536>"), "a value has at most 262144 bits"),
+        ("define void @f() align 1073741824 { ret void }".into(), "too highly aligned"),
+        (
+            "@g = global {[300000000 x i8], i8} {[300000000 x i8] undef, i8 1}".into(),
+            "only the first 256 MiB",
+        ),
+    ] {
+        Folder::with(&[("big.ll", &text)]).fails(
+            "compile big.ll -mcpu=gfx1100 -filetype=obj",
+            1,
+            &["big.ll:1:", cause],
+        );
+    }
+}

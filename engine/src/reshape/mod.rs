@@ -11,6 +11,9 @@ use crate::{Context, Refusal};
 use tinsel_mir::InstId;
 use tinsel_tables::{Reshape, Traits, Ty, op};
 
+/// The widest value that is taken apart.
+const MAX_BITS: u32 = 1 << 18;
+
 impl Context<'_> {
     /// Replaces `inst` by taking `step`.
     pub fn reshape(&mut self, inst: InstId, step: Reshape, argument: Option<i64>) -> Result<(), Refusal> {
@@ -20,6 +23,16 @@ impl Context<'_> {
         let is_access = matches!(opcode, op::G_LOAD | op::G_ZEXTLOAD | op::G_SEXTLOAD | op::G_STORE);
         let only_carries = matches!(opcode, op::G_PHI | op::G_SELECT | op::G_IMPLICIT_DEF | op::G_FREEZE);
         let is_bitwise = matches!(opcode, op::G_AND | op::G_OR | op::G_XOR);
+        if self
+            .function
+            .operands(inst)
+            .iter()
+            .any(|it| it.reg().is_some_and(|it| self.ty(it).bits() > MAX_BITS))
+        {
+            return Err(Refusal::new(format!(
+                "a value has at most {MAX_BITS} bits: keep a larger one in memory"
+            )));
+        }
         self.build_for(inst);
         match step {
             Reshape::Split if is_access && self.resize_lanes(inst)? => {}

@@ -5,7 +5,7 @@ use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, ValueEn
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// A rule-based instruction selector for AMDGPU, and the generator behind it.
+/// A back end for AMD GPUs, and the rule-based instruction selector generator behind it.
 #[derive(Parser)]
 #[command(name = "tinsel", version)]
 pub enum Command {
@@ -37,6 +37,11 @@ pub enum Command {
         /// Accepted because editors pass it: there is no other transport.
         #[arg(long)]
         stdio: bool,
+    },
+    /// Write a script that completes this command's words in a shell.
+    Completions {
+        /// The shell that will read it.
+        shell: clap_complete::Shell,
     },
 }
 
@@ -158,9 +163,20 @@ pub struct Compile {
     pub stats: Option<bool>,
 }
 
+fn grammar() -> clap::Command {
+    Command::command().mut_subcommand("compile", |compile| compile.mut_args(as_llc_switch))
+}
+
+/// The script that completes the command's words in `shell`.
+pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut grammar(), "tinsel", &mut script);
+    script
+}
+
 /// Reads the command line, or ends the process with help or a usage error.
 pub fn parse() -> Command {
-    let command = Command::command().mut_subcommand("compile", |compile| compile.mut_args(as_llc_switch));
+    let command = grammar();
     let compile = command.find_subcommand("compile").into_iter().flat_map(|compile| compile.get_arguments());
     let long_names: Vec<&str> = compile.filter_map(Arg::get_long).chain(["help"]).collect();
     let with_two_dashes = |word: OsString| {

@@ -40,6 +40,7 @@ fn main() -> ExitCode {
         Command::Matcher(arguments) => inspect::matcher(&arguments),
         Command::Fmt(arguments) => editor::format(&arguments),
         Command::Lsp { .. } => editor::serve(),
+        Command::Completions { shell } => print(|out| out.write_all(&arguments::completions(shell))),
     };
     let (status, message) = match outcome {
         Ok(()) => (0, None),

@@ -130,6 +130,9 @@ impl Emitter for Unit<'_> {
         for (symbol, program) in programs.iter().enumerate() {
             let (code, ir) = (program.code, program.ir.map(|it| &it.symbol));
             let asked = program.ir.and_then(|it| it.attributes.number("align")).unwrap_or(1);
+            if asked > image::MAX_ALIGNMENT {
+                return Err(symbols.error_at(&code.name, "it is too highly aligned"));
+            }
             let mut entry = Entry {
                 code,
                 symbol,
