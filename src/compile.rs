@@ -7,6 +7,7 @@ use crate::passes::{Plan, Step};
 use crate::{Error, FileType, OnFailure, Options, Resources, Stage, Statistics};
 use rayon::prelude::*;
 use std::io;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use tinsel_aarch64::AArch64;
 use tinsel_amdgpu::Amdgpu;
@@ -68,14 +69,17 @@ impl Output {
 
 /// Compiles LLVM IR or MIR for the built-in target that the triple names: AArch64, or else AMDGPU.
 pub fn compile(input: &str, options: &Options) -> Result<Output, Error> {
+    // A target keeps what it works out for each chip, which is most of the time of a first small kernel.
+    static AMDGPU: LazyLock<Amdgpu> = LazyLock::new(Amdgpu::builtin);
+    static AARCH64: LazyLock<AArch64> = LazyLock::new(AArch64::builtin);
     let split = Split::new(input, options)?;
     // Only the tables that may be needed are decoded.
     let triple = triple_of(split.file.module(), options);
     let is_usual = triple.is_empty() || has_architecture(tinsel_amdgpu::rules::tables(), triple);
     if !is_usual && has_architecture(tinsel_aarch64::rules::tables(), triple) {
-        compile_observed(&AArch64::builtin(), split, options)
+        compile_observed(&*AARCH64, split, options)
     } else {
-        compile_observed(&Amdgpu::builtin(), split, options)
+        compile_observed(&*AMDGPU, split, options)
     }
 }
 

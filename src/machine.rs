@@ -2,13 +2,13 @@
 
 use crate::{Error, Options};
 use std::collections::HashMap;
-use tinsel_engine::Target;
 use tinsel_engine::ir::Module;
 use tinsel_engine::tables::{ChipId, FeatureId, Subtarget, Tables};
+use tinsel_engine::{Engine, Target};
 
 /// The subtargets of one module. Functions with the same attributes share one.
 pub(crate) struct Machines<'a> {
-    tables: &'a Tables,
+    engine: &'a Engine<'a>,
     module: Option<&'a Module<'a>>,
     default_chip: Option<ChipId>,
     from_triple: Vec<(FeatureId, bool)>,
@@ -31,7 +31,7 @@ impl<'a> Machines<'a> {
         let named = options.cpu.clone().filter(|name| !name.is_empty()).or_else(|| target.chip_of(triple));
         let named = named.map(|name| chip_named(tables, &name)).transpose()?;
         Ok(Machines {
-            tables,
+            engine: target.engine(),
             module,
             default_chip: named.or_else(|| tables.default_chip(triple)),
             from_triple: target.features_of(triple).into_iter().map(|feature| (feature, true)).collect(),
@@ -49,11 +49,12 @@ impl<'a> Machines<'a> {
         if let Some(&known) = self.by_attributes.get(&(cpu, features)) {
             return Ok(known);
         }
-        let chip = cpu.map(|name| chip_named(self.tables, name)).transpose()?.or(self.default_chip);
+        let tables = self.engine.tables();
+        let chip = cpu.map(|name| chip_named(tables, name)).transpose()?.or(self.default_chip);
         let chip =
-            chip.ok_or_else(|| Error::NoChip { function: function.into(), known: chip_names(self.tables) })?;
-        let all = [&self.from_triple[..], &switches(self.tables, features)?, &self.from_options].concat();
-        let (tables, subtarget) = (self.tables, Subtarget::new(self.tables, chip, &all));
+            chip.ok_or_else(|| Error::NoChip { function: function.into(), known: chip_names(tables) })?;
+        let all = [&self.from_triple[..], &switches(tables, features)?, &self.from_options].concat();
+        let subtarget = self.engine.subtarget(chip, &all);
         let is_impossible =
             |it: FeatureId| subtarget.has(it) && !tables[it].needs.iter().all(|&need| subtarget.has(need));
         if let Some(&(feature, _)) = all.iter().find(|&&(feature, _)| is_impossible(feature)) {

@@ -68,7 +68,7 @@ impl<'t> Codec<'t> {
         let columns: Vec<_> = columns.collect();
         let (mut first_rows, mut rows) = (vec![u32::MAX; tables.opcodes.len()], Vec::new());
         for (column, listed) in columns.iter().enumerate().rev() {
-            for (row, Row { opcode, .. }) in listed.rows.iter().enumerate().rev() {
+            for (row, opcode) in listed.rows.opcodes().enumerate().rev() {
                 let next = std::mem::replace(&mut first_rows[opcode.index()], rows.len() as u32);
                 rows.push(Link { column: column as u32, row: row as u32, next });
             }

@@ -35,6 +35,7 @@ pub fn items(tables: &Tables, own_hooks: &[HookSignature]) -> TokenStream {
 fn exports(tables: &Tables) -> TokenStream {
     let names: Vec<_> = tables.exports.iter().map(|(name, _)| name).collect();
     let fields: Vec<_> = names.iter().map(|name| identifier(name)).collect();
+    let places = 0..names.len();
     let docs = names.iter().map(|name| format!("`{name}` in the description."));
     let types = tables.exports.iter().map(|(_, export)| match export {
         Export::Opcode(_) => quote!(::tinsel_engine::tables::Opcode),
@@ -60,7 +61,7 @@ fn exports(tables: &Tables) -> TokenStream {
         impl Exports {
             /// Finds each export by name in `tables`, which may be those of an edited description.
             pub fn bind(tables: &::tinsel_engine::tables::Tables) -> ::core::result::Result<Exports, ::tinsel_engine::BindError> {
-                ::core::result::Result::Ok(Exports { #(#fields: ::tinsel_engine::export(tables, #names)?,)* })
+                ::core::result::Result::Ok(Exports { #(#fields: ::tinsel_engine::export(tables, #places, #names)?,)* })
             }
         }
     }

@@ -314,11 +314,18 @@ impl Resolved {
                     0
                 }
             };
-            let fields = self.tables.chip_fields.iter().zip(&mut self.chip_fields).map(value).collect();
+            let fields: Vec<_> =
+                self.tables.chip_fields.iter().zip(&mut self.chip_fields).map(value).collect();
             let (name, aliases) =
                 (d.string(chip, "name").unwrap_or_default(), d.strings(chip, "aliases").unwrap_or_default());
             let default_for = d.strings(chip, "default_for").unwrap_or_default();
-            self.tables.chips.push(Chip { name, aliases, default_for, features: closure(&features), fields });
+            self.tables.chips.push(Chip {
+                name,
+                aliases,
+                default_for,
+                features: closure(&features).into(),
+                fields: fields.into(),
+            });
         }
         let names = chips.iter().zip(&self.tables.chips);
         check_unique(

@@ -1,7 +1,10 @@
 //! Tables with their hooks bound.
 
 use crate::{BindError, Hook, HookFn, Refusal};
-use tinsel_tables::{HookId, HookSignature, Lazy, Matcher, Opcode, RuleSet, RuleSetId, Tables};
+use std::sync::{Mutex, PoisonError};
+use tinsel_tables::{
+    ChipId, FeatureId, HookId, HookSignature, Lazy, Matcher, Opcode, RuleSet, RuleSetId, Subtarget, Tables,
+};
 
 /// A description that is ready to run. One serves any number of threads.
 #[derive(Debug)]
@@ -10,7 +13,11 @@ pub struct Engine<'t> {
     hooks: Vec<HookFn>,
     /// For each rule set, an entry for each opcode up to the last that has rules.
     matchers: Vec<Vec<Option<&'t Lazy<Matcher>>>>,
+    subtargets: Mutex<Vec<Subtarget>>,
 }
+
+/// How many subtargets an engine keeps.
+const MOST_SUBTARGETS: usize = 64;
 
 impl<'t> Engine<'t> {
     /// Binds each hook that `tables` declare to the last of `hooks` with its name.
@@ -35,12 +42,29 @@ impl<'t> Engine<'t> {
             set.matchers.iter().for_each(|(opcode, matcher)| row[opcode.index()] = Some(matcher));
             row
         };
-        Engine { tables, hooks, matchers: tables.rule_sets.iter().map(row).collect() }
+        Engine {
+            tables,
+            hooks,
+            matchers: tables.rule_sets.iter().map(row).collect(),
+            subtargets: Mutex::default(),
+        }
     }
 
     /// The tables.
     pub fn tables(&self) -> &'t Tables {
         self.tables
+    }
+
+    /// [`Subtarget::new`], with all that earlier compilations have [derived](Subtarget::derived) for the same one.
+    pub fn subtarget(&self, chip: ChipId, switches: &[(FeatureId, bool)]) -> Subtarget {
+        let new = Subtarget::new(self.tables, chip, switches);
+        let mut known = self.subtargets.lock().unwrap_or_else(PoisonError::into_inner);
+        known.iter().find(|it| it.is_like(&new)).cloned().unwrap_or_else(|| {
+            if known.len() < MOST_SUBTARGETS {
+                known.push(new.clone());
+            }
+            new
+        })
     }
 
     /// The rules of `set` for `opcode`.

@@ -100,8 +100,10 @@ exported!(
     Data(DataId)
 );
 
-/// The record that `tables` export as `name`.
-pub fn export<T: Exported>(tables: &Tables, name: &str) -> Result<T, BindError> {
-    let export = tables.export(name).ok_or_else(|| BindError::MissingExport(name.into()))?;
+/// The record that `tables` export as `name`. It is at `place` among the exports, unless the description has been edited.
+pub fn export<T: Exported>(tables: &Tables, place: usize, name: &str) -> Result<T, BindError> {
+    let expected = tables.exports.get(place).filter(|it| it.0 == name).map(|it| it.1);
+    let export =
+        expected.or_else(|| tables.export(name)).ok_or_else(|| BindError::MissingExport(name.into()))?;
     T::from_export(export).ok_or_else(|| BindError::ExportKind(name.into()))
 }

@@ -1,6 +1,6 @@
 //! Features, chips, and the choice of one chip with its features switched on or off.
 
-use crate::{Expr, Tables, table_id};
+use crate::{Expr, Lazy, Tables, table_id};
 use serde::{Deserialize, Serialize};
 use std::any::{Any, TypeId};
 use std::sync::{Arc, PoisonError, RwLock};
@@ -35,6 +35,7 @@ pub struct Feature {
 
 /// A processor.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Chip {
     /// Its name in `-mcpu`.
     pub name: String,
@@ -43,9 +44,9 @@ pub struct Chip {
     /// The parts of a triple that choose it when no chip is named. An empty one stands for any other triple.
     pub default_for: Vec<String>,
     /// Every feature that it has, implied ones included.
-    pub features: Vec<FeatureId>,
+    pub features: Lazy<Vec<FeatureId>>,
     /// A value for each of [`Tables::chip_fields`].
-    pub fields: Vec<i64>,
+    pub fields: Lazy<Vec<i64>>,
 }
 
 /// A chip with its features settled, and with them every chip condition.
@@ -99,6 +100,11 @@ impl Subtarget {
         let value = |condition: &Expr| condition.on_chip(tables, &subtarget).unwrap_or(0);
         subtarget.conditions = tables.conditions.iter().map(value).collect();
         subtarget
+    }
+
+    /// Whether `other`, of the same tables, is the same chip with the same features.
+    pub fn is_like(&self, other: &Subtarget) -> bool {
+        (self.chip, &self.features) == (other.chip, &other.features)
     }
 
     /// The chip.

@@ -5,7 +5,7 @@
 //! them to one instruction on one chip when that is first needed.
 
 use crate::{BankId, BinaryOp, Chunked, ConditionId, FeatureId, Lazy, Opcode, PhysReg, Pure, Text};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// The size of the longest instruction, with its literal.
 pub const MAX_BITS: u32 = 128;
@@ -242,7 +242,46 @@ pub struct Column {
     /// As [`Numbering::respelled`], and applied before those.
     pub respelled: Lazy<Vec<(String, String)>>,
     /// The instructions.
-    pub rows: Lazy<Vec<Row>>,
+    pub rows: Rows,
+}
+
+/// The rows of a [`Column`], whose opcodes are known without decoding them.
+#[derive(Debug, Default, Deserialize)]
+pub struct Rows {
+    /// Two bytes for each, once the tables have been encoded.
+    opcodes: &'static [u8],
+    all: Lazy<Vec<Row>>,
+}
+
+impl Rows {
+    /// Adds a row, in tables that are being built.
+    pub fn push(&mut self, row: Row) {
+        self.opcodes = &[];
+        self.all.get_mut().push(row);
+    }
+
+    /// The opcode of each.
+    pub fn opcodes(&self) -> impl DoubleEndedIterator<Item = Opcode> + ExactSizeIterator {
+        let encoded = self.opcodes.as_chunks().0;
+        (0..if encoded.is_empty() { self.len() } else { encoded.len() }).map(|index| {
+            encoded.get(index).map_or_else(|| self[index].opcode, |&bytes| Opcode(u16::from_le_bytes(bytes)))
+        })
+    }
+}
+
+impl std::ops::Deref for Rows {
+    type Target = [Row];
+
+    fn deref(&self) -> &[Row] {
+        &self.all
+    }
+}
+
+impl Serialize for Rows {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let opcodes: Vec<u8> = self.opcodes().flat_map(|opcode| opcode.0.to_le_bytes()).collect();
+        (opcodes, &self.all).serialize(serializer)
+    }
 }
 
 /// An instruction's number.

@@ -9,6 +9,7 @@ mod chip;
 mod data;
 pub mod encoding;
 mod expr;
+mod index;
 mod lazy;
 mod opcode;
 mod packed;
@@ -33,10 +34,9 @@ pub use text::Text;
 pub use ty::*;
 pub use wording::Wording;
 
-use hashbrown::HashTable;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use index::OpcodeIndex;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 /// Declares a typed index into one of the vectors of [`Tables`].
@@ -180,7 +180,7 @@ pub enum Export {
 /// Maps from names to ids, and other answers that would take a search.
 #[derive(Debug, Default)]
 pub struct NameIndex {
-    opcodes: OnceLock<HashTable<Opcode>>,
+    opcodes: OnceLock<OpcodeIndex>,
     classes: OnceLock<FxHashMap<Box<str>, ClassId>>,
     subregs: OnceLock<FxHashMap<Box<str>, SubReg>>,
     parts: OnceLock<FxHashMap<(u32, u32), SubReg>>,
@@ -200,26 +200,19 @@ pub struct DecodeError(postcard::Error);
 impl Tables {
     /// The tables as the bytes that generated code embeds.
     pub fn to_bytes(&self) -> Vec<u8> {
-        lazy::encode(self)
+        lazy::encode(&(self, &OpcodeIndex::new(&self.opcodes).0))
     }
 
     /// Reads what [`Tables::to_bytes`] wrote. Matchers are decoded on first use.
     pub fn from_bytes(bytes: &'static [u8]) -> Result<Tables, DecodeError> {
-        postcard::from_bytes(bytes).map_err(DecodeError)
+        let (mut tables, index): (Tables, &[u8]) = postcard::from_bytes(bytes).map_err(DecodeError)?;
+        tables.names.opcodes = OpcodeIndex(index.into()).into();
+        Ok(tables)
     }
 
     /// The opcode that MIR calls `name`. Intrinsics go by their IR name, such as `llvm.amdgcn.rcp`.
     pub fn opcode_named(&self, name: &str) -> Option<Opcode> {
-        let hash_of = |&opcode: &Opcode| FxBuildHasher.hash_one(&*self[opcode].name);
-        let build = || {
-            let mut all = HashTable::with_capacity(self.opcodes.len());
-            for opcode in (0..self.opcodes.len() as u16).map(Opcode) {
-                all.insert_unique(hash_of(&opcode), opcode, hash_of);
-            }
-            all
-        };
-        let all = self.names.opcodes.get_or_init(build);
-        all.find(FxBuildHasher.hash_one(name), |&opcode| self[opcode].name == name).copied()
+        self.names.opcodes.get_or_init(|| OpcodeIndex::new(&self.opcodes)).find(&self.opcodes, name)
     }
 
     /// The opcode that MIR calls `name` where the value that this also gives is its last operand.

@@ -282,7 +282,7 @@ impl<'a> Compiler<'a> {
                     numbering,
                     formats: formats.clone(),
                     respelled: respelled.clone().into(),
-                    rows: Vec::new().into(),
+                    rows: Default::default(),
                 },
                 Vec::new(),
             ))
@@ -313,7 +313,7 @@ impl<'a> Compiler<'a> {
             let Ok(number) = d.int(number)?.try_into() else {
                 return d.expected("a number of 32 bits", number);
             };
-            column.rows.get_mut().push(Row { opcode, number, mnemonic: mnemonic.map(Into::into) });
+            column.rows.push(Row { opcode, number, mnemonic: mnemonic.map(Into::into) });
             places.push(row.span());
         }
         Ok(())

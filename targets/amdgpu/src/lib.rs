@@ -47,6 +47,7 @@ use tinsel_engine::{
 pub struct Amdgpu<'t> {
     engine: Engine<'t>,
     exports: rules::Exports,
+    encoders: emit::Encoders<'t>,
 }
 
 impl Amdgpu<'static> {
@@ -62,6 +63,7 @@ impl<'t> Amdgpu<'t> {
         Ok(Amdgpu {
             engine: Engine::new(tables, &[&hooks(), more].concat())?,
             exports: rules::Exports::bind(tables)?,
+            encoders: emit::Encoders::default(),
         })
     }
 }
@@ -123,7 +125,7 @@ impl Target for Amdgpu<'_> {
     }
 
     fn emitter<'a>(&'a self, order: Order<'a>) -> Result<Box<dyn Emitter + 'a>, EmitError> {
-        Ok(Box::new(emit::Unit::new(self.engine.tables(), &self.exports, order)?))
+        Ok(Box::new(emit::Unit::new(self.engine.tables(), &self.exports, &self.encoders, order)?))
     }
 
     fn before(&self, stage: Stage, cx: &mut Context<'_>) -> PassResult {

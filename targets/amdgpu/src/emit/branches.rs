@@ -10,7 +10,7 @@ use tinsel_engine::mir::{BlockId, InstId, Operand, Point, RegFlags};
 
 /// If a branch is out of reach, sends all that would pass two islands through them, and says so.
 pub fn add_islands(cx: &mut Context<'_>, encoder: &Encoder, draft: &Draft) -> bool {
-    let (names, reach) = (encoder.names, encoder.encoding.branch_reach);
+    let (names, reach) = (&encoder.names, encoder.encoding.branch_reach);
     // Some room is left for what avoids bad distances.
     if draft.branches.iter().all(|&branch| draft.distance(branch).abs() <= reach - reach / 16) {
         return false;
@@ -74,7 +74,7 @@ pub fn add_islands(cx: &mut Context<'_>, encoder: &Encoder, draft: &Draft) -> bo
 
 /// Not within a clause of memory instructions, nor between a read of the program counter and what is added to it.
 fn may_cut_before(cx: &Context<'_>, encoder: &Encoder, inst: InstId) -> bool {
-    let (function, names) = (&*cx.function, encoder.names);
+    let (function, names) = (&*cx.function, &encoder.names);
     let has_symbol =
         |inst: InstId| function.operands(inst).iter().any(|it| matches!(it, Operand::Global { .. }));
     [names.ScalarAluOps, names.VectorAluOps].iter().any(|&set| cx.tables.is_in(set, function[inst].opcode))

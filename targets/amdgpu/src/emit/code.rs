@@ -8,6 +8,7 @@ use crate::rules::Exports;
 use crate::timing::pairs;
 use serde::Deserialize;
 use std::fmt::Write;
+use std::sync::{Arc, Mutex, PoisonError};
 use tinsel_code::{self as machine, Codec, Inst};
 use tinsel_engine::mir::{BlockId, InstId, Operand, RegFlags};
 use tinsel_engine::tables::{Opcode, Subtarget, Tables};
@@ -80,18 +81,37 @@ enum Open<'f> {
 /// Encodes functions for one subtarget.
 pub struct Encoder<'a> {
     codec: Codec<'a>,
-    pub names: &'a Exports,
+    pub names: Exports,
     pub encoding: Encoding,
     pub facts: Facts,
 }
 
+/// The encoders of the latest subtargets, which keep what they have worked out.
+#[derive(Default)]
+pub struct Encoders<'t>(Mutex<Vec<(Subtarget, Arc<Encoder<'t>>)>>);
+
+impl<'t> Encoders<'t> {
+    const MOST: usize = 64;
+
+    pub fn get(&self, tables: &'t Tables, names: &Exports, chip: &Subtarget) -> Emitted<Arc<Encoder<'t>>> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, encoder)) = known.iter().find(|it| it.0.is_like(chip)) {
+            return Ok(encoder.clone());
+        }
+        let encoder = Arc::new(Encoder::new(tables, names, chip)?);
+        known.insert(0, (chip.clone(), encoder.clone()));
+        known.truncate(Self::MOST);
+        Ok(encoder)
+    }
+}
+
 impl<'a> Encoder<'a> {
-    pub fn new(tables: &'a Tables, names: &'a Exports, chip: &Subtarget) -> Emitted<Encoder<'a>> {
+    fn new(tables: &'a Tables, names: &Exports, chip: &Subtarget) -> Emitted<Encoder<'a>> {
         let mut facts: Facts = read(tables, names.Output, chip)?;
         facts.descriptor = read(tables, names.DescriptorField, chip)?;
         Ok(Encoder {
             codec: Codec::new(tables, chip),
-            names,
+            names: *names,
             encoding: read(tables, names.Encoding, chip)?,
             facts,
         })
@@ -99,8 +119,8 @@ impl<'a> Encoder<'a> {
 
     /// The function in `cx`, which is number `index` of its file.
     pub fn encode(&self, cx: &mut Context<'_>, index: usize, file_type: FileType) -> PassResult<Code> {
-        let chip = ChipRegisters::of(cx, self.names)?;
-        let start = Start::of(cx, self.names, &chip, &self.facts);
+        let chip = ChipRegisters::of(cx, &self.names)?;
+        let start = Start::of(cx, &self.names, &chip, &self.facts);
         if start.preloaded_words > 0 {
             preload::add_fallback(cx, self, start.preloaded_words)?;
         }
@@ -127,7 +147,7 @@ impl<'a> Encoder<'a> {
             FileType::AssemblyWithEncodings => self.text(cx, &draft, index, true)?,
             _ => String::new(),
         };
-        let usage = Usage::of(cx, self.names, &chip, &draft);
+        let usage = Usage::of(cx, &self.names, &chip, &draft);
         Ok(Code {
             name: cx.function.info.name.clone(),
             bytes: draft.bytes,

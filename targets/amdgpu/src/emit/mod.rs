@@ -20,6 +20,8 @@ mod report;
 mod symbols;
 mod usage;
 
+pub use code::Encoders;
+
 use crate::rules::Exports;
 use code::{Code, Encoder};
 use descriptor::{Facts, Header, Program};
@@ -27,7 +29,7 @@ use document::Value;
 use identity::{Identity, System};
 use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use symbols::{Datum, Symbols};
 use tinsel_engine::tables::{DataId, Subtarget, Tables};
 use tinsel_engine::{Context, EmitError, Emitter, FileType, Order, PassResult, Resources};
@@ -39,13 +41,13 @@ fn refuse<T>(message: impl Into<String>) -> Emitted<T> {
 }
 
 /// The functions of one file, as they come in.
-pub struct Unit<'a> {
+pub struct Unit<'a, 't> {
     tables: &'a Tables,
     names: &'a Exports,
     order: Order<'a>,
     identity: Identity,
     /// By subtarget.
-    encoders: Vec<Encoder<'a>>,
+    encoders: Vec<Arc<Encoder<'t>>>,
     functions: Vec<OnceLock<Code>>,
 }
 
@@ -78,9 +80,14 @@ struct Contents<'c> {
     metadata: Option<Value<'c>>,
 }
 
-impl<'a> Unit<'a> {
-    pub fn new(tables: &'a Tables, names: &'a Exports, order: Order<'a>) -> Emitted<Unit<'a>> {
-        let encoders = order.subtargets.iter().map(|chip| Encoder::new(tables, names, chip));
+impl<'a, 't: 'a> Unit<'a, 't> {
+    pub fn new(
+        tables: &'t Tables,
+        names: &'a Exports,
+        known: &Encoders<'t>,
+        order: Order<'a>,
+    ) -> Emitted<Self> {
+        let encoders = order.subtargets.iter().map(|chip| known.get(tables, names, chip));
         let encoders = encoders.collect::<Emitted<Vec<_>>>()?;
         let identity = Identity::new(tables, names, &order, &encoders[0].facts)?;
         let functions = order.choices.iter().map(|_| OnceLock::new()).collect();
@@ -96,7 +103,7 @@ fn read<T: DeserializeOwned>(tables: &Tables, data: DataId, chip: &Subtarget) ->
     tables.read(data, chip).or_else(|error| refuse(error.to_string()))
 }
 
-impl Emitter for Unit<'_> {
+impl Emitter for Unit<'_, '_> {
     fn add(&self, index: usize, cx: &mut Context<'_>) -> PassResult {
         let choice = self.order.choices[index];
         let code = self.encoders[choice].encode(cx, index, self.order.file_type)?;
