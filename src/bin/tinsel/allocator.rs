@@ -5,12 +5,15 @@
 //! values, and on the system's allocator it spends a third of its time.
 #![allow(unsafe_code)]
 
+mod packed;
+
 use libmimalloc_sys as mi;
-use std::alloc::{GlobalAlloc, Layout, System};
+use packed::Packed;
+use std::alloc::{GlobalAlloc, Layout};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The system's allocator, until mimalloc takes over.
+/// [`Packed`], until mimalloc takes over.
 struct Allocator {
     uses_mimalloc: AtomicBool,
 }
@@ -19,35 +22,39 @@ struct Allocator {
 static ALLOCATOR: Allocator = Allocator { uses_mimalloc: AtomicBool::new(false) };
 
 impl Allocator {
-    /// Asking mimalloc for an alignment takes a slow path, so it gets only what needs none.
     #[inline]
-    fn is_for_mimalloc(&self, layout: Layout) -> bool {
-        self.uses_mimalloc.load(Relaxed) && layout.align() <= size_of::<usize>()
+    fn is_for_mimalloc(&self) -> bool {
+        self.uses_mimalloc.load(Relaxed)
     }
 
     #[inline]
     fn is_of_mimalloc(&self, block: *mut u8) -> bool {
         // SAFETY: this only looks the address up.
-        self.uses_mimalloc.load(Relaxed) && unsafe { mi::mi_is_in_heap_region(block.cast()) }
+        self.is_for_mimalloc() && unsafe { mi::mi_is_in_heap_region(block.cast()) }
     }
 }
 
-// SAFETY: mimalloc aligns each block to a word. A block goes back to the allocator that it came from, because
-// `uses_mimalloc` is never cleared.
+/// mimalloc aligns each block to a word. Asking it for an alignment takes a slow path.
+fn is_plain(layout: Layout) -> bool {
+    layout.align() <= size_of::<usize>()
+}
+
+// SAFETY: a block goes back to the allocator that it came from, because `uses_mimalloc` is never cleared.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        match self.is_for_mimalloc(layout) {
-            true => unsafe { mi::mi_malloc(layout.size()).cast() },
-            false => unsafe { System.alloc(layout) },
+        match self.is_for_mimalloc() {
+            true if is_plain(layout) => unsafe { mi::mi_malloc(layout.size()).cast() },
+            true => unsafe { mi::mi_malloc_aligned(layout.size(), layout.align()).cast() },
+            false => unsafe { Packed.alloc(layout) },
         }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        match self.is_for_mimalloc(layout) {
-            true => unsafe { mi::mi_zalloc(layout.size()).cast() },
-            false => unsafe { System.alloc_zeroed(layout) },
+        match self.is_for_mimalloc() {
+            true => unsafe { mi::mi_zalloc_aligned(layout.size(), layout.align()).cast() },
+            false => unsafe { Packed.alloc_zeroed(layout) },
         }
     }
 
@@ -55,15 +62,16 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         match self.is_of_mimalloc(block) {
             true => unsafe { mi::mi_free(block.cast()) },
-            false => unsafe { System.dealloc(block, layout) },
+            false => unsafe { Packed.dealloc(block, layout) },
         }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         match self.is_of_mimalloc(block) {
-            true => unsafe { mi::mi_realloc(block.cast(), size).cast() },
-            false => unsafe { System.realloc(block, layout, size) },
+            true if is_plain(layout) => unsafe { mi::mi_realloc(block.cast(), size).cast() },
+            true => unsafe { mi::mi_realloc_aligned(block.cast(), size, layout.align()).cast() },
+            false => unsafe { Packed.realloc(block, layout, size) },
         }
     }
 }
