@@ -129,7 +129,7 @@ fn compare(request: &Request, sets: &[(String, Vec<(PathBuf, String)>)]) -> Outc
 }
 
 fn threads(module: &Path) -> Outcome<String> {
-    let wall = |jobs| measure(&by_tinsel(module, CHIP, jobs), RUNS).map(|cost| cost.wall * 1e3);
+    let wall = |jobs| measure(&by_tinsel(module, CHIP, jobs), 3).map(|cost| cost.wall * 1e3);
     let (one, two, count) = (wall(1)?, wall(2)?, instruction_count(&fs::read_to_string(module)?));
     if fs::read(scratch("tinsel-1.o"))? != fs::read(scratch("tinsel-2.o"))? {
         return Err(format!("one thread and two give different objects for {}", module.display()).into());
