@@ -177,19 +177,26 @@ pub(crate) fn decode_escapes(mut rest: &[u8]) -> Vec<u8> {
 
 /// The offsets of the bytes `a` and `b` in `text` from `start` on, outside strings and `;` comments.
 pub(crate) fn find_marks(text: &[u8], start: usize, a: u8, b: u8) -> impl Iterator<Item = usize> {
-    let next_aside = move |from: usize| memchr2(b'"', b';', &text[from..]).map(|distance| from + distance);
-    // The next string or comment may be many marks away.
-    let (mut at, mut aside) = (start, next_aside(start));
+    // The next string or comment may be many marks away, and even many functions.
+    const LOOKAHEAD: usize = 1024;
+    let plain_until = move |from: usize| {
+        let ahead = &text[from..text.len().min(from + LOOKAHEAD)];
+        from + memchr2(b'"', b';', ahead).unwrap_or(ahead.len())
+    };
+    let (mut at, mut end) = (start, plain_until(start));
     std::iter::from_fn(move || {
         loop {
-            let end = aside.unwrap_or(text.len());
             if let Some(distance) = memchr2(a, b, &text[at..end]) {
                 at += distance + 1;
                 return Some(at - 1);
             }
-            let closer = if text[aside?] == b'"' { b'"' } else { b'\n' };
-            at = end + 1 + memchr(closer, &text[end + 1..])? + 1;
-            aside = next_aside(at);
+            let past = |closer| Some(end + 1 + memchr(closer, &text[end + 1..])? + 1);
+            at = match text.get(end)? {
+                b'"' => past(b'"')?,
+                b';' => past(b'\n')?,
+                _ => end,
+            };
+            end = plain_until(at);
         }
     })
 }
