@@ -148,11 +148,19 @@ fn a_long_vector_goes_element_by_element() {
 
 #[test]
 fn a_function_that_calls_nothing_keeps_registers_in_accumulators() {
-    let loads = lines(70, |n| format!("%v{n} = load volatile i32, ptr addrspace(3) %p"));
-    let stores = lines(70, |n| format!("store volatile i32 %v{n}, ptr addrspace(3) %p"));
-    let code =
-        assembly(&format!("define void @f(ptr addrspace(3) %p) {{\n{loads}{stores}ret void }}"), "gfx942");
-    assert!(code.contains("v_accvgpr_read_b32 v40, a") && !code.contains("scratch_store"), "{code}");
+    let callee = format!(
+        "define void @other(ptr addrspace(1) %p) noinline {{\n{}{}ret void }}",
+        lines(70, |n| format!("%v{n} = load volatile i32, ptr addrspace(1) %p")),
+        lines(70, |n| format!("store volatile i32 %v{n}, ptr addrspace(1) %p")),
+    );
+    let sums = lines(12, |n| format!("%w{n} = add i32 %v{n}, 1"));
+    let program = crowded(12, 64, &format!("call void @other(ptr addrspace(1) %at0)\n{sums}")) + &callee;
+    for chip in ["gfx908", "gfx942"] {
+        let code = assembly(&callee, chip);
+        assert!(code.contains("v_accvgpr_read_b32 v40, a") && !code.contains("s32"), "{code}");
+        let found = run_on(&file(&program, chip, FileType::CodeObject), 2, &Vec::from_iter(0..24));
+        assert_eq!(found, Vec::from_iter(1..25));
+    }
 }
 
 #[test]

@@ -71,6 +71,7 @@ struct Gpu<'a> {
     saves_vectors: bool,
     /// The accumulators that stand for the first slots of vector registers.
     spare_accumulators: std::ops::Range<usize>,
+    slots_in_accumulators: usize,
     /// The stack object for all other slots, and for each file where its part starts, in words.
     area: u32,
     area_starts: [usize; 2],
@@ -113,6 +114,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         saves_vectors: false,
         spare_accumulators: 0..if has_room { own.budget.agprs } else { 0 },
         area: cx.function.info.frame.locals.len() as u32,
+        slots_in_accumulators: 0,
         area_starts: [0; 2],
         area_words: 0,
     };
@@ -168,6 +170,11 @@ impl Gpu<'_> {
     /// Says in the function's state what allocation has set aside.
     fn record(&self, function: &mut Function) {
         let name = |index| format!("${}", self.tables.register_name(self.chip.vgprs.run(index, 1)));
+        for index in (1..function.layout.len()).filter(|_| self.slots_in_accumulators > 0) {
+            let (block, slots) =
+                (function.layout[index], self.spare_accumulators.clone().take(self.slots_in_accumulators));
+            function[block].live_ins.extend(slots.map(|number| (self.chip.agprs.run(number, 1), None)));
+        }
         let info = &mut function.info;
         if self.whole_wave != Mask::NONE {
             let listed = self.whole_wave.iter().map(|index| Yaml::Scalar(name(index), Default::default()));
@@ -295,7 +302,8 @@ impl Machine for Gpu<'_> {
             self.whole_wave = exclusive | self.carriers.iter().copied().collect();
             self.saves_vectors =
                 !self.spare_accumulators.is_empty() && used & self.costly(file) != Mask::NONE;
-            self.area_words += slots.saturating_sub(self.spare_accumulators.len());
+            self.slots_in_accumulators = slots.min(self.spare_accumulators.len());
+            self.area_words += slots - self.slots_in_accumulators;
         }
     }
 
