@@ -31,10 +31,12 @@ const ROWS: [(&str, &str, Timing); 12] = [
     ("`run`", "`saxpy` on 1,024 and 4,194,304 items", simulate),
     ("`check`", "The toy target and AMDGPU", |large| on_rules("check", large, &[])),
     ("`check`, as a description grows", "AMDGPU, and ten times that", check_larger),
-    ("`verify --quick --no-proofs`", "The toy target and AMDGPU", |large| {
-        on_rules("verify", large, &["--quick", "--no-proofs"])
+    ("`verify --quick`", "The toy target, and AMDGPU's `select/integer.tin`", |large| {
+        on_rules("verify", large, &["--quick", "--only", if large { "select/integer.tin:" } else { "" }])
     }),
-    ("`lsp`, from opening a file to its mistakes", "The same", |large| Editor::start(large)?.open()),
+    ("`lsp`, from opening a file to its mistakes", "The toy target and AMDGPU", |large| {
+        Editor::start(large)?.open()
+    }),
     ("`lsp`, from an edit to its mistakes", "The same", |large| Editor::opened(large)?.edit()),
     ("`lsp`, hover", "The same", |large| Editor::opened(large)?.ask("textDocument/hover")),
     ("`lsp`, completion", "The same", |large| Editor::opened(large)?.ask("textDocument/completion")),
