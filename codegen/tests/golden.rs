@@ -102,7 +102,7 @@ impl Printer<'_> {
                 chip.name,
                 features(&chip.features),
                 t.chip_fields,
-                chip.fields
+                *chip.fields
             )?;
         }
         for class in &t.classes {

@@ -6,6 +6,7 @@
 
 mod calls;
 mod elaborate;
+mod instance;
 mod primitive;
 mod program;
 mod value;

@@ -17,6 +17,18 @@ const CASES: &[(&str, &str, &str, &str)] = &[
         r"v_mul_legacy…s_setreg…v_mul_legacy",
     ),
     (
+        "under `strictfp` no conversion is a sum, whose zero would follow the rounding",
+        "gfx1100",
+        "define void @f(<2 x half> %a, <2 x i8> %b, ptr addrspace(1) %p, ptr addrspace(1) %q) strictfp {
+           %top = extractelement <2 x half> %a, i32 1
+           %x = fpext half %top to float
+           store volatile float %x, ptr addrspace(1) %p
+           %y = uitofp <2 x i8> %b to <2 x half>
+           store volatile <2 x half> %y, ptr addrspace(1) %q
+           ret void }",
+        r"v_cvt_f32_f16…v_cvt_f16_u16|v_cvt_f16_u16…v_cvt_f32_f16",
+    ),
+    (
         "`stackrealign` trusts the caller's stack to a word",
         "gfx1100",
         r#"define void @f() "stackrealign" {
