@@ -61,12 +61,14 @@ pub fn run(d: &Description, loaded: &Loaded, t: &mut Tables, stored: &Stored) {
     }
 }
 
+type WithSlots<'a> = (&'a Matcher, &'a [Place]);
+
 /// What the checks share.
 pub struct Checker<'a> {
     t: &'a Tables,
     stored: &'a Stored,
     /// By rule set and opcode, and after those by pattern: the matchers and their slots.
-    matchers: Vec<Vec<Option<(&'a Matcher, &'a [Place])>>>,
+    matchers: Vec<Vec<Option<WithSlots<'a>>>>,
     chips: &'a Chips,
     /// For each operand pattern, whether some arm takes any operand.
     takes_anything: Vec<bool>,
