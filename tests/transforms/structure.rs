@@ -11,7 +11,7 @@ fn selected(text: &str, lanes: u32, seed: u64) -> Result<String, tinsel::Error> 
             Some(Edge::After("instruction-select".into())),
         ),
         features: format!("+wavefrontsize{lanes}"),
-        optimize: seed % 3 > 0,
+        optimize: !seed.is_multiple_of(3),
         simplify: true,
         ..common::options("gfx1100")
     };
