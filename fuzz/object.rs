@@ -1,4 +1,4 @@
 //! Code objects through the loader.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = tinsel::run::CodeObject::load(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| drop(tinsel::run::CodeObject::load(bytes)));

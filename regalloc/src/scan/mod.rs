@@ -9,7 +9,7 @@ mod physical;
 use crate::liveness::FarUses;
 use crate::program::{Access, Mention, Move, NONE, NodeId, Part, Program, Segment, Span, Starts, Word};
 use crate::{Error, Facts, Machine, Registers};
-use phis::{Incoming, phi_inputs, phis};
+use phis::{Incoming, phi_inputs};
 use physical::Named;
 use tinsel_mir::{BlockId, Cfg, Cycles, Function, InstId, Operand, Point, Reg, RegFlags};
 use tinsel_tables::{Tables, Traits, Ty, op};
@@ -120,7 +120,7 @@ impl Scan<'_, '_> {
     fn block(&mut self, function: &mut Function, block: BlockId, incoming: &[Incoming]) -> Result<(), Error> {
         let start = self.position;
         self.program.blocks.push(Span { block, gaps: start..start });
-        let phis: Vec<InstId> = phis(function, block).collect();
+        let phis: Vec<InstId> = function.phis(block).collect();
         let mut next = phis.last().map_or(function[block].first(), |&last| function[last].next());
         // A move of lanes must happen while the block's own lanes are on. For the wave's registers that does not matter.
         let mut arrivals = [None; 2];

@@ -4,7 +4,7 @@
 use super::Scan;
 use crate::Error;
 use crate::program::{Move, NONE, NodeId, Part, Segment};
-use tinsel_mir::{BlockId, Cycles, Function, InstId, Operand, Point};
+use tinsel_mir::{Cycles, Function, InstId, Operand, Point};
 use tinsel_tables::{Traits, op};
 
 /// An input of a phi.
@@ -16,10 +16,6 @@ pub struct Incoming {
     index: usize,
 }
 
-pub fn phis(function: &Function, block: BlockId) -> impl Iterator<Item = InstId> {
-    function.insts(block).take_while(|&inst| function[inst].opcode == op::PHI)
-}
-
 fn is_read(function: &Function, phi: InstId) -> bool {
     function.operands(phi)[0].reg().is_some_and(|reg| function[reg].uses() > 0)
 }
@@ -28,7 +24,7 @@ fn is_read(function: &Function, phi: InstId) -> bool {
 pub fn phi_inputs(function: &Function, cycles: &Cycles) -> Vec<Incoming> {
     let mut all = Vec::new();
     for phi in
-        cycles.order().iter().flat_map(|&block| phis(function, block)).filter(|&phi| is_read(function, phi))
+        cycles.order().iter().flat_map(|&block| function.phis(block)).filter(|&phi| is_read(function, phi))
     {
         let blocks = function.operands(phi).iter().enumerate().filter_map(|(at, it)| Some((at, it.block()?)));
         all.extend(blocks.map(|(at, block)| Incoming { from: cycles.place(block), phi, index: at - 1 }));
