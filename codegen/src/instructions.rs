@@ -53,6 +53,10 @@ impl InstructionInfo {
 
 const MAX_OPERANDS: usize = 128;
 
+/// Stands in for the operands of an instruction with a mistake.
+const NO_OPERANDS: Signature =
+    Signature { results: 0, operands: Vec::new(), implicit_defs: Vec::new(), implicit_uses: Vec::new() };
+
 impl Resolved {
     /// The id of `signature`, which is added to the tables unless it is among the `known`.
     pub fn signature_id(
@@ -86,16 +90,17 @@ impl Resolved {
             self.ids.insert(id, Export::Opcode(opcode));
             let (info, row) = self.instruction(d, id, opcode, &mut signatures).ok().unzip();
             self.instructions.push(info.map(Rc::new));
-            self.tables.opcodes.push(row.unwrap_or_else(|| OpcodeInfo {
+            let row = row.unwrap_or_else(|| OpcodeInfo {
                 name: record.name.to_string().into(),
                 kind: OpcodeKind::Target,
                 traits: Traits::empty(),
                 divergence: Divergence::Inherited,
-                signature: SignatureId(0),
+                signature: self.signature_id(&mut signatures, NO_OPERANDS),
                 flags: InstFlags::empty(),
                 guard: None,
                 stem: None,
-            }));
+            });
+            self.tables.opcodes.push(row);
         }
         let names = self.tables.opcodes.iter().map(|row| &*row.name);
         check_unique(d, "instructions", records.iter().map(|(_, record)| *record).zip(names));

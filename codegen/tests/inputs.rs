@@ -108,6 +108,13 @@ fn damaged_descriptions_give_messages_and_no_panic() {
 }
 
 #[test]
+fn a_description_without_a_sound_instruction_gets_messages() {
+    let text = "def MOV : Instruction<[Missing:$dst], []>;";
+    let mistakes = tinsel_codegen::compile_text("alone.tin", text, &files()).unwrap_err().to_string();
+    assert!(mistakes.contains("`Missing`"), "{mistakes}");
+}
+
+#[test]
 fn includes_may_not_go_on_for_ever() {
     let folder = tempfile::tempdir().unwrap();
     for n in 0..70 {
