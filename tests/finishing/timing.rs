@@ -2,7 +2,7 @@
 
 use crate::common::{compile, mir, options};
 use crate::llc::llc;
-use crate::programs::{assembly, chip_and_features, mir_after, products, programs};
+use crate::programs::{assembly, chip_and_features, kernel, mir_after, products, programs};
 use tinsel::{Options, Passes};
 
 /// The labels and instructions of a MIR file, without flags, implicit operands and accesses.
@@ -75,6 +75,38 @@ fn waits_are_as_late_and_as_weak_as_they_can_be() {
             ("gfx1201", &["bb.0:", OTHER, "bb.1:", "+S_WAIT_LOADCNT 0", USE_0, LOAD_0, "S_BRANCH %bb.1"]),
         ],
     );
+}
+
+#[test]
+fn no_store_passes_a_scalar_load_of_writable_memory() {
+    let [writable, invariant, constant] =
+        ["load (s32), addrspace 1", "invariant load (s32), addrspace 1", "load (s32), addrspace 4"]
+            .map(|access| format!("{SCALAR} :: ({access})"));
+    let atomic = "GLOBAL_ATOMIC_ADD $vgpr8_vgpr9, $vgpr7, 0, 0, implicit $exec";
+    check(
+        "si-insert-waitcnts",
+        &[
+            ("gfx942", &[&writable, LOAD_0, "+S_WAITCNT 49279", STORE, STORE]),
+            ("gfx1201", &[&writable, "+S_WAIT_KMCNT 0", atomic]),
+            ("gfx1201", &["bb.0:", SCALAR, "bb.1:", "+S_WAIT_KMCNT 0", STORE]),
+            ("gfx1201", &[&invariant, STORE]),
+            ("gfx1201", &[&constant, STORE]),
+        ],
+    );
+}
+
+#[test]
+fn no_release_passes_a_scalar_load_of_writable_memory() {
+    let program = kernel(
+        "%old = load i32, ptr addrspace(1) %words
+         fence syncscope(\"workgroup\") release
+         call void @llvm.amdgcn.s.barrier()
+         %own = getelementptr i32, ptr addrspace(1) %words, i32 %id
+         store i32 %old, ptr addrspace(1) %own",
+    );
+    let text = assembly(&program, "gfx1201");
+    let (_, after_load) = text.split_once("s_barrier").unwrap().0.rsplit_once("s_load_b32").unwrap();
+    assert!(after_load.contains("s_wait_kmcnt"), "{text}");
 }
 
 const FIRST_LANE: &str = "$sgpr4 = V_READFIRSTLANE_B32 $vgpr20, implicit $exec";

@@ -38,6 +38,7 @@ enum When {
     Flat,
     NotFlat,
     Region,
+    Writable,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +52,7 @@ struct Counted {
     holds_inputs: bool,
     holds: Option<PhysReg>,
     writes_in_order: bool,
+    passed_by: Option<SetId>,
     drained: bool,
 }
 
@@ -84,6 +86,8 @@ struct Model {
     facts: Arc<Facts>,
     /// The instructions that are counted or that wait for more than their registers.
     special: InstructionSet,
+    /// The kinds that have a `passed_by`: the bit of each, that set, and its counter.
+    passable: Vec<(u32, SetId, usize)>,
     units: Arc<UnitMap>,
     vectors: Range<usize>,
 }
@@ -101,10 +105,12 @@ impl Model {
             let waiters = cx.read::<Vec<Waiter>>(names.Waiter)?;
             let sets = [facts.reads_lds, facts.drains, facts.calls, facts.follows_loads].into_iter().chain(facts.spoiled_branches);
             let mut special: InstructionSet = waiters.iter().map(|it| it.opcode).chain([names.SI_AWAIT]).collect();
-            sets.chain(kinds.iter().map(|kind| kind.0.ops)).for_each(|set| special |= &cx.tables[set]);
+            let of_kinds = kinds.iter().flat_map(|kind| kind.0.passed_by.into_iter().chain([kind.0.ops]));
+            sets.chain(of_kinds).for_each(|set| special |= &cx.tables[set]);
+            let passable = kinds.iter().enumerate().filter_map(|(index, kind)| Some((1 << index, kind.0.passed_by?, kind.1))).collect();
             let chip = ChipRegisters::of(cx, names)?;
             let vectors = chip.vgprs.first_unit..chip.agprs.first_unit + chip.agprs.count;
-            Ok(Model { counters, kinds, waiters, facts, special, units: cx.units()?, vectors })
+            Ok(Model { counters, kinds, waiters, facts, special, passable, units: cx.units()?, vectors })
         })
     }
 

@@ -5,7 +5,7 @@ use crate::registers;
 use crate::rules::Exports;
 use crate::timing::{Pending, settle};
 use std::ops::Range;
-use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point, RegFlags, Units};
+use tinsel_engine::mir::{BlockId, Function, InstId, MemFlags, MemOperand, Operand, Point, RegFlags, Units};
 use tinsel_engine::tables::{Opcode, Tables, Traits};
 use tinsel_engine::{Context, PassResult};
 
@@ -156,6 +156,11 @@ impl Walk<'_> {
             };
             if is_in(facts.reads_lds) || awaited & self.names.AWAIT_LDS != 0 {
                 self.need(outstanding, model.units.of(facts.lds_token), None, &mut limits);
+            }
+            for &(kind, passed_by, counter) in &model.passable {
+                if outstanding.begun & kind != 0 && is_in(passed_by) {
+                    limits[counter] = 0;
+                }
             }
             let (is_spoiled, drains) = (facts.spoiled_branches.is_some_and(is_in), is_in(facts.drains));
             let awaited = awaited | if is_in(facts.follows_loads) { self.names.AWAIT_LOADS } else { 0 };
@@ -311,6 +316,11 @@ impl Walk<'_> {
             let applies = match kind.when {
                 When::All => true,
                 When::Region => reaches(self.names.REGION),
+                When::Writable => {
+                    let is_invariant = |it: &MemOperand| it.flags.contains(MemFlags::INVARIANT);
+                    let memory = function.memory(inst);
+                    memory.is_empty() || reaches(self.names.GLOBAL) && !memory.iter().all(is_invariant)
+                }
                 when => is_flat() == (when == When::Flat),
             };
             if !applies {
