@@ -33,7 +33,7 @@ pub fn items(tables: &Tables, own_hooks: &[HookSignature]) -> TokenStream {
 }
 
 fn exports(tables: &Tables) -> TokenStream {
-    let names: Vec<_> = tables.exports.iter().map(|(name, _)| name).collect();
+    let names: Vec<_> = tables.exports.iter().map(|(name, _)| name.as_str()).collect();
     let fields: Vec<_> = names.iter().map(|name| identifier(name)).collect();
     let places = 0..names.len();
     let docs = names.iter().map(|name| format!("`{name}` in the description."));

@@ -23,7 +23,7 @@ pub fn compile(d: &Description, r: &mut Resolved) {
         if exporter.r.tables.export(name).is_none()
             && let Ok(export) = exporter.export(name, term)
         {
-            exporter.r.tables.exports.push((name.to_string(), export));
+            exporter.r.tables.exports.push((name.to_string().into(), export));
         }
     }
 }
@@ -82,7 +82,7 @@ impl Exporter<'_> {
                 Kind::Unset => Data::Unset,
                 Kind::Int(value) => Data::One(Export::Int(*value)),
                 Kind::Bool(value) => Data::One(Export::Int((*value).into())),
-                Kind::Str(text) => Data::Text(text.to_string().into()),
+                Kind::Str(text) => Data::Text(text.to_string()),
                 Kind::Type(ty) => Data::Type(*ty),
                 Kind::List(all) => Data::List(all.iter().map(|it| this.data(it)).collect::<Fallible<_>>()?),
                 Kind::If(condition, then, otherwise) => this.choice(term, condition, [then, otherwise])?,
@@ -103,7 +103,7 @@ impl Exporter<'_> {
         let is_number = |it: &Data| matches!(it, Data::One(Export::Int(_) | Export::Value(_)));
         Ok(match both.iter().all(is_number) {
             true => Data::One(Export::Value(self.chip_value(whole)?)),
-            false => Data::Choice(self.chip_value(condition)?, Box::new(both.map(Into::into))),
+            false => Data::Choice(self.chip_value(condition)?, Box::new(both)),
         })
     }
 
@@ -127,15 +127,13 @@ impl Exporter<'_> {
         let mut fields = Vec::new();
         for (name, _) in names {
             let value = record.field(name).map_or(Ok(Data::Unset), |value| self.data(value))?;
-            fields.push((name.to_string().into(), value));
+            fields.push((name.to_string(), value));
         }
-        let data = Data::Record(
-            record.classes.last().map_or(String::new(), |class| class.to_string()).into(),
-            fields,
-        );
+        let data =
+            Data::Record(record.classes.last().map_or(String::new(), |class| class.to_string()), fields);
         let guards = self.r.guards(d, record)?;
         Ok(match self.r.guard(d, guards)? {
-            Some(guard) => Data::Choice(guard, Box::new([data, Data::Unset].map(Into::into))),
+            Some(guard) => Data::Choice(guard, Box::new([data, Data::Unset])),
             None => data,
         })
     }

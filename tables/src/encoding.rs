@@ -67,6 +67,7 @@ pub struct Encodings {
     /// One for each of the last opcodes, which have no records.
     pub abbreviations: Chunked<Abbreviation>,
     /// For each of the other opcodes, its entry in `operand_lists`, or nothing if it is never encoded.
+    #[serde(with = "crate::packed::positions")]
     pub operands_of: Vec<Option<u16>>,
     /// What encoding needs to know of the operands of a signature, besides their kinds.
     pub operand_lists: Vec<Lazy<Vec<OperandTraits>>>,

@@ -1,18 +1,71 @@
 //! Values that are decoded on first use, so that start-up does not grow with the number of rules.
+//!
+//! The encoded tables are a row of parts, each of which ends with the position of its start. A [`Lazy`] is written as the
+//! position of the end of an earlier part. So decoding what holds it touches none of its pages.
 
 use crate::Opcode;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
 
 /// A `T` that stays in its encoded form until [`Lazy::get`] asks for it.
 #[derive(Clone, Debug)]
 pub struct Lazy<T> {
+    /// All parts up to its own.
     encoded: &'static [u8],
     value: OnceLock<Box<T>>,
 }
 
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+/// The parts that are written so far, and where each ends.
+#[derive(Default)]
+struct Parts {
+    bytes: Vec<u8>,
+    ends: FxHashMap<Vec<u8>, u32>,
+}
+
+// serde hands no state to the code for a field.
+thread_local! {
+    static WRITTEN: RefCell<Parts> = RefCell::default();
+    static BEING_READ: Cell<&'static [u8]> = const { Cell::new(&[]) };
+}
+
+/// The bytes of a value that holds no [`Lazy`], or else of its own part.
+pub(crate) fn bytes_of(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("tables hold only sequences of known length")
+}
+
+/// Gives the end of a part that holds `value`.
+fn add_part(value: &impl Serialize) -> u32 {
+    let part = bytes_of(value);
+    WRITTEN.with_borrow_mut(|Parts { bytes, ends }| {
+        *ends.entry(part).or_insert_with_key(|part| {
+            let start = bytes.len() as u32;
+            bytes.extend_from_slice(part);
+            bytes.extend(start.to_le_bytes());
+            bytes.len() as u32
+        })
+    })
+}
+
+/// The parts of `value`, of which its own is the last.
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    add_part(value);
+    WRITTEN.take().bytes
+}
+
+/// The value of the last of `parts`.
+#[inline]
+pub(crate) fn decode<T: Deserialize<'static>>(parts: &'static [u8]) -> postcard::Result<T> {
+    postcard::from_bytes(open(parts))
+}
+
+#[inline(never)]
+fn open(parts: &'static [u8]) -> &'static [u8] {
+    BEING_READ.set(parts);
+    let last =
+        parts.split_last_chunk().and_then(|(rest, &start)| rest.get(u32::from_le_bytes(start) as usize..));
+    last.unwrap_or_default()
 }
 
 impl<T: Default> Default for Lazy<T> {
@@ -42,21 +95,22 @@ impl<T: Deserialize<'static>> Lazy<T> {
 
     #[cold]
     fn decode(&self) -> &T {
-        self.value.get_or_init(|| {
-            postcard::from_bytes(self.encoded).expect("written by the same code as the tables around it")
-        })
+        self.value
+            .get_or_init(|| decode(self.encoded).expect("written by the same code as the tables around it"))
     }
 }
 
 impl<T: Serialize + Deserialize<'static>> Serialize for Lazy<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&encode(self.get()))
+        add_part(self.get()).to_le_bytes().serialize(serializer)
     }
 }
 
 impl<'de: 'static, T> Deserialize<'de> for Lazy<T> {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Lazy { encoded: Deserialize::deserialize(deserializer)?, value: OnceLock::new() })
+        let end = u32::from_le_bytes(Deserialize::deserialize(deserializer)?) as usize;
+        Ok(Lazy { encoded: BEING_READ.get().get(..end).unwrap_or_default(), value: OnceLock::new() })
     }
 }
 

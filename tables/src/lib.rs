@@ -16,6 +16,7 @@ mod packed;
 mod register;
 mod rule;
 pub mod semantics;
+mod set;
 mod state;
 mod text;
 mod ty;
@@ -29,6 +30,7 @@ pub use lazy::{ByOpcode, Chunked, Lazy};
 pub use opcode::*;
 pub use register::*;
 pub use rule::*;
+pub use set::*;
 pub use state::*;
 pub use text::Text;
 pub use ty::*;
@@ -94,7 +96,7 @@ pub struct Tables {
     /// How values move between banks, where a `COPY` does not do.
     pub transfers: Vec<Transfer>,
     /// Instructions and intrinsics. The first are those of [`op`].
-    #[serde(with = "packed")]
+    #[serde(with = "packed::opcodes")]
     pub opcodes: Vec<OpcodeInfo>,
     /// The operands that are part of a name.
     pub stems: Vec<Stem>,
@@ -115,11 +117,11 @@ pub struct Tables {
     /// The strings that rules pass to them.
     pub strings: Vec<String>,
     /// The records that Rust may name.
-    pub exports: Vec<(String, Export)>,
+    pub exports: Vec<(Text, Export)>,
     /// The sets of instructions that Rust passes ask about.
     pub sets: Vec<InstructionSet>,
     /// The exports that are more than an id or a number.
-    pub data: Vec<Lazy<Data>>,
+    pub data: Vec<EncodedData>,
     /// The files that [`Origin`]s point into.
     pub files: Vec<String>,
     /// What the instructions compute.
@@ -205,7 +207,7 @@ impl Tables {
 
     /// Reads what [`Tables::to_bytes`] wrote. Matchers are decoded on first use.
     pub fn from_bytes(bytes: &'static [u8]) -> Result<Tables, DecodeError> {
-        let (mut tables, index): (Tables, &[u8]) = postcard::from_bytes(bytes).map_err(DecodeError)?;
+        let (mut tables, index): (Tables, &[u8]) = lazy::decode(bytes).map_err(DecodeError)?;
         tables.names.opcodes = OpcodeIndex(index.into()).into();
         Ok(tables)
     }

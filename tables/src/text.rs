@@ -1,5 +1,6 @@
 //! Strings of which the tables have thousands.
 
+use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::borrow::Cow;
 use std::fmt;
@@ -19,7 +20,19 @@ impl Text {
 impl<'de: 'static> Deserialize<'de> for Text {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <&str>::deserialize(deserializer).map(Text::from)
+        let bytes = <&[u8]>::deserialize(deserializer)?;
+        text_of(bytes).map(Text::from).ok_or_else(|| D::Error::custom("a string is not UTF-8"))
+    }
+}
+
+/// `str::from_utf8`, which for short strings takes four times as long: a twentieth of the time of a small job.
+#[allow(unsafe_code)]
+pub(crate) fn text_of(bytes: &[u8]) -> Option<&str> {
+    // SAFETY: ASCII is UTF-8.
+    if bytes.is_ascii() {
+        Some(unsafe { str::from_utf8_unchecked(bytes) })
+    } else {
+        str::from_utf8(bytes).ok()
     }
 }
 
