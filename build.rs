@@ -1,10 +1,44 @@
-//! Links the command at a fixed address on Linux. Relocating it at each start takes a twentieth of the time of a small job.
+//! Links the command so that it starts soon, on Linux with glibc. Loading libraries, relocating and page faults otherwise
+//! take a third of the time of a small job.
 
-fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
-    let is = |key, value| std::env::var(key).is_ok_and(|it| it == value);
-    let is_static = std::env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|it| it.contains("crt-static"));
-    if is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ENV", "gnu") && !is_static {
-        println!("cargo::rustc-link-arg-bins=-no-pie");
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+/// The libraries that Rust asks for, each with the archives that stand in for it.
+const ARCHIVES: [(&str, &str); 3] = [
+    ("libc.so", "GROUP(libc.a libgcc_eh.a libgcc.a)"),
+    ("libm.so", "INPUT(libm.a)"),
+    ("libgcc_s.so", "INPUT(libgcc_eh.a)"),
+];
+
+fn main() -> io::Result<()> {
+    println!("cargo::rerun-if-changed=build.rs\ncargo::rerun-if-changed=src/bin/tinsel/layout.ld");
+    println!("cargo::rustc-check-cfg=cfg(tuned_start)");
+    let variable = |key| env::var(key).unwrap_or_default();
+    // Whoever chooses a linker, or how to link, gets what they chose.
+    let is_usual = variable("TARGET").ends_with("-linux-gnu")
+        && variable("TARGET") == variable("HOST")
+        && variable("RUSTC_LINKER").is_empty()
+        && !["link", "crt-static", "sanitizer"]
+            .iter()
+            .any(|word| variable("CARGO_ENCODED_RUSTFLAGS").contains(word));
+    if !is_usual {
+        return Ok(());
     }
+    let link = |argument: &str| println!("cargo::rustc-link-arg-bins={argument}");
+    println!("cargo::rustc-cfg=tuned_start");
+    link("-no-pie");
+    link(&format!("-T{}/src/bin/tinsel/layout.ld", variable("CARGO_MANIFEST_DIR")));
+
+    // Some distributions have the C library's archive in a package of its own.
+    let archive = Command::new("cc").arg("-print-file-name=libc.a").output()?.stdout;
+    if Path::new(String::from_utf8_lossy(&archive).trim()).is_absolute() {
+        // Cargo can give `+crt-static` only to all crates, and a macro cannot take it.
+        let folder = PathBuf::from(variable("OUT_DIR"));
+        ARCHIVES.iter().try_for_each(|(library, script)| fs::write(folder.join(library), script))?;
+        link(&format!("-L{}", folder.display()));
+        link("-static");
+    }
+    Ok(())
 }

@@ -78,6 +78,8 @@ unsafe impl GlobalAlloc for Allocator {
 
 /// Sets the heap up for work on rules.
 pub fn prepare_for_rules() {
+    #[cfg(tuned_start)]
+    crate::start::start_mimalloc();
     ALLOCATOR.uses_mimalloc.store(true, Relaxed);
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 /// A back end for AMD GPUs, and the rule-based instruction selector generator behind it.
 #[derive(Parser)]
-#[command(name = "tinsel", version)]
+#[command(name = "tinsel", version, defer = true)]
 pub enum Command {
     /// Compile LLVM IR or MIR. Takes llc's flags, with one dash or two.
     Compile(Box<Compile>),
@@ -164,7 +164,9 @@ pub struct Compile {
 }
 
 fn grammar() -> clap::Command {
-    Command::command().mut_subcommand("compile", |compile| compile.mut_args(as_llc_switch))
+    // Each other subcommand gets its arguments only if it is chosen.
+    let compile = |compile| Compile::augment_args(compile).mut_args(as_llc_switch).defer(|compile| compile);
+    Command::command().mut_subcommand("compile", compile)
 }
 
 /// The script that completes the command's words in `shell`.

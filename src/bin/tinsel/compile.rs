@@ -141,8 +141,9 @@ fn read(arguments: &Compile) -> Result<(String, String), Stop> {
 /// Writes the whole file or leaves it as it was.
 pub fn save(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> io::Result<()> {
     // Through a link, the file that it names is replaced. A device or a pipe cannot be.
-    let path = fs::canonicalize(path).unwrap_or(path.into());
-    if path.exists() && !path.is_file() {
+    let is_plain = fs::symlink_metadata(path).ok().is_none_or(|it| it.is_file());
+    let path = if is_plain { path.into() } else { fs::canonicalize(path).unwrap_or(path.into()) };
+    if !is_plain && path.exists() && !path.is_file() {
         return write(&mut fs::File::create(path)?);
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));

@@ -28,7 +28,7 @@ pub struct Machine {
     rules: Rules,
 }
 
-/// The flags of `compile` that decide which rules fire.
+// The flags of `compile` that decide which rules fire.
 #[derive(Args)]
 pub struct Compilation {
     /// The chip, for functions that name none.

@@ -1,4 +1,5 @@
 //! The `tinsel` command.
+#![cfg_attr(tuned_start, no_main)]
 
 mod allocator;
 mod arguments;
@@ -7,10 +8,11 @@ mod editor;
 mod inspect;
 mod rules;
 mod run;
+#[cfg(tuned_start)]
+mod start;
 
 use arguments::Command;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 /// How a run ends when it does not succeed.
 enum Stop {
@@ -22,13 +24,19 @@ enum Stop {
     Usage(String),
 }
 
-fn main() -> ExitCode {
-    let command = arguments::parse();
-    match command {
-        Command::Compile(_) | Command::Run(_) => allocator::prepare_for_code(),
+#[cfg(not(tuned_start))]
+fn main() -> std::process::ExitCode {
+    status().into()
+}
+
+/// Does what the command line says.
+fn status() -> u8 {
+    // This comes before the command line is parsed, which already takes memory.
+    match std::env::args_os().nth(1) {
+        Some(word) if word == "compile" || word == "run" => allocator::prepare_for_code(),
         _ => allocator::prepare_for_rules(),
     }
-    let outcome = match command {
+    let outcome = match arguments::parse() {
         Command::Compile(arguments) => compile::run(*arguments),
         Command::Check { file } => rules::check(&file),
         Command::Verify(arguments) => rules::verify(&arguments),
@@ -51,7 +59,7 @@ fn main() -> ExitCode {
     if let Some(message) = message {
         report(format_args!("error: {message}\n"));
     }
-    ExitCode::from(status)
+    status
 }
 
 /// Writes to standard error. If that fails, there is nowhere left to say so.
