@@ -45,6 +45,11 @@ fn sequences_follow_scopes_and_orderings() {
         ("gfx1201", "store i32 %v, %p, !nontemporal !0".into(), "global_store_b32 th:TH_STORE_NT"),
         (
             "gfx1201",
+            "call void @llvm.amdgcn.raw.buffer.store.i32(i32 %v, <4 x i32> zeroinitializer, i32 0, i32 0, i32 24)".into(),
+            "s_wait_storecnt 0x0; buffer_store_b32 s[0:3], null scope:SCOPE_SYS",
+        ),
+        (
+            "gfx1201",
             "fence seq_cst".into(),
             "global_wb scope:SCOPE_SYS; s_wait_storecnt_dscnt 0x0; global_inv scope:SCOPE_SYS",
         ),

@@ -130,6 +130,76 @@ fn resources_are_reported() {
 }
 
 #[test]
+fn a_kernel_that_could_not_start_is_refused() {
+    // The callee holds 160 words at once.
+    let program = |kernel: &str, callee: &str| {
+        format!(
+            "define void @callee(ptr addrspace(1) %p) {callee} {{
+               %x = load volatile <160 x i32>, ptr addrspace(1) %p\nstore volatile <160 x i32> %x, ptr addrspace(1) %p\nret void\n}}
+             define amdgpu_kernel void @main(ptr addrspace(1) %p) {kernel} {{
+               %x = load volatile <100 x i32>, ptr addrspace(1) %p\nstore volatile <100 x i32> %x, ptr addrspace(1) %p
+               call void @callee(ptr addrspace(1) %p)\nret void\n}}\n"
+        )
+    };
+    let [small, reversed] = ["1,256", "256,1"].map(|it| format!("\"amdgpu-flat-work-group-size\"=\"{it}\""));
+    let (no_agprs, required) =
+        ("\"amdgpu-agpr-alloc\"=\"0\"", "!reqd_work_group_size !{i32 8, i32 8, i32 1}");
+    // The most vector registers with which it starts, and whether it keeps to those.
+    for (chip, kernel, callee, most, starts) in [
+        ("gfx942", no_agprs, "", 128, false),
+        ("gfx942", no_agprs, no_agprs, 128, true),
+        ("gfx942", "", "", 128, true),
+        ("gfx900", "", &small, 64, false),
+        ("gfx900", &small, &small, 256, true),
+        ("gfx900", required, &small, 256, true),
+        ("gfx900", &reversed, "", 64, true),
+        ("gfx1030+cumode,+wavefrontsize64", "", &small, 64, false),
+    ] {
+        let program = program(kernel, callee);
+        match tinsel::compile(&program, &options_for(chip, FileType::CodeObject)) {
+            Ok(output) => {
+                let used = &output.resources[1];
+                assert!(
+                    starts && used.vector_registers + used.accumulators <= most,
+                    "{chip} {kernel}: {used:?}"
+                );
+            }
+            Err(error) => {
+                let limit = format!("1024 work-items can start with at most {most}:");
+                assert!(!starts && error.to_string().contains(&limit), "{chip} {kernel}: {error}");
+                assert_eq!(error.place(&program).unwrap().0, 6);
+            }
+        }
+    }
+}
+
+#[test]
+fn metadata_follows_attributes() {
+    let globals =
+        "@bytes = external addrspace(3) global [0 x i8], align 1\n@handle = addrspace(1) global i64 0\n";
+    for (stated, body, key, is_there) in [
+        ("", "store i8 0, ptr addrspace(3) @bytes", "hidden_dynamic_lds_size", true),
+        ("!associated !{ptr addrspace(1) @handle}", "", ".device_enqueue_symbol: handle", true),
+        ("\"amdgpu-max-num-workgroups\"=\"0,2,0\"", "", ".max_num_workgroups_y: 2", true),
+        ("\"amdgpu-max-num-workgroups\"=\"0,2,0\"", "", ".max_num_workgroups_x", false),
+    ] {
+        let program =
+            format!("{globals}define amdgpu_kernel void @main() {stated} {{\n{body}\nret void\n}}\n");
+        let text = assembly(&program, "gfx1100").replace(['"', '\''], "");
+        assert_eq!(text.contains(key), is_there, "{key}: {text}");
+    }
+}
+
+#[test]
+fn an_unreliable_format_is_avoided() {
+    let program =
+        "define float @f(i32 %x) {\n%y = call float @llvm.amdgcn.cvt.f32.fp8(i32 %x, i32 0)\nret float %y\n}";
+    for (chip, wanted) in [("gfx942", "_sdwa v0, v0 src0_sel:BYTE_0"), ("gfx950", "_e32 v0, v0")] {
+        assert!(assembly(program, chip).contains(&format!("v_cvt_f32_fp8{wanted}\n")), "{chip}");
+    }
+}
+
+#[test]
 fn exports_change_the_priority_where_they_must() {
     let shader = "define amdgpu_ps void @main(float %x) {
           call void @llvm.amdgcn.exp.f32(i32 0, i32 15, float %x, float %x, float %x, float %x, i1 true, i1 true)\nret void\n}

@@ -61,6 +61,7 @@ fn waits_are_as_late_and_as_weak_as_they_can_be() {
             // Stores share the counter of loads until GFX10.
             ("gfx900", &[LOAD_0, STORE, "+S_WAITCNT 3953", USE_0]),
             ("gfx1100", &[LOAD_0, STORE, "+S_WAITCNT 1015", USE_0]),
+            ("gfx942", &[LOAD_0, "BUFFER_INV 1, implicit $exec", "+S_WAITCNT 3952", USE_0]),
             // A scalar load may end before an earlier access to LDS.
             ("gfx1100", &[LDS_0, LDS_1, "+S_WAITCNT 64535", USE_0]),
             ("gfx1100", &[LDS_0, SCALAR, LDS_1, "+S_WAITCNT 64519", USE_0]),
@@ -144,6 +145,14 @@ fn hazards_get_their_remedies() {
             ("gfx900", &[FIRST_LANE, OTHER, "+S_NOP 3", LOADS_BY_SCALAR]),
             ("gfx900", &["bb.0:", FIRST_LANE, "S_BRANCH %bb.1", "bb.1:", "+S_NOP 3", LOADS_BY_SCALAR]),
             ("gfx1030", &[FIRST_LANE, LOADS_BY_SCALAR]),
+            (
+                "gfx942",
+                &[
+                    "$vgpr2 = SCRATCH_LOAD_DWORD_ST 0, 0, implicit $exec, implicit $flat_scr",
+                    "+S_NOP 0",
+                    &LOAD_0.replace("r0", "r8"),
+                ],
+            ),
             ("gfx942", &[FIRST_LANE, "+S_NOP 1", READS_SCALAR]),
             ("gfx942", &[RECIPROCAL, "+S_NOP 0", USE_0]),
             ("gfx90a", &[PRODUCT, PRODUCT, "+S_NOP 7", "+S_NOP 2", USE_1]),
@@ -160,6 +169,80 @@ fn hazards_get_their_remedies() {
             ("gfx1201", &[READS_SCALAR, sets_4, FIRST_LANE, "+S_WAITCNT_DEPCTR 61950", READS_SCALAR]),
         ],
     );
+}
+
+#[test]
+fn results_of_products_are_awaited_by_all_that_follows() {
+    let tuple = |first: usize, count: usize| {
+        format!("${}", (first..first + count).map(|it| format!("vgpr{it}")).collect::<Vec<_>>().join("_"))
+    };
+    let [a, b, sum, wide, earlier] = [(8, 4), (16, 8), (24, 4), (32, 8), (0, 8)].map(|it| tuple(it.0, it.1));
+    let sparse = format!(
+        "{sum} = V_SMFMAC_F32_16X16X32_F16_e64 $vgpr8_vgpr9, {a}, $vgpr0, 0, 0, {sum}, implicit $mode, implicit $exec"
+    );
+    let in_waves = |sum: &str, index: &str| {
+        format!(
+            "{sum} = V_SWMMAC_F32_16X16X32_F16_w32_twoaddr 0, {a}, 0, {b}, {sum}, {index}, 0, 0, 0, implicit $exec"
+        )
+    };
+    let dot = |kind: &str| {
+        format!("$vgpr0 = V_DOT4_{kind} 0, $vgpr1, 0, $vgpr2, 0, $vgpr3, 0, 0, 0, implicit $exec")
+    };
+    let (signed, unsigned) = (dot("I32_I8"), dot("U32_U8"));
+    check(
+        "post-RA-hazard-rec",
+        &[
+            // The index of a sparse product is read with its factors.
+            ("gfx942", &[PRODUCT, "+S_NOP 6", &sparse]),
+            ("gfx1201", &[&in_waves(&earlier, "$vgpr50"), "+V_NOP_e32", &in_waves(&wide, "$vgpr0")]),
+            ("gfx942", &[PRODUCT, "+S_NOP 6", "S_SETPC_B64_return $sgpr30_sgpr31"]),
+            ("gfx942", &[&signed, &signed, "+S_NOP 2", &unsigned]),
+        ],
+    );
+}
+
+#[test]
+fn a_remedy_touches_no_register_that_a_load_may_hold() {
+    let narrows = "V_CMPX_EQ_U32_nosdst_e64 $vgpr4, $vgpr5, implicit-def $exec, implicit $exec";
+    let swaps = "$vgpr1 = V_PERMLANE64_B32 $vgpr2, implicit $exec";
+    check("post-RA-hazard-rec", &[("gfx1100", &[narrows, "+$sgpr_null = V_CMP_EQ_U32_e64 0, 0", swaps])]);
+}
+
+#[test]
+fn no_load_fills_a_cache_after_its_invalidation() {
+    check(
+        "si-insert-waitcnts",
+        &[("gfx1100", &[LOAD_0, "+S_WAITCNT 1015", "BUFFER_GL0_INV implicit $exec"])],
+    );
+}
+
+#[test]
+fn groups_synchronize_as_the_manuals_ask() {
+    let program = kernel(
+        "%n = call i32 @llvm.amdgcn.ds.ordered.add.p2(ptr addrspace(2) null, i32 %id, i32 0, i32 0, i1 0, i32 INDEX, i1 1, i1 1)
+         store i32 %n, ptr addrspace(2) null
+         call void @llvm.amdgcn.ds.gws.sema.v(i32 0)",
+    );
+    let counts = "ds_ordered_count s_waitcnt";
+    for (chip, index, wanted) in [
+        ("gfx1100", "16777216", "ds_store_b32 s_waitcnt ds_gws_sema_v s_waitcnt s_nop s_endpgm"),
+        (
+            "gfx803",
+            "0",
+            "ds_write_b32 s_setreg_imm32_b32 s_waitcnt ds_gws_sema_v s_waitcnt s_getreg_b32 s_cmp_lg_u32 s_cbranch_scc1 s_endpgm",
+        ),
+    ] {
+        let text = assembly(&program.replace("INDEX", index), chip);
+        let lines = text.lines().map_while(|line| Some(line).filter(|it| !it.contains(".amdhsa_kernel")));
+        let lines = lines.filter_map(|line| line.strip_prefix('\t')).filter(|it| !it.starts_with('.'));
+        let code: Vec<Vec<_>> = lines
+            .skip_while(|line| !line.starts_with("ds_"))
+            .filter(|line| !line.contains("_mov_"))
+            .map(|line| line.split([' ', ',']).filter(|it| !it.is_empty()).collect())
+            .collect();
+        assert_ne!(code[0][1], code[0][2], "{text}");
+        assert_eq!(code.iter().map(|it| it[0]).collect::<Vec<_>>().join(" "), format!("{counts} {wanted}"));
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! Where the intrinsic gives true, control goes on. The new terminator takes the other target.
 
 use crate::rules::Exports;
+use crate::wave::Wave;
 use tinsel_engine::mir::{BlockId, InstId, Operand, Point, Reg};
 use tinsel_engine::tables::{Opcode, op};
 use tinsel_engine::{Context, PassResult, Refusal, Stage};
@@ -35,9 +36,8 @@ pub fn lower(cx: &mut Context<'_>, exports: &Exports) -> PassResult {
 const MISUSED: &str = "its first result must decide the branch that ends its block, and nothing else";
 
 /// Puts the registers of each `SI_IF`, `SI_ELSE` and `SI_LOOP` in the class of lane masks, as llc's legalizer does.
-pub fn give_mask_class(cx: &mut Context<'_>, exports: &Exports) {
-    let class =
-        if cx.subtarget.has(exports.Wave32) { exports.sreg_32_xm0_xexec } else { exports.sreg_64_xexec };
+pub fn give_mask_class(cx: &mut Context<'_>, exports: &Exports) -> PassResult {
+    let class = Wave::of(cx, exports)?.masks;
     let function = &*cx.function;
     let forms = [exports.SI_IF, exports.SI_ELSE, exports.SI_LOOP];
     let branches = function.all_insts().filter(|&inst| forms.contains(&function[inst].opcode));
@@ -46,6 +46,7 @@ pub fn give_mask_class(cx: &mut Context<'_>, exports: &Exports) {
     for mask in masks {
         cx.function[mask].class.get_or_insert(class);
     }
+    Ok(())
 }
 
 /// The two-way branch at the end of a block.

@@ -1,6 +1,6 @@
 //! The Rust side of the description's `extern fn`s.
 
-use crate::{inputs, lds, rules};
+use crate::{groups, inputs, lds, rules};
 use tinsel_engine::ir::{Module, Symbol};
 use tinsel_engine::mir::{InstId, Operand, Reg, RegFlags, Yaml};
 use tinsel_engine::tables::{Ty, op};
@@ -42,13 +42,13 @@ impl rules::Hooks for Hooks {
     }
 
     fn largest_work_group(cx: &mut Context<'_>, most: i64) -> Result<i64, Refusal> {
-        Ok(inputs::largest_work_group(cx).filter(|size| (1..=most).contains(size)).unwrap_or(most))
+        Ok(cx.ir_function().and_then(groups::sizes).map_or(most, |sizes| most.min(sizes.1 as i64)))
     }
 
     fn work_group_extent(cx: &mut Context<'_>, dimension: i64, most: i64) -> Result<i64, Refusal> {
-        let required =
-            inputs::required_extent(cx, dimension as usize).filter(|size| (1..=most).contains(size));
-        required.map_or_else(|| Self::largest_work_group(cx, most), Ok)
+        let ir = cx.module.zip(cx.ir_function());
+        let required = ir.and_then(|(module, ir)| groups::required_extent(module, ir, dimension as usize));
+        required.map_or_else(|| Self::largest_work_group(cx, most), |extent| Ok(most.min(extent as i64)))
     }
 
     fn lds_address(cx: &mut Context<'_>, global: InstId, capacity: i64) -> Result<i64, Refusal> {

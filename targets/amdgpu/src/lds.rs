@@ -4,7 +4,7 @@
 //! unknown size share the end, where the dispatch adds their room.
 
 use crate::hooks::global_of;
-use crate::inputs;
+use crate::{inputs, registers};
 use std::collections::HashMap;
 use tinsel_engine::ir::Global;
 use tinsel_engine::tables::op;
@@ -24,7 +24,7 @@ pub fn address(cx: &mut Context<'_>, name: &str, capacity: i64) -> Result<i64, R
     if let Some(address) = global.absolute_address() {
         return Ok(address);
     }
-    if inputs::number(cx, ["isEntryFunction"])? != Some(1) {
+    if !registers::is_entry(cx) {
         return Err(Refusal::new(format!("`@{name}` has no fixed address, so only a kernel can use it")));
     }
     if cx.state::<Layout>().0.is_none() {

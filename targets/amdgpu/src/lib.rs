@@ -4,23 +4,23 @@ mod abi;
 mod allocate;
 mod calls;
 mod control_flow;
-mod copies;
+mod early_writes;
 mod emit;
 mod finish;
 mod fold;
 mod frame;
+mod groups;
 mod hooks;
 mod images;
 mod inputs;
 mod lds;
+mod lds_copies;
 mod masking;
-mod occupancy;
 mod optimizing;
 mod padding;
 mod per_opcode;
 mod pipeline;
 mod prepare;
-mod products;
 mod pseudos;
 pub mod registers;
 mod schedule;
@@ -113,7 +113,7 @@ impl Target for Amdgpu<'_> {
     }
 
     fn complete_state(&self, info: &mut FunctionInfo, ir: Option<&ir::Function>, chip: &Subtarget) {
-        occupancy::declare(info, ir, self.engine.tables(), chip, &self.exports);
+        groups::declare_occupancy(info, ir, self.engine.tables(), chip, &self.exports);
     }
 
     fn passes(&self) -> Vec<Pass> {
@@ -136,7 +136,7 @@ impl Target for Amdgpu<'_> {
     fn after(&self, stage: Stage, combining: bool, cx: &mut Context<'_>) -> PassResult {
         // A class would keep later rules from replacing the register, so only the plain legalizer gives one.
         if stage == Stage::Legalize && !combining {
-            control_flow::give_mask_class(cx, &self.exports);
+            control_flow::give_mask_class(cx, &self.exports)?;
         }
         if stage == Stage::Select {
             images::align_addresses(cx, &self.exports);

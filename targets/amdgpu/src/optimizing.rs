@@ -48,8 +48,8 @@ pub fn combine_atomics(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 
 pub fn improve_accesses(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let machine = cx.read::<Machine>(names.Optimizing)?;
-    let is_entry = cx.function.info.target.get("isEntryFunction").and_then(|it| it.text()) == Some("true");
-    let entry = is_entry.then(|| Entry { unaliased: unaliased(cx, &machine).unwrap_or_default() });
+    let entry = crate::registers::is_entry(cx)
+        .then(|| Entry { unaliased: unaliased(cx, &machine).unwrap_or_default() });
     tinsel_optimize::improve_accesses(cx, &machine, entry.as_ref());
     Ok(())
 }

@@ -21,7 +21,7 @@ pub fn declare(info: &mut Yaml) {
         })
     };
     // A shader's own arguments lie in the gap, and are not listed.
-    let is_kernel = info.get("isEntryFunction").and_then(Yaml::text) == Some("true")
+    let is_kernel = crate::registers::is_set(info, "isEntryFunction")
         && arguments.iter().any(|(name, _)| name == "workItemIDX");
     let start = registers(false).max().map_or(0, |last| u32::from(last) + 1);
     let end = registers(true).min().map_or(0, u32::from);

@@ -1,7 +1,7 @@
 //! Does what no rule can for calls, images and copies into LDS, in one walk before the first stage.
 
 use crate::rules::Exports;
-use crate::{calls, copies, images};
+use crate::{calls, images, lds_copies};
 use tinsel_engine::mir::Operand;
 use tinsel_engine::{Context, PassResult, Stage};
 
@@ -19,7 +19,7 @@ pub fn once(cx: &mut Context<'_>, stage: Stage, exports: &Exports) -> PassResult
             } else if let [Operand::Intrinsic(_), ..] = cx.function.inputs(inst) {
                 images::select(cx, exports, inst).or_else(|why| cx.fail(stage, inst, why))?;
             } else if cx.tables.is_in(exports.CopiesIntoLds, cx.function[inst].opcode) {
-                copies::describe(cx, inst);
+                lds_copies::describe(cx, inst);
             }
         }
     }

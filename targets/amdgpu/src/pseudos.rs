@@ -3,7 +3,7 @@
 use crate::rules::Exports;
 use crate::wave::{self, Wave, build, connect, define, new_register, read};
 use serde::Deserialize;
-use tinsel_engine::mir::{InstId, Operand, Point, Reg, RegFlags};
+use tinsel_engine::mir::{BlockId, InstId, Operand, Point, Reg, RegFlags};
 use tinsel_engine::tables::{BankId, ClassId, Opcode, op};
 use tinsel_engine::{Context, PassResult};
 
@@ -89,6 +89,11 @@ impl Expander<'_, '_> {
         self.cx.build_for(inst);
         if is_sparse_load(self.cx, names, inst) {
             self.clear_result(inst);
+            return Ok(());
+        } else if self.cx.tables.is_in(names.RetriedOps, opcode) {
+            if self.cx.subtarget.holds(names.NEEDS_RETRIES) {
+                self.retry(inst);
+            }
             return Ok(());
         } else if let Some(sum) = self.sums.iter().find(|sum| sum.pseudo == opcode) {
             self.sum(sum, result, [a, b]);
@@ -196,6 +201,30 @@ impl Expander<'_, '_> {
         self.cx.function.set_operands(load, &operands);
     }
 
+    /// Adds an empty block before `inst` that may branch to itself, and goes on building there.
+    fn open_loop(&mut self, inst: InstId) -> BlockId {
+        let function = &mut *self.cx.function;
+        let before = function[inst].block();
+        let rest = wave::split_block(function, Point::Before(inst));
+        let body = function.split_block(Point::End(before));
+        for (from, to) in [(before, body), (body, body), (body, rest)] {
+            connect(function, from, to);
+        }
+        self.cx.at = Point::End(body);
+        body
+    }
+
+    /// Repeats `inst` until it notes no fault.
+    fn retry(&mut self, inst: InstId) {
+        let (names, body) = (self.names, self.open_loop(inst));
+        let (field, word) = (Operand::Imm(names.FAULT_FIELD), self.class(names.sgpr, 1));
+        build(self.cx, names.S_SETREG_IMM32_B32, &[Operand::Imm(0), field]);
+        self.cx.function.move_to(inst, Point::End(body));
+        let fault = define(self.cx, names.S_GETREG_B32, word, &[field]);
+        build(self.cx, names.S_CMP_LG_U32, &[fault, Operand::Imm(0)]);
+        build(self.cx, names.S_CBRANCH_SCC1, &[Operand::Block(body)]);
+    }
+
     /// Builds a loop that takes one active lane in each round. With no lane active it goes round once, and nothing reads its result.
     fn reduce(&mut self, inst: InstId, how: &Reduction, result: Operand, input: Operand) {
         let (names, wave, tables) = (self.names, self.wave, self.cx.tables);
@@ -208,15 +237,9 @@ impl Expander<'_, '_> {
         let start = self.whole(Operand::Imm(how.start), names.sgpr, words);
         let active = define(self.cx, wave.mov, wave.masks, &[read(wave.exec)]);
 
-        let function = &mut *self.cx.function;
-        let before = function[inst].block();
-        let rest = wave::split_block(function, Point::Before(inst));
-        let body = function.split_block(Point::End(before));
-        [(before, body), (body, body), (body, rest)]
-            .into_iter()
-            .for_each(|(from, to)| connect(function, from, to));
-        let [next, left] = [class, wave.masks].map(|class| new_register(function, class));
-        self.cx.at = Point::End(body);
+        let before = self.cx.function[inst].block();
+        let body = self.open_loop(inst);
+        let [next, left] = [class, wave.masks].map(|class| new_register(self.cx.function, class));
         let (first, again) = (Operand::Block(before), Operand::Block(body));
         let so_far = define(self.cx, op::PHI, class, &[start, first, next[1], again]);
         let waiting = define(self.cx, op::PHI, wave.masks, &[active, first, left[1], again]);

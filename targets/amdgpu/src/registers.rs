@@ -1,7 +1,7 @@
 //! Which registers a function may use: its budget, those that are reserved, and those that calls preserve.
 
-use crate::inputs;
 use crate::rules::Exports;
+use crate::{groups, inputs};
 use serde::Deserialize;
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +9,6 @@ use tinsel_engine::mir::{Function, InstId, Operand, UnitMap, Units, Yaml};
 use tinsel_engine::tables::{BankId, PhysKind, PhysReg, Tables};
 use tinsel_engine::{Context, PassResult};
 
-const LARGEST_GROUP: usize = 1024;
 /// Where one allocation holds both kinds, AGPRs start at a multiple of this.
 pub const AGPR_GRANULE: usize = 4;
 
@@ -32,6 +31,11 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// How many waves a SIMD must hold to run a group of `items`.
+    pub fn waves_of_group(&self, items: usize) -> usize {
+        items.div_ceil(self.lanes).div_ceil(self.simds)
+    }
+
     /// The most VGPRs with which `waves` fit a SIMD. Where the two kinds are unified, AGPRs count too.
     pub fn vgprs_for(&self, waves: usize) -> usize {
         let share = self.vgpr_pool / waves.max(1) / self.vgpr_granule * self.vgpr_granule;
@@ -232,15 +236,14 @@ impl Budget {
             Some((all.next()??, all.next().flatten()))
         };
         let is_one_wave = ir.is_some_and(|ir| chip.one_wave_conventions.iter().any(|it| it == ir.convention));
-        let group =
-            numbers("amdgpu-flat-work-group-size").and_then(|it| it.1).filter(|&it| it <= LARGEST_GROUP);
-        let group = group.unwrap_or(if is_one_wave { limits.lanes } else { LARGEST_GROUP });
+        let usual = if is_one_wave { limits.lanes } else { groups::LARGEST };
+        let group = ir.and_then(groups::sizes).map_or(usual, |sizes| sizes.1);
         // Registers are not worth saving for waves that LDS has no room for.
         let possible = inputs::number(cx, ["occupancy"]).ok().flatten().filter(|&it| it > 0);
         let asked =
             numbers("amdgpu-waves-per-eu").map(|it| it.0).filter(|&it| it <= limits.waves).unwrap_or(1);
         let asked = asked.min(possible.map_or(usize::MAX, |it| it as usize));
-        let waves = asked.max(group.div_ceil(limits.lanes).div_ceil(limits.simds)).max(1);
+        let waves = asked.max(limits.waves_of_group(group));
 
         let sgprs = numbers("amdgpu-num-sgpr")
             .and_then(|it| it.0.checked_sub(limits.chip_sgprs))

@@ -3,6 +3,7 @@
 use super::FunctionAbi;
 use super::described::{Input, Kind};
 use super::places::{Place, Places, WORD_BYTES};
+use crate::groups;
 use crate::inputs::{self, ARGUMENTS};
 use tinsel_engine::ir::Placed;
 use tinsel_engine::mir::{MemBase, MemFlags, MemOperand, Reg, Yaml};
@@ -83,9 +84,8 @@ impl FunctionAbi<'_> {
 
     /// Whether the work-items of a group may differ in their id on this axis.
     pub(super) fn spans(&self, axis: usize) -> bool {
-        let required = self.ir.symbol.metadata.get("reqd_work_group_size");
-        let extent = required.and_then(|sizes| self.translator.module.integers(sizes)?.get(axis).copied());
-        extent.or_else(|| Some(inputs::work_group_sizes(self.ir)?.1)) != Some(1)
+        let extent = groups::required_extent(self.translator.module, self.ir, axis);
+        extent.or_else(|| Some(groups::sizes(self.ir)?.1)) != Some(1)
     }
 
     pub(super) fn item_mask(&self, axis: usize) -> u32 {
@@ -236,7 +236,7 @@ impl FunctionAbi<'_> {
             .map(|(is_read, bit)| u32::from(is_read) << bit)
             .sum();
         let asked =
-            self.ir.attributes.get("InitialPSInputAddr").and_then(super::mode::number).unwrap_or(0) as u32;
+            self.ir.attributes.get("InitialPSInputAddr").and_then(inputs::parse_number).unwrap_or(0) as u32;
         let (given, mut addressed) = (asked | enabled, asked | enabled);
         if lacks_weights(addressed) {
             places.vectors.0 += 2;

@@ -2,14 +2,10 @@
 
 use super::FunctionAbi;
 use super::described::Kind;
+use crate::inputs::parse_number;
 use tinsel_engine::ir::Attributes;
 use tinsel_engine::mir::Yaml;
 use tinsel_translate::Built;
-
-/// A number in an attribute, which may be hexadecimal.
-pub fn number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
-}
 
 /// Whether denormal results and inputs are kept, where `text` gives one mode for both, or one for each.
 fn kept(text: &str) -> Built<[bool; 2]> {
@@ -58,12 +54,12 @@ impl FunctionAbi<'_> {
             state.set("noSignedZerosFPMath", true);
         }
         const GROWING: &str = "amdgpu-dynamic-vgpr-block-size";
-        if attributes.get(GROWING).is_some_and(|size| number(size) != Some(0)) {
+        if attributes.get(GROWING).is_some_and(|size| parse_number(size) != Some(0)) {
             return Err(format!("\"{GROWING}\" is not supported: a wave's registers are fixed"));
         }
         const HIGH_BITS: &str = "amdgpu-32bit-address-high-bits";
         if let Some(text) = attributes.get(HIGH_BITS) {
-            let bits = number(text).and_then(|bits| u32::try_from(bits).ok());
+            let bits = parse_number(text).and_then(|bits| u32::try_from(bits).ok());
             state.set(
                 "highBitsOf32BitAddress",
                 bits.ok_or_else(|| format!("\"{HIGH_BITS}\" must be a number of 32 bits"))?,

@@ -79,7 +79,7 @@ struct Gpu<'a> {
 }
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
-    crate::products::constrain(cx, names);
+    crate::early_writes::constrain(cx, names);
     let (files, wave, own) = (files(cx, names)?, Wave::of(cx, names)?, registers::Registers::of(cx, names)?);
     let (plain_forms, spills) = (cx.read(names.PLAIN_FORMS)?, cx.read(names.VECTOR_SPILLS)?);
     let multiply_adds = cx.read::<Vec<MultiplyAdd>>(names.MultiplyAdd)?;

@@ -1,11 +1,10 @@
 //! The instructions that move words to and from slots, and what the checker must know of them.
 
 use super::{Gpu, WORD_BYTES};
+use crate::frame::slot_access;
 use crate::wave::{physical, read, write};
-use tinsel_engine::mir::{
-    Function, InstId, MemBase, MemFlags, MemOperand, Operand, Point, RegFlags, StackSlot,
-};
-use tinsel_engine::tables::{Opcode, PhysReg, Ty, op};
+use tinsel_engine::mir::{Function, InstId, MemFlags, Operand, Point, RegFlags, StackSlot};
+use tinsel_engine::tables::{Opcode, PhysReg, op};
 use tinsel_regalloc::{Cell, Machine, Transfer};
 
 impl Gpu<'_> {
@@ -93,15 +92,7 @@ impl Gpu<'_> {
             opcode,
             &[data, Operand::Stack(area), read(self.stack_pointer), Operand::Imm(offset)],
         );
-        function[inst].memory = function.add_memory(&[MemOperand {
-            flags,
-            ty: Ty::scalar(32 * width as u32),
-            base: MemBase::Stack(area),
-            offset,
-            base_align_log2: WORD_BYTES.ilog2() as u8,
-            address_space: self.names.PRIVATE as u32,
-            ..Default::default()
-        }]);
+        function[inst].memory = function.add_memory(&[slot_access(self.names, flags, area, offset, width)]);
         width
     }
 

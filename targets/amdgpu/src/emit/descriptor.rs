@@ -5,9 +5,9 @@ use super::drivers::DriverRegisters;
 use super::identity::{Identity, System};
 use super::preload::Fallback;
 use super::usage::Total;
-use crate::inputs;
 use crate::registers::{self, AGPR_GRANULE, ChipRegisters, Limits};
 use crate::rules::Exports;
+use crate::{groups, inputs};
 use serde::Deserialize;
 use tinsel_engine::Context;
 use tinsel_engine::ir::{self, Placed};
@@ -305,7 +305,31 @@ impl<'c> Program<'c> {
                 total.stack_bytes
             ))
         } else {
-            Ok(program)
+            program.check_registers(module).map(|()| program)
+        }
+    }
+
+    /// Each function keeps to its own budget, but a wave gets the most of each kind that any of them takes.
+    fn check_registers(&self, module: Option<&ir::Module>) -> Result<(), String> {
+        let (start, ir) = (&self.code.start, module.zip(self.ir));
+        // A driver chooses the groups of a shader to suit its registers.
+        let usual = if self.is_kernel && ir.is_some() { groups::LARGEST } else { 1 };
+        let items = ir.and_then(|(module, ir)| groups::largest_launch(module, ir)).unwrap_or(usual);
+        let waves = start.limits.waves_of_group(items);
+        let kinds = [
+            ("vector", self.get(Quantity::Vgprs) as usize, start.limits.vgprs_for(waves)),
+            ("scalar", self.total.counts.sgprs, start.limits.sgprs_for(waves)),
+        ];
+        match kinds.into_iter().find(|(_, needed, most)| start.is_entry && needed > most) {
+            None => Ok(()),
+            Some((kind, needed, most)) if waves == 1 => {
+                Err(format!("it needs {needed} {kind} registers, and a wave has at most {most}"))
+            }
+            Some((kind, needed, most)) => Err(format!(
+                "with all that it may call it needs {needed} {kind} registers, and a group of {items} work-items \
+                 can start with at most {most}: lower its \"amdgpu-flat-work-group-size\", or give its callees \
+                 the same, and the same \"amdgpu-agpr-alloc\""
+            )),
         }
     }
 

@@ -4,7 +4,7 @@ use super::descriptor::{Program, Quantity};
 use super::document::{Map, Value};
 use super::identity::Identity;
 use super::symbols;
-use crate::inputs;
+use crate::groups;
 use serde::Deserialize;
 use std::borrow::Cow;
 use tinsel_engine::ir::{Function, Metadata, Module, Type};
@@ -12,7 +12,6 @@ use tinsel_engine::ir::{Function, Metadata, Module, Type};
 /// By number.
 const ADDRESS_SPACES: [&str; 6] = ["generic", "global", "region", "local", "constant", "private"];
 const LOCAL: u32 = 3;
-const LARGEST_GROUP: u64 = 1024;
 const PRINTF_FORMATS: &str = "llvm.printf.fmts";
 
 /// `HiddenArgument` of `rules/amdgpu/output.tin`.
@@ -40,10 +39,13 @@ pub fn of<'c>(
     hidden: &'c [Hidden],
 ) -> Value<'c> {
     let mut root = Map::default();
+    // A kernel's state shows an array of unknown size only by an alignment above 1.
+    let mut globals = module.iter().flat_map(|module| module.globals());
+    let has_open_bytes = globals.any(|it| it.symbol.address_space == LOCAL && it.size == 0 && it.align <= 1);
     let kernels = programs.iter().filter(|it| it.is_kernel).map(|program| {
         let mut kernel = resources(program, identity);
         if let Some((module, function)) = module.zip(program.ir) {
-            Source { module, function, program, identity }.describe(&mut kernel, hidden);
+            Source { module, function, program, identity, has_open_bytes }.describe(&mut kernel, hidden);
         }
         kernel.into()
     });
@@ -84,9 +86,8 @@ fn resources<'c>(program: &Program<'c>, identity: &Identity) -> Map<'c> {
     kernel.set(".sgpr_spill_count", code.usage.spilled_sgprs as u64);
     kernel.set(".vgpr_spill_count", code.usage.spilled_vgprs as u64);
     kernel.set(".wavefront_size", code.start.lanes as u64);
-    let sizes = program.ir.and_then(inputs::work_group_sizes).map(|it| (it.0 as u64, it.1 as u64));
-    let sizes = sizes.filter(|&(least, most)| 1 <= least && least <= most && most <= LARGEST_GROUP);
-    kernel.set(".max_flat_workgroup_size", sizes.map_or(LARGEST_GROUP, |it| it.1));
+    let largest = program.ir.and_then(groups::sizes).map_or(groups::LARGEST, |sizes| sizes.1);
+    kernel.set(".max_flat_workgroup_size", largest as u64);
     kernel.set_some(".agpr_count", code.start.has_agprs.then_some(program.total.counts.agprs as u64));
     kernel.set_some(".uses_dynamic_stack", has_later_fields.then_some(program.total.has_dynamic_stack));
     let has_choice = has_later_fields && program.facts.has_paired_units;
@@ -100,11 +101,20 @@ struct Source<'p, 'c> {
     function: &'c Function<'c>,
     program: &'p Program<'c>,
     identity: &'c Identity,
+    /// Whether the module has an array in LDS of unknown size and no alignment.
+    has_open_bytes: bool,
 }
 
 impl<'c> Source<'_, 'c> {
     fn attached(&self, kind: &str) -> Option<Vec<Metadata<'c>>> {
         self.module.tuple(self.function.symbol.metadata.get(kind)?)
+    }
+
+    /// The variable through which other kernels enqueue this one.
+    fn runtime_handle(&self) -> Option<Cow<'c, str>> {
+        let [Metadata::Other(value)] = self.attached("associated")?[..] else { return None };
+        let start = self.module.offset_of(value);
+        Some(self.module.mentions(start..start + value.len(), b'@').next()?.0)
     }
 
     fn describe(&self, kernel: &mut Map<'c>, hidden: &'c [Hidden]) {
@@ -128,8 +138,12 @@ impl<'c> Source<'_, 'c> {
             .into_iter()
             .zip(limits)
         {
-            kernel.set_some(key, limit.trim().parse::<u64>().ok().filter(|&it| it != u32::MAX.into()));
+            kernel.set_some(
+                key,
+                limit.trim().parse::<u64>().ok().filter(|it| (1..u32::MAX.into()).contains(it)),
+            );
         }
+        kernel.set_some(".device_enqueue_symbol", self.runtime_handle());
         let kinds = [("device-init", "init"), ("device-fini", "fini")];
         kernel.set_some(".kind", kinds.iter().find(|it| attributes.has(it.0)).map(|it| it.1));
         let is_uniform = self.identity.version >= 5
@@ -217,7 +231,9 @@ impl<'c> Source<'_, 'c> {
             Need::Always => hidden.unless.is_empty() || !self.function.attributes.has(&hidden.unless),
             Need::Printing => !self.module.named_metadata(PRINTF_FORMATS).is_empty(),
             Need::DynamicLds => {
-                self.program.code.start.has_dynamic_lds || self.function.parameters.iter().any(takes_lds)
+                self.program.code.start.has_dynamic_lds
+                    || self.has_open_bytes
+                    || self.function.parameters.iter().any(takes_lds)
             }
             Need::Queue => self.program.get(Quantity::QueuePointer) != 0,
         };
@@ -260,6 +276,7 @@ fn hinted_type(hint: &[Metadata]) -> Option<String> {
     };
     let sign = if matches!(element, Type::Int(_)) && is_signed.integer() == Some(0) { "u" } else { "" };
     let name = match element {
+        Type::Int(bits) if ![8, 16, 32, 64].contains(bits) => &format!("i{bits}"),
         Type::Int(8) => "char",
         Type::Int(16) => "short",
         Type::Int(32) => "int",

@@ -2,8 +2,8 @@
 
 use super::code::Encoder;
 use crate::finish::expand::Step;
+use crate::inputs;
 use crate::wave::{connect, read, write};
-use crate::{inputs, registers};
 use serde::Deserialize;
 use tinsel_engine::mir::{Operand, Point};
 use tinsel_engine::tables::{Opcode, PhysKind, PhysReg};
@@ -19,8 +19,7 @@ pub struct Fallback {
 
 /// Puts the fallback for so many `words` before the function's code.
 pub fn add_fallback(cx: &mut Context<'_>, encoder: &Encoder, words: u64) -> PassResult {
-    let input =
-        |name| registers::register_in(cx.tables, inputs::field(cx, [inputs::ARGUMENTS, name])?.get("reg")?);
+    let input = |name| inputs::place(cx, name);
     let (Some(fallback), Some(pointer), Some(PhysKind::Run { file, first, .. }), ..=16) = (
         &encoder.facts.preload_fallback,
         input("kernargSegmentPtr"),

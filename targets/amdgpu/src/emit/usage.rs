@@ -37,6 +37,8 @@ pub struct Total {
     pub stack_bytes: u64,
     /// Whether the stack may grow past that.
     pub has_dynamic_stack: bool,
+    /// Whether it may reach a function that the chain of direct calls does not show.
+    is_open: bool,
 }
 
 #[derive(Default)]
@@ -157,20 +159,23 @@ pub fn totals(codes: &[&Code], symbols: &Symbols, assumes_stack: bool) -> Vec<To
                 };
                 total.counts.include(callee.counts);
                 total.has_dynamic_stack |= callee.has_dynamic_stack;
+                total.is_open |= callee.is_open;
                 deepest = deepest.max(callee.stack_bytes);
             }
             if is_open {
                 total.counts.include(anyone);
-                total.counts.include(if has_foreign_functions { usage.budget } else { Counts::default() });
-                total.has_dynamic_stack = true;
+                (total.is_open, total.has_dynamic_stack) = (true, true);
             }
             total.stack_bytes += deepest;
             totals[index] = Some(total);
         }
     }
-    let with_reserve = |total: Total| {
+    let with_reserve = |(mut total, code): (Total, &&Code)| {
+        if total.is_open && has_foreign_functions {
+            total.counts.include(code.usage.budget);
+        }
         let reserve = if assumes_stack && total.has_dynamic_stack { ASSUMED_STACK } else { 0 };
         Total { stack_bytes: total.stack_bytes + reserve, ..total }
     };
-    totals.into_iter().flatten().map(with_reserve).collect()
+    totals.into_iter().flatten().zip(codes).map(with_reserve).collect()
 }

@@ -1,8 +1,8 @@
 //! Folds the place of a stack object into the operands of a load or store.
 
-use super::build::read;
 use super::layout::Place;
 use super::{Frame, Site};
+use crate::wave::read;
 use smallvec::SmallVec;
 use tinsel_engine::PassResult;
 use tinsel_engine::mir::{InstId, Operand, Operand::Imm};

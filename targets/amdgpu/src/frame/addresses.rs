@@ -1,9 +1,9 @@
 //! Replaces a frame index with the address that it stands for.
 
-use super::build::{read, write};
 use super::layout::{LARGEST_OFFSET, Place};
 use super::spills::Way;
 use super::{Frame, Site};
+use crate::wave::{read, write};
 use tinsel_engine::PassResult;
 use tinsel_engine::mir::{InstId, Operand, Operand::Imm, RegFlags, StackSlot};
 use tinsel_engine::tables::{Opcode, OperandKind, PhysReg, Traits};

@@ -3,17 +3,10 @@
 use super::layout::SPARES;
 use super::{Frame, Site, pointers};
 use crate::registers::{self, File};
+use crate::wave::{read, write};
 use tinsel_engine::PassResult;
-use tinsel_engine::mir::{InstId, Operand, Operand::Imm, RegFlags};
+use tinsel_engine::mir::{InstId, Operand, Operand::Imm};
 use tinsel_engine::tables::{InstFlags, Opcode, PhysReg};
-
-pub fn read(register: PhysReg) -> Operand {
-    Operand::physical(register, RegFlags::empty())
-}
-
-pub fn write(register: PhysReg) -> Operand {
-    Operand::physical(register, RegFlags::DEF)
-}
 
 pub fn flag(word: &str) -> InstFlags {
     InstFlags::named(word).expect("MIR has this flag")

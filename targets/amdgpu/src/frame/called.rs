@@ -3,10 +3,11 @@
 //! It gives back the active lanes of callee-saved VGPRs, the inactive lanes of all VGPRs, and callee-saved SGPRs. Those
 //! wait in the lanes of a VGPR that the code leaves alone, or in memory where there is none.
 
-use super::build::{flag, read, write};
+use super::build::flag;
 use super::spills::Way;
 use super::{Frame, Site, layout, pointers};
 use crate::registers::{self, is_set};
+use crate::wave::{read, write};
 use tinsel_engine::PassResult;
 use tinsel_engine::mir::{InstId, Operand, Operand::Imm, Point, RegFlags, StackSlot, Units};
 use tinsel_engine::tables::PhysReg;

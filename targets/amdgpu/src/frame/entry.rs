@@ -1,8 +1,8 @@
 //! The prologue of a kernel or shader, which finds its wave's scratch memory and starts the stack.
 
-use super::build::{read, write};
 use super::{Frame, Site, pointers, unwinding};
-use crate::registers;
+use crate::wave::{read, write};
+use crate::{inputs, registers};
 use serde::Deserialize;
 use tinsel_engine::PassResult;
 use tinsel_engine::mir::{MemFlags, MemOperand, Operand, Operand::Imm, Properties};
@@ -115,7 +115,7 @@ impl Frame<'_, '_> {
 
     /// The implicit input `name`, now live on entry.
     fn input(&mut self, name: &str) -> Option<PhysReg> {
-        let register = pointers::input(self.cx, name)?;
+        let register = inputs::place(self.cx, name)?;
         self.add_live_in(register);
         Some(register)
     }
@@ -242,11 +242,8 @@ impl Frame<'_, '_> {
     /// Loads the start of the descriptor in PAL's table. Unless an attribute says otherwise, that lies near the code.
     fn load_from_table(&mut self, set_up: &SetUp, opcode: Opcode, to: PhysReg) {
         let (pair, words, low) = (self.pair_at(to), self.words(to), self.table_register(set_up));
-        let high =
-            self.cx.ir_function().and_then(|ir| ir.attributes.get("amdgpu-git-ptr-high")).and_then(|text| {
-                text.strip_prefix("0x")
-                    .map_or_else(|| text.parse().ok(), |digits| u32::from_str_radix(digits, 16).ok())
-            });
+        let stated = self.cx.ir_function().and_then(|ir| ir.attributes.get("amdgpu-git-ptr-high"));
+        let high = stated.and_then(inputs::parse_number).and_then(|high| u32::try_from(high).ok());
         match high.filter(|&high| high != u32::MAX) {
             Some(high) => self.copy(words[1], Imm((high as i32).into())),
             None => _ = self.emit(self.names.S_GETPC_B64, &[write(pair)]),

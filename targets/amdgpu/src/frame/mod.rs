@@ -17,6 +17,7 @@ mod survey;
 mod unwinding;
 
 pub use pointers::choose as choose_registers;
+pub use spills::slot_access;
 
 use crate::registers::{self, ChipRegisters, Registers};
 use crate::rules::Exports;
@@ -186,7 +187,7 @@ impl Frame<'_, '_> {
         (self.cx.at, self.cx.source) = (Point::Before(inst), self.cx.function[inst].source);
         if self.cx.traits(inst).contains(Traits::DEBUG) {
             while let Some((index, _)) = self.first_slot(inst) {
-                self.cx.function.set_operand(inst, index, build::read(PhysReg::NONE));
+                self.cx.function.set_operand(inst, index, crate::wave::read(PhysReg::NONE));
             }
         } else if self.cx.function[inst].bundled {
             return self.cx.give_up(inst, "an instruction in a bundle cannot use the stack");

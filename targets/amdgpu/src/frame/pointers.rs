@@ -57,17 +57,12 @@ pub fn state(cx: &mut Context<'_>, key: &str, register: PhysReg) {
     cx.function.info.target.set(key, format_args!("${}", cx.tables.register_name(register)));
 }
 
-/// The register that holds the implicit input `name`.
-pub fn input(cx: &Context<'_>, name: &str) -> Option<PhysReg> {
-    registers::register_in(cx.tables, inputs::field(cx, [inputs::ARGUMENTS, name, "reg"])?)
-}
-
 /// What a kernel or shader uses for `key`. `usual` ends with what a called function would, after the earlier choices.
 fn for_entry(cx: &Context<'_>, chip: &ChipRegisters, key: &str, usual: &[PhysReg]) -> PassResult<PhysReg> {
     let (&own, earlier) = usual.split_last().expect("it has the register itself");
     let mut taken = registers::inputs_of(cx, chip);
     if key == DESCRIPTOR {
-        if let Some(given) = input(cx, "privateSegmentBuffer") {
+        if let Some(given) = inputs::place(cx, "privateSegmentBuffer") {
             return Ok(given);
         }
     } else if !taken.has_any(chip.units.of(own)) {

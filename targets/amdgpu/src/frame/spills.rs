@@ -1,8 +1,9 @@
 //! Moves registers to and from stack slots.
 
-use super::build::{read, write};
 use super::layout::WORD;
 use super::{Frame, Site};
+use crate::rules::Exports;
+use crate::wave::{read, write};
 use smallvec::SmallVec;
 use tinsel_engine::PassResult;
 use tinsel_engine::mir::{
@@ -14,6 +15,25 @@ use tinsel_engine::tables::{PhysKind, PhysReg, Traits, Ty};
 pub enum Way {
     Save,
     Restore,
+}
+
+/// A load or a store of so many `words`, from `offset` bytes into `slot`.
+pub fn slot_access(
+    names: &Exports,
+    flags: MemFlags,
+    slot: StackSlot,
+    offset: i64,
+    words: usize,
+) -> MemOperand {
+    MemOperand {
+        flags,
+        ty: Ty::scalar(32 * words as u32),
+        base: MemBase::Stack(slot),
+        offset,
+        base_align_log2: WORD.ilog2() as u8,
+        address_space: names.PRIVATE as u32,
+        ..MemOperand::default()
+    }
 }
 
 impl Frame<'_, '_> {
@@ -79,15 +99,9 @@ impl Frame<'_, '_> {
                 operands.push(Operand::physical(data, RegFlags::IMPLICIT));
             }
             let inst = self.emit(opcodes[words - 1], &operands);
-            self.cx.function[inst].memory = self.cx.function.add_memory(&[MemOperand {
-                flags: if way == Way::Save { MemFlags::STORE } else { MemFlags::LOAD },
-                ty: Ty::scalar(32 * words as u32),
-                base: MemBase::Stack(slot),
-                offset,
-                base_align_log2: WORD.ilog2() as u8,
-                address_space: self.names.PRIVATE as u32,
-                ..MemOperand::default()
-            }]);
+            let flags = if way == Way::Save { MemFlags::STORE } else { MemFlags::LOAD };
+            let access = slot_access(self.names, flags, slot, offset, words);
+            self.cx.function[inst].memory = self.cx.function.add_memory(&[access]);
             let resume = std::mem::replace(&mut self.cx.at, Point::Before(inst));
             self.eliminate(inst, site)?;
             self.cx.at = resume;

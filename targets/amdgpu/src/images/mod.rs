@@ -104,7 +104,7 @@ impl<'n> Access<'n> {
         let wanted = if is_fetch { wanted::lanes(cx, results[0]) } else { u8::MAX };
         let is_half = has_halves || ty.element_bits() == 16 && inputs.packing.is_none();
         let (d16, has) = (is_half && !name.has("atomic"), |feature| cx.subtarget.has(feature));
-        if d16 && !has(names.GFX8Insts) || !ty.bits().is_multiple_of(if d16 { 16 } else { 32 }) {
+        if d16 && !has(names.IMAGES_HAVE_HALVES) || !ty.bits().is_multiple_of(if d16 { 16 } else { 32 }) {
             return Err(Refusal::new("this chip's images have no channels of that size"));
         }
         // The hardware always moves one channel.
@@ -205,9 +205,7 @@ impl<'n> Access<'n> {
         address: &Address,
         operation: i64,
     ) -> [(&'static str, i64); 11] {
-        let has = |feature| cx.subtarget.has(feature);
-        let policies = [(names.GFX12Insts, 31), (names.GFX10Insts, 7), (names.GFX90AInsts, 19)];
-        let policy = self.inputs.policy & policies.iter().find(|it| has(it.0)).map_or(3, |it| it.1);
+        let policy = self.inputs.policy & cx.subtarget.value(names.IMAGE_POLICY_BITS);
         [
             ("operation", operation),
             ("dmask", self.dmask),
@@ -216,7 +214,7 @@ impl<'n> Access<'n> {
             ("unorm", self.inputs.sampler.is_none_or(|(_, unorm)| unorm).into()),
             // The first bit asks an atomic for the old value.
             ("cpol", policy | i64::from(self.name.has("atomic"))),
-            ("r128", (address.a16 && !has(names.GFX10Insts)).into()),
+            ("r128", (address.a16 && cx.subtarget.holds(names.R128_MEANS_A16)).into()),
             ("a16", address.a16.into()),
             ("tfe", self.inputs.failures & 1),
             ("lwe", self.inputs.failures >> 1),

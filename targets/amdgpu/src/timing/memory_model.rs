@@ -29,7 +29,7 @@ struct Policies {
     volatile: [i64; 2],
     non_temporal: [i64; 2],
     both: [i64; 2],
-    volatile_stores_wait: bool,
+    leaving_store: Option<i64>,
 }
 
 /// Which kinds of memory something is about.
@@ -59,7 +59,23 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             None => fence(cx, names, inst)?,
         }
     }
+    if let Some(bits) = cx.read::<Policies>(names.PlainPolicies)?.leaving_store {
+        order_leaving_stores(cx, names, bits);
+    }
     Ok(())
+}
+
+/// Lets each store wait that is no atomic and has all `bits` in its policy, for being volatile or from its intrinsic.
+fn order_leaving_stores(cx: &mut Context, names: &Exports, bits: i64) {
+    let is_leaving = |&inst: &InstId| {
+        cx.traits(inst) & (Traits::MAY_LOAD | Traits::MAY_STORE) == Traits::MAY_STORE
+            && policy_of(cx, names, inst).is_some_and(|(_, policy)| policy & bits == bits)
+            && cx.function.memory(inst).iter().all(|it| it.ordering <= Ordering::Unordered)
+    };
+    for store in cx.function.all_insts().filter(is_leaving).collect::<Vec<_>>() {
+        cx.build_for(store);
+        await_kinds(cx, names, names.AWAIT_LOADS | names.AWAIT_STORES, false);
+    }
 }
 
 fn spaces_of(names: &Exports, access: &MemOperand) -> Spaces {
@@ -114,12 +130,15 @@ fn acquires(ordering: Ordering) -> bool {
     ordering == Ordering::Acquire || ordering >= Ordering::AcquireRelease
 }
 
-/// Adds `bits` to the cache policy of a vector memory instruction.
+/// Which operand of a vector memory instruction is its cache policy, and that policy.
+fn policy_of(cx: &Context, names: &Exports, inst: InstId) -> Option<(usize, i64)> {
+    let opcode = Some(cx.function[inst].opcode).filter(|&it| cx.tables.is_in(names.VectorMemoryOps, it))?;
+    let index = cx.tables.signature(opcode).operands.iter().position(|it| it.name == "cpol")?;
+    Some((index, cx.function.operands(inst)[index].number().unwrap_or(0)))
+}
+
 fn add_policy(cx: &mut Context, names: &Exports, inst: InstId, bits: i64) {
-    let opcode = cx.function[inst].opcode;
-    let index = cx.tables.signature(opcode).operands.iter().position(|it| it.name == "cpol");
-    if let Some(index) = index.filter(|_| cx.tables.is_in(names.VectorMemoryOps, opcode)) {
-        let policy = cx.function.operands(inst)[index].number().unwrap_or(0);
+    if let Some((index, policy)) = policy_of(cx, names, inst) {
         cx.function.set_operand(inst, index, Operand::Imm(policy | bits));
     }
 }
@@ -187,9 +206,6 @@ fn plain(cx: &mut Context, names: &Exports, inst: InstId, access: MemOperand) ->
     };
     add_policy(cx, names, inst, policy[usize::from(stores)]);
     if is_volatile {
-        if stores && policies.volatile_stores_wait {
-            await_kinds(cx, names, names.AWAIT_LOADS | names.AWAIT_STORES, false);
-        }
         cx.at = cx.function.after(inst);
         await_kinds(cx, names, if stores { names.AWAIT_STORES } else { names.AWAIT_LOADS }, false);
     }

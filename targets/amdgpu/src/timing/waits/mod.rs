@@ -74,7 +74,7 @@ struct Facts {
     follows_loads: SetId,
     spoiled_branches: Option<SetId>,
     refresh_vcc: Step,
-    awaited_at_once: Option<SetId>,
+    awaited_at_once: SetId,
 }
 
 /// One chip's counters, with names resolved.

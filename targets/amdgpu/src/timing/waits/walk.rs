@@ -201,7 +201,7 @@ impl Walk<'_> {
                 self.retire(outstanding, &stated);
             } else if is_special {
                 self.begin(outstanding, inst);
-                if facts.awaited_at_once.is_some_and(is_in) {
+                if is_in(facts.awaited_at_once) {
                     let is_busy = |counter| outstanding.begun & model.kinds(|_, own| own == counter) != 0;
                     owed = std::array::from_fn(|counter| if is_busy(counter) { 0 } else { ANY });
                 }

@@ -1,4 +1,4 @@
-//! Keeps the result of a matrix product apart from its factors, which the hardware still reads while it writes.
+//! Keeps results apart from inputs that the hardware still reads while it writes, as it does a matrix product's factors.
 
 use crate::rules::Exports;
 use tinsel_engine::Context;
@@ -6,7 +6,7 @@ use tinsel_engine::mir::{InstId, Operand, RegFlags};
 
 /// Tells the register allocator so. The result takes the registers of the addend, as the next product of a chain wants.
 pub fn constrain(cx: &mut Context<'_>, names: &Exports) {
-    let (function, slow) = (&*cx.function, &cx.tables[names.SlowProducts]);
+    let (function, slow) = (&*cx.function, &cx.tables[names.EarlyWriters]);
     let is_product = |&inst: &InstId| slow.contains(function[inst].opcode);
     let mut products = Vec::new();
     for &block in &function.layout {
