@@ -14,7 +14,7 @@ use tinsel::run::{Argument, CodeObject, Dispatch, MAX_BUFFER_BYTES, MAX_IMAGE_BY
 
 #[derive(Args)]
 pub struct Run {
-    /// The code object, from `ld.lld -shared` or `llc -filetype=obj`.
+    /// The code object, linked or not, from `tinsel compile` or from llc.
     file: PathBuf,
     /// The kernel to run.
     #[arg(long, value_name = "NAME")]
