@@ -11,8 +11,9 @@ use rustc_apfloat::{Float, FloatConvert, Round, Status};
 use std::f64::consts::TAU;
 use tinsel_tables::semantics::Primitive;
 
+/// How many bits the fraction of a float of 16, 32 or 64 bits has.
 #[inline(always)]
-fn fraction_bits(width: u32) -> u32 {
+pub fn fraction_bits(width: u32) -> u32 {
     match width {
         16 => 10,
         32 => 23,

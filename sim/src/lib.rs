@@ -17,6 +17,7 @@ mod value;
 mod wave;
 
 pub use domain::{Domain, Flow, Given, Step};
+pub use float::fraction_bits;
 pub use interpret::Interpreter;
 pub use memory::{Memory, Place};
 pub use value::{Bits, Value, Word};

@@ -191,6 +191,21 @@ fn metadata_follows_attributes() {
 }
 
 #[test]
+fn only_hsa_has_a_global_offset_table() {
+    let program =
+        "@far = external addrspace(1) global i32\ndefine ptr addrspace(1) @f() { ret ptr addrspace(1) @far }";
+    for (system, kinds) in [("amdhsa", [8, 9]), ("amdpal", [1, 2]), ("mesa3d", [1, 2])] {
+        let triple = Some(format!("amdgcn-amd-{system}"));
+        let bytes =
+            compile(program, &Options { triple, ..options_for("gfx1100", FileType::Object) }).into_bytes();
+        let file = object::File::parse(&*bytes).unwrap();
+        let found: Vec<_> =
+            file.section_by_name(".text").unwrap().relocations().map(|it| it.1.flags()).collect();
+        assert_eq!(found, kinds.map(|r_type| object::RelocationFlags::Elf { r_type }), "{system}");
+    }
+}
+
+#[test]
 fn an_unreliable_format_is_avoided() {
     let program =
         "define float @f(i32 %x) {\n%y = call float @llvm.amdgcn.cvt.f32.fp8(i32 %x, i32 0)\nret float %y\n}";

@@ -5,7 +5,7 @@ use super::term::{Kind, Term, mask};
 use super::word::Formula;
 use tinsel_engine::tables::Tables;
 use tinsel_engine::tables::semantics::Primitive;
-use tinsel_sim::{Domain, Step, Wave, Word};
+use tinsel_sim::{Domain, Step, Wave, Word, fraction_bits};
 
 /// The fields of a float.
 #[derive(Clone, Copy)]
@@ -13,14 +13,6 @@ struct Float {
     sign: Term,
     exponent: Term,
     fraction: Term,
-}
-
-fn fraction_bits(width: u32) -> u32 {
-    match width {
-        16 => 10,
-        32 => 23,
-        _ => 52,
-    }
 }
 
 /// The bits that every quiet NaN has.
