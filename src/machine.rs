@@ -59,7 +59,7 @@ impl<'a> Machines<'a> {
             |it: FeatureId| subtarget.has(it) && !tables[it].needs.iter().all(|&need| subtarget.has(need));
         if let Some(&(feature, _)) = all.iter().find(|&&(feature, _)| is_impossible(feature)) {
             return Err(Error::ImpossibleFeature {
-                name: tables[feature].flag.clone(),
+                name: tables[feature].flag.to_string(),
                 chip: tables[chip].name.clone(),
             });
         }

@@ -4,6 +4,7 @@ use crate::phrase::Subject;
 use crate::{Codec, Operand, ones};
 use smallvec::SmallVec;
 use std::fmt::Write;
+use std::ops::Range;
 use std::sync::Arc;
 use tinsel_tables::encoding::{CodeMeaning, CodingId, Constants, ConstantsId};
 use tinsel_tables::{Members, OperandKind, PhysKind, PhysReg};
@@ -129,6 +130,25 @@ impl<'t> Codec<'t> {
 }
 
 impl Codes<'_> {
+    /// For each file and size, the longest first: the register with the number 0, what numbers are multiples of, and the
+    /// codes from there to the last register.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = (PhysReg, u16, Range<u32>)> {
+        let mut all = SmallVec::<[_; 8]>::new();
+        for (index, runs) in self.runs.iter().enumerate() {
+            // The first that has a register gives its code.
+            if self.runs[..index].iter().all(|earlier| earlier.file != runs.file)
+                && let Some(lowest) = runs.register(runs.first)
+            {
+                let count = u32::from(runs.limit) + 1 - u32::from(runs.length);
+                let place = all
+                    .iter()
+                    .take_while(|(_, _, codes): &&(_, _, Range<u32>)| codes.len() >= count as usize);
+                all.insert(place.count(), (lowest, runs.align.into(), runs.first..runs.first + count));
+            }
+        }
+        all.into_iter()
+    }
+
     /// What the operand sees of a literal, if it can be one.
     fn literal_value(&self, literal: u32) -> Option<i64> {
         let extended = match self.reading {

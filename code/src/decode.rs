@@ -128,7 +128,7 @@ impl<'t> Codec<'t> {
         match bytes.get(..best.map_or(4, |(_, format)| format.bytes.into())) {
             Some(bytes) => DecodeError::Unknown {
                 bytes: bytes.into(),
-                holds: best.map(|(_, format)| format.holds.clone()),
+                holds: best.map(|(_, format)| format.holds.to_string()),
             },
             None => DecodeError::Truncated,
         }

@@ -1,7 +1,7 @@
 //! From instructions to bytes.
 
 use crate::form::{Form, Requirement, Slot};
-use crate::{Codec, FormatId, Inst, Operand, ones};
+use crate::{Codec, Fitted, FormatId, Inst, Operand, ones};
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 use tinsel_tables::Opcode;
@@ -106,9 +106,9 @@ impl<'t> Codec<'t> {
                 break;
             } else if inst.format.is_none_or(|id| id == candidate.id)
                 && wanted(candidate.id, candidate.format)
-                && let Some(form) = self.form_of(candidate)
+                && let Some(fitted @ Fitted { form, .. }) = self.form_of(candidate)
             {
-                match self.write(form, inst) {
+                match self.write(fitted, inst) {
                     // None that follows is shorter.
                     Ok(word) if word.bytes == form.bytes => return Ok((form, word)),
                     Ok(word) if best.as_ref().is_none_or(|other| word.bytes < other.1.bytes) => {
@@ -122,26 +122,22 @@ impl<'t> Codec<'t> {
         best.ok_or_else(|| self.refuse(inst, furthest))
     }
 
-    fn write(&self, form: &Form<'t>, inst: &Inst) -> Result<Word, Refusal> {
+    fn write(&self, Fitted { form, shortcuts }: &Fitted<'t>, inst: &Inst) -> Result<Word, Refusal> {
         let operands = &inst.operands[..];
         let count = if inst.format.is_some() { form.slots.len() } else { form.own_operands };
         if operands.len() != count {
             return Err(Refusal::Count(count));
         }
         let mut word = Word { bits: form.fixed, set: form.taken, filler: form.filler, bytes: form.bytes };
-        for (index, slot) in form.slots.iter().enumerate() {
-            let repeated = || slot.same_as.map(|other| operands[usize::from(other)]);
-            let operand = operands.get(index).copied().or_else(repeated).unwrap_or(Operand::Number(0));
-            if matches!(operand, Operand::Number(value) if slot.silent == Some(value)) {
-                continue;
-            }
-            let is_placed = repeated().is_none_or(|other| other == operand)
-                && ((slot.same_as.is_some() || slot.is_hint) && slot.pieces.is_empty()
-                    || place(form, slot, operand, &mut word).is_some());
-            if !is_placed {
-                return Err(Refusal::Operand(index));
+        let mut usual = 0;
+        for (index, (shortcut, &operand)) in shortcuts.iter().zip(operands).enumerate() {
+            match shortcut.bits(operand) {
+                Some(bits) => usual |= bits,
+                None => fill(form, index, operands, &mut word)?,
             }
         }
+        word.bits |= u128::from(usual);
+        (count..form.slots.len()).try_for_each(|index| fill(form, index, operands, &mut word))?;
         match &form.requires {
             Some(requirement) if !self.meets(form, requirement, operands) => Err(Refusal::Combination),
             _ => Ok(word),
@@ -195,6 +191,18 @@ pub(crate) fn is_alone(_: FormatId, format: &Format) -> bool {
     format.partners.is_empty() && !format.is_partner
 }
 
+/// Fills the slot at `index`. One past the `operands` repeats another, or is 0.
+#[inline(never)]
+fn fill(form: &Form, index: usize, operands: &[Operand], word: &mut Word) -> Result<(), Refusal> {
+    let slot = &form.slots[index];
+    let repeated = slot.same_as.map(|other| operands[usize::from(other)]);
+    let operand = operands.get(index).copied().or(repeated).unwrap_or(Operand::Number(0));
+    let is_placed = repeated.is_none_or(|other| other == operand)
+        && ((repeated.is_some() || slot.is_hint) && slot.pieces.is_empty()
+            || place(form, slot, operand, word).is_some());
+    if is_placed { Ok(()) } else { Err(Refusal::Operand(index)) }
+}
+
 #[inline(always)]
 fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<()> {
     let code = match (&slot.codes, operand) {
@@ -219,7 +227,7 @@ fn place(form: &Form, slot: &Slot, operand: Operand, word: &mut Word) -> Option<
         }
     }
     let fits = match slot.unheld {
-        Some(unheld) => (code ^ slot.default.unwrap_or(0)) & unheld == 0,
+        Some(unheld) => slot.has_room(code, unheld),
         // Whatever the pieces have no room for shows in what comes back.
         None => slot.gather(word.bits) == code,
     };

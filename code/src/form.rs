@@ -64,8 +64,6 @@ pub(crate) struct Slot<'t> {
     pub unheld: Option<i64>,
     /// Whether its pieces share no bit with another field.
     pub is_apart: bool,
-    /// A number that it takes, and that sets no bit.
-    pub silent: Option<i64>,
 }
 
 /// Some bits of an operand's code, from bit `from`.
@@ -123,6 +121,12 @@ impl Slot<'_> {
         self.allows(value).then_some(if is_cut { value & self.max } else { value })
     }
 
+    /// Whether the `unheld` bits of `code` are the default's.
+    #[inline]
+    pub fn has_room(&self, code: i64, unheld: i64) -> bool {
+        (code ^ self.default.unwrap_or(0)) & unheld == 0
+    }
+
     /// The code that `word` holds.
     pub fn gather(&self, word: u128) -> i64 {
         self.pieces.iter().fold(self.default.unwrap_or(0), |code, piece| {
@@ -155,8 +159,8 @@ impl<'t> Codec<'t> {
             Some(Named { name: *self.names.get(operand.name.as_str())?, index, width })
         });
         let extras = format.extras.iter().zip(operands.len() as u8..);
-        let named: Vec<_> =
-            own.chain(extras.map(|(&(name, ..), index)| Named { name, index, width: 0 })).collect();
+        let mut named = Vec::with_capacity(operands.len() + format.extras.len());
+        named.extend(own.chain(extras.map(|(&(name, ..), index)| Named { name, index, width: 0 })));
         let subject = Subject { codec: self, number: row.number, operands: &named, values: &[] };
         if subject.number(format.suits) == 0 {
             return Err(unsuited);
@@ -185,7 +189,8 @@ impl<'t> Codec<'t> {
         let mut slots: Vec<_> = own.chain(extras).collect();
         let (mut mask, mut fixed, mut filler, mut open, mut literal) = (0, 0, 0, 0, None);
         let (mut claimed, mut shared) = (0_u128, 0_u128);
-        for field in format.fields.iter().filter(|field| subject.holds(&field.conditions)) {
+        let alike = format.fields.chunk_by(|a, b| a.conditions == b.conditions);
+        for field in alike.filter(|fields| subject.holds(&fields[0].conditions)).flatten() {
             let Field { at, bits, content } = field.item;
             let covered = ones(bits) << at;
             if !matches!(content, Content::Operand { name, .. } if subject.find(name).is_none()) {
@@ -234,12 +239,6 @@ impl<'t> Codec<'t> {
             let covered = slot.pieces.iter().fold(0, |all, piece| all | piece.covered());
             slot.is_apart = covered & shared == 0;
             taken |= if slot.is_apart { covered } else { 0 };
-            let blank = slot.gather(0);
-            let is_plain = slot.is_apart
-                && slot.same_as.is_none()
-                && slot.codes.is_none()
-                && slot.pieces.iter().all(|piece| piece.bits_of(blank) == 0);
-            slot.silent = Some(blank).filter(|&it| is_plain && it >= 0 && slot.code_of(it) == Some(it));
         }
         let requires = Some(format.requires).filter(|&it| !subject.always_holds(it));
         let requires =

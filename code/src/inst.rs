@@ -50,7 +50,10 @@ impl Inst {
                 abbreviation.masks.iter().copied().find(|&mask| class.contains(mask)).map(Operand::Register)
             }
         };
-        let operands = abbreviation.operands.iter().map(operand).collect::<Option<_>>()?;
+        let mut operands = SmallVec::from_elem(Operand::Number(0), abbreviation.operands.len());
+        for (to, filled) in operands.iter_mut().zip(&abbreviation.operands) {
+            *to = operand(filled)?;
+        }
         Some(Inst { opcode: abbreviation.long, format: self.format, operands })
     }
 

@@ -11,6 +11,7 @@ mod form;
 mod inst;
 mod phrase;
 mod print;
+mod shortcut;
 
 pub use decode::DecodeError;
 pub use encode::EncodeError;
@@ -20,6 +21,7 @@ pub use tinsel_tables::encoding::FormatId;
 
 use codes::Codes;
 use rustc_hash::FxHashMap;
+use shortcut::Shortcut;
 use std::sync::{Arc, Mutex, OnceLock};
 use tinsel_tables::encoding::{Column, Encodings, Format, NameId, Row};
 use tinsel_tables::{ByOpcode, Opcode, Subtarget, Tables};
@@ -57,7 +59,13 @@ struct Candidate<'t> {
     row: &'t Row,
     id: FormatId,
     format: &'t Format,
-    form: OnceLock<Option<Box<Form<'t>>>>,
+    form: OnceLock<Option<Box<Fitted<'t>>>>,
+}
+
+/// A form that is ready to be written, with a shortcut for each slot.
+struct Fitted<'t> {
+    form: Form<'t>,
+    shortcuts: Vec<Shortcut>,
 }
 
 impl<'t> Codec<'t> {
@@ -131,8 +139,11 @@ impl<'t> Codec<'t> {
     }
 
     #[inline]
-    fn form_of<'c>(&self, it: &'c Candidate<'t>) -> Option<&'c Form<'t>> {
-        it.form.get_or_init(|| self.fit(it.column, it.row, it.id).ok().map(Box::new)).as_deref()
+    fn form_of<'c>(&self, it: &'c Candidate<'t>) -> Option<&'c Fitted<'t>> {
+        let ready = |form: Form<'t>| {
+            Box::new(Fitted { shortcuts: form.slots.iter().map(Shortcut::new).collect(), form })
+        };
+        it.form.get_or_init(|| self.fit(it.column, it.row, it.id).ok().map(ready)).as_deref()
     }
 
     fn listed(&self, opcode: Opcode) -> impl Iterator<Item = (&'t Column, &'t Row, FormatId)> {

@@ -78,6 +78,9 @@ impl Subject<'_, '_> {
             Phrase::Not(x) => self.list_reads(*x, read),
             Phrase::Binary(_, a, b) => [*a, *b].into_iter().for_each(|each| self.list_reads(each, read)),
             Phrase::Pure(_, all) => all.iter().for_each(|&each| self.list_reads(each, read)),
+            Phrase::Choice(index, all) if self.is_fixed(*index) => {
+                self.list_reads(self.chosen(*index, all), read)
+            }
             Phrase::Choice(index, all) => all.iter().chain([index]).for_each(|&it| self.list_reads(it, read)),
             _ => {}
         }

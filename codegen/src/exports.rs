@@ -6,6 +6,7 @@ use crate::expression::depends_on_chip_alone;
 use crate::lowering::Lowering;
 use crate::resolve::Resolved;
 use crate::term::{Kind, Name, Term};
+use rustc_hash::FxHashMap;
 use tinsel_tables::*;
 
 /// How deep lists, records and sets may stand within each other. It also ends a record that holds itself.
@@ -15,7 +16,7 @@ const MAX_DEPTH: usize = 32;
 pub fn compile(d: &Description, r: &mut Resolved) {
     let mut by_name: Vec<_> = (0..r.tables.opcodes.len() as u16).map(Opcode).collect();
     by_name.sort_unstable_by_key(|&opcode| &*r.tables[opcode].name);
-    let mut exporter = Exporter { d, r, depth: 0, by_name };
+    let mut exporter = Exporter { d, r, depth: 0, by_name, matching: FxHashMap::default() };
     for (id, _) in d.records_of("InstructionSet").filter(|(_, record)| !record.name.is_empty()) {
         let _ = exporter.set(id);
     }
@@ -34,6 +35,8 @@ struct Exporter<'a> {
     depth: usize,
     /// Every opcode, in the order of their names.
     by_name: Vec<Opcode>,
+    /// The opcodes that each pattern so far has matched.
+    matching: FxHashMap<Name, InstructionSet>,
 }
 
 impl Exporter<'_> {
@@ -193,13 +196,8 @@ impl Exporter<'_> {
         let r = &*self.r;
         let found: InstructionSet = match term.kind() {
             Kind::Str(pattern) => {
-                let (is_match, name) =
-                    (wildmatch::WildMatch::new(pattern), |it: &Opcode| &*r.tables[*it].name);
-                let start = pattern.split(['*', '?']).next().unwrap_or("");
-                let from = &self.by_name[self.by_name.partition_point(|it| name(it) < start)..];
-                let near = from.iter().take_while(|it| name(it).starts_with(start));
-                let longest = pattern.split(['*', '?']).max_by_key(|part| part.len()).unwrap_or("");
-                near.filter(|it| name(it).contains(longest) && is_match.matches(name(it))).copied().collect()
+                let find = || matching(&r.tables, &self.by_name, pattern);
+                self.matching.entry(pattern.clone()).or_insert_with(find).clone()
             }
             Kind::Name(class) if d.classes.contains_key(class) => {
                 let opcode =
@@ -224,4 +222,19 @@ impl Exporter<'_> {
         *others |= &found;
         Ok(())
     }
+}
+
+/// Those of the opcodes, which are in the order of their names, whose names match `pattern`.
+fn matching(tables: &Tables, by_name: &[Opcode], pattern: &str) -> InstructionSet {
+    let (whole, name) = (wildmatch::WildMatch::new(pattern), |it: &Opcode| &*tables[*it].name);
+    let parts: Vec<_> = pattern.split(['*', '?']).collect();
+    let (start, end) = (parts[0], parts[parts.len() - 1]);
+    let from = &by_name[by_name.partition_point(|it| name(it) < start)..];
+    let near = &from[..from.partition_point(|it| name(it).starts_with(start))];
+    if pattern.strip_suffix('*') == Some(start) {
+        return near.iter().copied().collect();
+    }
+    let inner = parts[1..].iter().max_by_key(|part| part.len()).unwrap_or(&"");
+    let is_match = |name: &str| name.ends_with(end) && name.contains(inner) && whole.matches(name);
+    near.iter().copied().filter(|it| is_match(name(it))).collect()
 }

@@ -195,10 +195,10 @@ impl Resolved {
             stems.push(Stem {
                 name: kind.name.to_string(),
                 words: words.collect::<Fallible<Vec<_>>>()?.into(),
-                opcodes: Vec::new(),
+                opcodes: Lazy::default(),
             });
         }
-        stems[index].opcodes.push(info.opcode);
+        stems[index].opcodes.get_mut().push(info.opcode);
         Ok(Some(index as u8))
     }
 

@@ -73,7 +73,7 @@ impl Resolved {
         for record in records("SubRegister") {
             let offset = d.number(record, "offset", 0..=*SIZES.end()).unwrap_or(0) as u32;
             self.tables.subregs.push(SubRegInfo {
-                name: record.name.to_string(),
+                name: record.name.to_string().into(),
                 offset,
                 bits: size(d, record),
             });

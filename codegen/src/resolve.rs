@@ -284,7 +284,13 @@ impl Resolved {
             let (flag, excludes) =
                 (d.string(record, "flag").unwrap_or_default(), rivals.map(|i| FeatureId(i as u16)).collect());
             let (name, needs) = (record.name.to_string(), std::mem::take(&mut needed[index]));
-            self.tables.features.push(Feature { name, flag, implies, excludes, needs });
+            self.tables.features.push(Feature {
+                name: name.into(),
+                flag: flag.into(),
+                implies,
+                excludes,
+                needs,
+            });
         }
         let flags = self.tables.features.iter().map(|feature| &*feature.flag);
         check_unique(d, "feature flags", d.records_of("Feature").map(|(_, record)| record).zip(flags));

@@ -32,7 +32,8 @@ pub fn diff(target: &dyn Target, chips: [&str; 2], options: &Options) -> Result<
     let tables = target.engine().tables();
     let both = [subtarget(target, chips[0], options)?, subtarget(target, chips[1], options)?];
     let features = (0..).map(FeatureId).zip(&tables.features);
-    let features = features.map(|(id, feature)| (feature.name.clone(), both.each_ref().map(|on| on.has(id))));
+    let features =
+        features.map(|(id, feature)| (feature.name.to_string(), both.each_ref().map(|on| on.has(id))));
     let opcodes = tables.opcodes.iter();
     let opcodes =
         opcodes.map(|info| (info.name.to_string(), both.each_ref().map(|on| on.allows(info.guard))));

@@ -1,6 +1,6 @@
 //! Features, chips, and the choice of one chip with its features switched on or off.
 
-use crate::{Expr, Lazy, Tables, table_id};
+use crate::{Expr, Lazy, Tables, Text, table_id};
 use serde::{Deserialize, Serialize};
 use std::any::{Any, TypeId};
 use std::sync::{Arc, PoisonError, RwLock};
@@ -20,11 +20,12 @@ table_id!(
 
 /// Something that a chip has or lacks.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Feature {
     /// The record's name.
-    pub name: String,
+    pub name: Text,
     /// Its name in `-mattr` and in the `target-features` attribute, or empty.
-    pub flag: String,
+    pub flag: Text,
     /// Every feature that comes with it, directly or not.
     pub implies: Vec<FeatureId>,
     /// Features that switching this one on switches off.

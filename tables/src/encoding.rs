@@ -175,9 +175,9 @@ pub enum CodeMeaning {
 #[serde(bound(deserialize = "'de: 'static"))]
 pub struct Format {
     /// The record's name.
-    pub name: String,
+    pub name: Text,
     /// What its instructions are, for messages.
-    pub holds: String,
+    pub holds: Text,
     /// The chips that have it.
     pub guard: Option<ConditionId>,
     /// Its size without a literal.
@@ -225,11 +225,12 @@ pub enum Content {
 
 /// The numbers and spellings of one generation.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Numbering {
     /// The chips that use it.
     pub guard: Option<ConditionId>,
     /// Words of an instruction's name, and what stands for them in its mnemonic.
-    pub respelled: Vec<(String, String)>,
+    pub respelled: Lazy<Vec<(String, String)>>,
 }
 
 /// One column of an `Opcodes` record.

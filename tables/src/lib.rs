@@ -190,8 +190,8 @@ pub struct NameIndex {
     banks: OnceLock<Vec<Vec<OnceLock<Option<BankId>>>>>,
 }
 
-fn index_by_name<'a, I>(names: impl Iterator<Item = &'a String>, id: fn(u16) -> I) -> FxHashMap<Box<str>, I> {
-    names.zip(0..).map(|(name, i)| (name.as_str().into(), id(i))).collect()
+fn index_by_name<'a, I>(names: impl Iterator<Item = &'a str>, id: fn(u16) -> I) -> FxHashMap<Box<str>, I> {
+    names.zip(0..).map(|(name, i)| (name.into(), id(i))).collect()
 }
 
 /// Bytes that are not tables written by this version of the rule compiler.
@@ -229,13 +229,13 @@ impl Tables {
 
     /// The register class called `name`.
     pub fn class_named(&self, name: &str) -> Option<ClassId> {
-        let build = || index_by_name(self.classes.iter().map(|c| &c.name), ClassId);
+        let build = || index_by_name(self.classes.iter().map(|c| &*c.name), ClassId);
         self.names.classes.get_or_init(build).get(name).copied()
     }
 
     /// The subregister index called `name`.
     pub fn subreg_named(&self, name: &str) -> Option<SubReg> {
-        let build = || index_by_name(self.subregs.iter().map(|s| &s.name), SubReg);
+        let build = || index_by_name(self.subregs.iter().map(|s| &*s.name), SubReg);
         self.names.subregs.get_or_init(build).get(name).copied()
     }
 

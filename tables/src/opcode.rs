@@ -236,7 +236,7 @@ pub struct Stem {
     /// By value. A value that means nothing has an empty one.
     pub words: Lazy<Vec<String>>,
     /// The opcodes that have the operand.
-    pub opcodes: Vec<Opcode>,
+    pub opcodes: Lazy<Vec<Opcode>>,
 }
 
 /// The opcodes that selected code has in place of others, on some chips.

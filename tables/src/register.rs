@@ -2,7 +2,7 @@
 //!
 //! Tuples are not listed, because AMDGPU has thousands: a tuple is a run within a [`RegisterFile`].
 
-use crate::{ConditionId, Opcode, Subtarget, Tables, Ty, table_id};
+use crate::{ConditionId, Opcode, Subtarget, Tables, Text, Ty, table_id};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::OnceLock;
@@ -46,9 +46,10 @@ pub struct NamedRegister {
 
 /// A part of a register.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct SubRegInfo {
     /// Its name in MIR.
-    pub name: String,
+    pub name: Text,
     /// Its first bit.
     pub offset: u32,
     /// Its size.
@@ -93,6 +94,13 @@ impl PhysReg {
             PhysKind::Run { file, first, count } => pack(RUN, file, first, count),
             PhysKind::Half { file, number, high } => pack(HALF, file, number, high.into()),
         })
+    }
+
+    /// How much higher its number is than that of `lower`, if they differ in nothing else. Otherwise it is past the end of
+    /// any file, counted from a `lower` with the number 0.
+    #[inline]
+    pub fn steps_from(self, lower: PhysReg) -> u32 {
+        self.0.wrapping_sub(lower.0).rotate_right(6)
     }
 
     /// Unpacks it.

@@ -33,7 +33,13 @@ impl InstructionSet {
 
     /// The members, in rising order.
     pub fn iter(&self) -> impl Iterator<Item = Opcode> {
-        (0..8 * self.0.len()).map(|index| Opcode(index as u16)).filter(|&opcode| self.contains(opcode))
+        let near = self
+            .0
+            .iter()
+            .zip(0..)
+            .filter(|it| *it.0 != 0)
+            .flat_map(|(_, index): (_, usize)| 8 * index..8 * index + 8);
+        near.map(|index| Opcode(index as u16)).filter(|&opcode| self.contains(opcode))
     }
 }
 

@@ -252,7 +252,7 @@ impl<'t> Wording<'t> {
         let text = match expr {
             _ if let Some(value) = self.known(expr) => self.value(value, kind),
             Expr::Literal(value) => self.value(*value, kind),
-            Expr::Feature(feature) => self.tables[*feature].name.clone(),
+            Expr::Feature(feature) => self.tables[*feature].name.to_string(),
             Expr::ChipField(field) => format!("chip.{}", self.tables.chip_fields[usize::from(*field)]),
             Expr::Immediate(place) | Expr::Constant(place) | Expr::Reg(place) => self.place(*place),
             Expr::TypeOf(place) => format!("type({})", self.place(*place)),

@@ -51,7 +51,7 @@ impl<'a> Compiler<'a> {
         let codings = self.each("Coding", |own, record| own.guarded(d.field(record, "codes")?, Self::code));
         let constants = self.each("Constants", Self::constants);
         let numberings = self.each("Numbering", |own, record| {
-            Ok(Numbering { guard: own.guard(record)?, respelled: own.respelled(record)? })
+            Ok(Numbering { guard: own.guard(record)?, respelled: own.respelled(record)?.into() })
         });
         let (columns, places) = self.each("Opcodes", Self::columns)?.into_iter().flatten().unzip();
         let (operands_of, operand_lists) = self.operand_lists()?;
@@ -170,8 +170,8 @@ impl<'a> Compiler<'a> {
         };
         Ok(Format {
             extras: extras.iter().map(&mut extra).collect::<Fallible<_>>()?,
-            name: record.name.to_string(),
-            holds: d.string(record, "holds")?,
+            name: record.name.to_string().into(),
+            holds: d.string(record, "holds")?.into(),
             guard: self.guard(record)?,
             bytes,
             fields: fields.into(),

@@ -247,6 +247,7 @@ impl<'t> Elaborator<'t> {
         match term {
             Term::Int(value) => return Ok(Value::Int(*value)),
             Term::Type(ty) => return Ok(Value::Type(*ty)),
+            Term::Operand(name) if let Some(value) = frame.get(name) => return Ok(value.clone()),
             _ => {}
         }
         let hint =
@@ -303,10 +304,7 @@ impl<'t> Elaborator<'t> {
             Term::Text(text) => Value::Text(text),
             Term::Feature(feature) => self.truth(self.subtarget.has(*feature)),
             Term::ChipField(field) => Value::Int(self.tables[self.subtarget.chip()].fields[*field as usize]),
-            Term::Operand(name) => match frame.get(name) {
-                Some(value) => value.clone(),
-                None => return mistake(format!("there is no operand `${name}` here")),
-            },
+            Term::Operand(name) => return mistake(format!("there is no operand `${name}` here")),
             Term::State(register) => {
                 let ty = Ty::scalar(self.tables.register_bits(*register));
                 Value::Bits(self.builder.wide(ty, |b, at, size| b.add(Op::State(*register, at), size, &[])))

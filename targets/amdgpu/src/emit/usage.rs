@@ -6,7 +6,7 @@ use crate::registers::{self, Budget, ChipRegisters};
 use crate::rules::Exports;
 use tinsel_engine::Context;
 use tinsel_engine::mir::{MemBase, MemFlags, Operand, RegFlags, StackSlot, Yaml};
-use tinsel_engine::tables::{PhysKind, Traits};
+use tinsel_engine::tables::{PhysKind, PhysReg, Traits};
 
 /// The stack for callees that cannot be known, where the runtime cannot be asked to add some.
 const ASSUMED_STACK: u64 = 16 << 10;
@@ -57,7 +57,8 @@ impl Usage {
     pub fn of(cx: &Context<'_>, names: &Exports, chip: &ChipRegisters, draft: &Draft) -> Usage {
         let (function, frame, mut usage) = (&*cx.function, &cx.function.info.frame, Usage::default());
         let mut extents = vec![0; cx.tables.register_files.len()];
-        let [vcc, flat_scratch] = [names.vcc_lo, names.flat_scr].map(|it| chip.units.of(it).start);
+        // For each named register, whether all its mentions are implicit. One that has none keeps all flags.
+        let mut named = vec![RegFlags::from_bits_retain(!0); cx.tables.registers.len()];
         let whole_wave = chip.units.set_of(registers::whole_wave_registers(cx));
         let (counts, may_spill) = (&mut usage.own.counts, !whole_wave.is_empty() || !frame.locals.is_empty());
         for &(inst, _) in &draft.ends {
@@ -66,13 +67,11 @@ impl Usage {
                 let (file, end) = match reg.kind() {
                     PhysKind::Run { file, first, count } => (file, first + u16::from(count)),
                     PhysKind::Half { file, number, .. } => (file, number + 1),
-                    _ => {
-                        let unit = chip.units.of(reg).start;
-                        counts.uses_vcc |= (vcc..vcc + 2).contains(&unit);
-                        counts.uses_flat_scratch |= (flat_scratch..flat_scratch + 2).contains(&unit)
-                            && !flags.contains(RegFlags::IMPLICIT);
+                    PhysKind::Named(index) => {
+                        named[usize::from(index)] &= flags & RegFlags::IMPLICIT;
                         continue;
                     }
+                    PhysKind::None => continue,
                 };
                 extents[usize::from(file)] = extents[usize::from(file)].max(usize::from(end));
             }
@@ -99,6 +98,12 @@ impl Usage {
                     usage.spilled_vgprs += access.ty.bits().div_ceil(32) as usize;
                 }
             }
+        }
+        let [vcc, flat_scratch] = [names.vcc_lo, names.flat_scr].map(|it| chip.units.of(it).start);
+        for (flags, index) in named.into_iter().zip(0..).filter(|it| RegFlags::IMPLICIT.contains(it.0)) {
+            let unit = chip.units.of(PhysReg::new(PhysKind::Named(index))).start;
+            counts.uses_vcc |= (vcc..vcc + 2).contains(&unit);
+            counts.uses_flat_scratch |= (flat_scratch..flat_scratch + 2).contains(&unit) && flags.is_empty();
         }
         [counts.sgprs, counts.vgprs, counts.agprs] =
             [chip.sgprs, chip.vgprs, chip.agprs].map(|file| extents[usize::from(file.index)]);

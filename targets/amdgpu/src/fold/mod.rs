@@ -111,7 +111,7 @@ impl Folder<'_, '_> {
             if inputs.intersects(Origin::PIECES | Origin::MOVE) {
                 self.fold_sources(inst);
             } else {
-                self.commute(inst);
+                self.commute(inst, self.forms.form(self.cx, self.names, opcode));
             }
             if opcode == self.wave.and {
                 self.drop_masking(inst);

@@ -5,7 +5,7 @@ use crate::wave::physical;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use tinsel_engine::mir::{Function, InstId, Operand, RegFlags};
-use tinsel_engine::tables::{Traits, op};
+use tinsel_engine::tables::{Opcode, Traits, op};
 
 /// A move is made again if the same one lies more instructions back than this, since it would hold a register all the way.
 const MOVE_REACH: u32 = 64;
@@ -34,6 +34,26 @@ impl Numbering {
     }
 }
 
+/// A hash of what an instruction computes.
+#[inline]
+fn hash(opcode: Opcode, operands: &[Operand]) -> u64 {
+    let word = |operand: &Operand| match *operand {
+        Operand::Imm(value) => Some(value as u64),
+        Operand::Reg { reg, subreg, flags, .. } if !flags.contains(RegFlags::DEF) => {
+            Some(u64::from(reg.0) << 16 | subreg.map_or(0, |it| u64::from(it.0) + 1))
+        }
+        Operand::Reg { .. } | Operand::Phys { .. } => None,
+        _ => rarer_word(operand),
+    };
+    let mix = |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    operands.iter().filter_map(word).fold(opcode.0.into(), mix)
+}
+
+#[inline(never)]
+fn rarer_word(operand: &Operand) -> Option<u64> {
+    matches!(operand, Operand::Stack(_) | Operand::Global { .. }).then(|| FxBuildHasher.hash_one(operand))
+}
+
 impl Folder<'_, '_> {
     /// Turns `inst` into a copy of an earlier instruction that is the same, or else remembers it.
     pub fn reuse(&mut self, inst: InstId) {
@@ -47,24 +67,13 @@ impl Folder<'_, '_> {
             | Traits::TERMINATOR;
         let mut is_pure = !self.cx.traits(inst).intersects(effects) && function[inst].result_count() > 0;
         let mut reads_mode = false;
-        let mut hash = u64::from(opcode.0);
-        let mut mix = |word: u64| hash = (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         for operand in operands {
-            if let Operand::Imm(value) = *operand {
-                mix(value as u64);
-                continue;
-            }
             let (reg, flags) = match *operand {
                 Operand::Phys { reg, flags, .. } => (reg, flags),
-                Operand::Reg { reg, subreg, flags, .. } if !flags.contains(RegFlags::DEF) => {
+                Operand::Reg { reg, flags, .. } if is_pure && !flags.contains(RegFlags::DEF) => {
                     // Another instruction can only be the same if it reads this too, or a twin of it.
-                    is_pure &=
+                    is_pure =
                         function[reg].uses() > 1 || self.numbering.is_seen.get(reg.index()) == Some(&true);
-                    mix(u64::from(reg.0) << 16 | subreg.map_or(0, |it| u64::from(it.0) + 1));
-                    continue;
-                }
-                Operand::Stack(_) | Operand::Global { .. } => {
-                    mix(FxBuildHasher.hash_one(operand));
                     continue;
                 }
                 _ => continue,
@@ -96,7 +105,7 @@ impl Folder<'_, '_> {
         if opcode == op::IMPLICIT_DEF || is_plain_copy {
             return;
         }
-        let place = self.numbering.place;
+        let (place, hash) = (self.numbering.place, hash(opcode, operands));
         if self.numbering.is_seen.len() < function.reg_count() {
             self.numbering.is_seen.resize(function.reg_count(), false);
         }

@@ -48,35 +48,33 @@ impl Folder<'_, '_> {
             kinds.untie(self.cx.tables, self.cx.function, inst);
             form = forms.form(self.cx, self.names, kinds.free);
         }
-        let mut inputs: SmallVec<[Input; 3]> = SmallVec::new();
-        let mut constants: SmallVec<[Option<i64>; 3]> = SmallVec::new();
-        for source in &form.sources {
-            let (input, constant) = self.fold_if_free(inst, source);
-            inputs.push(input);
-            constants.push(constant);
+        let mut all_inputs = SmallVec::<[Input; 4]>::from_elem(Input::Free, form.sources.len());
+        let mut all_constants = SmallVec::<[Option<i64>; 4]>::from_elem(None, form.sources.len());
+        let (inputs, constants) = (&mut all_inputs[..], &mut all_constants[..]);
+        for ((source, input), constant) in form.sources.iter().zip(&mut *inputs).zip(&mut *constants) {
+            (*input, *constant) = self.fold_if_free(inst, source);
         }
         if let Some(kinds) = multiply_add
-            && self.take_literal_form(inst, kinds, form, &inputs, &constants)
+            && self.take_literal_form(inst, kinds, form, inputs, constants)
         {
             return;
         }
         // Those that are scalar already have their room, and a literal takes it over.
-        let count = form.sources.len();
-        for turn in 0..2 * count {
-            let (at, takes_vectors) = if turn < count { (turn, false) } else { (turn - count, true) };
-            if inputs[at].is_vector() != takes_vectors {
-                continue;
-            }
-            let literal = constants[at].and_then(|value| self.literal(&form.sources[at], value));
-            if !literal.is_some_and(|value| {
-                self.try_input(inst, form, &mut inputs, at, Input::Literal(Operand::Imm(value)))
-            }) && let Input::Vector(words) = inputs[at]
-                && let Some(scalar) = self.scalar(words).and_then(|scalar| self.operand(scalar))
-            {
-                self.try_input(inst, form, &mut inputs, at, Input::Scalar(scalar));
+        for takes_vectors in [false, true] {
+            for (at, source) in form.sources.iter().enumerate() {
+                if inputs[at].is_vector() != takes_vectors {
+                    continue;
+                }
+                let literal = constants[at].and_then(|value| self.literal(source, value)).map(Operand::Imm);
+                if !literal.is_some_and(|value| self.try_input(inst, form, inputs, at, Input::Literal(value)))
+                    && let Input::Vector(words) = inputs[at]
+                    && let Some(scalar) = self.scalar(words).and_then(|scalar| self.operand(scalar))
+                {
+                    self.try_input(inst, form, inputs, at, Input::Scalar(scalar));
+                }
             }
         }
-        self.commute(inst);
+        self.commute(inst, form);
         if inputs.iter().any(|input| matches!(input, Input::Literal(_))) {
             self.shorten(inst);
         }
@@ -84,8 +82,7 @@ impl Folder<'_, '_> {
 
     /// Puts a vector register second, where the short formats need it.
     #[inline]
-    pub fn commute(&mut self, inst: InstId) {
-        let form = self.forms.form(self.cx, self.names, self.cx.function[inst].opcode);
+    pub fn commute(&mut self, inst: InstId, form: &Form) {
         let (Some(swapped), &[a, b, ..]) = (form.swapped, &form.sources[..]) else { return };
         let operands = self.cx.function.operands(inst);
         let is_vector =
@@ -189,14 +186,7 @@ impl Folder<'_, '_> {
     }
 
     /// Makes the source `at`, and any other that is the same, `new`, if the instruction then has an encoding.
-    fn try_input(
-        &mut self,
-        inst: InstId,
-        form: &Form,
-        inputs: &mut SmallVec<[Input; 3]>,
-        at: usize,
-        new: Input,
-    ) -> bool {
+    fn try_input(&mut self, inst: InstId, form: &Form, inputs: &mut [Input], at: usize, new: Input) -> bool {
         let is_twin = |other: usize| {
             inputs[other] == inputs[at] && form.sources[other].constants == form.sources[at].constants
         };
@@ -228,7 +218,7 @@ impl Folder<'_, '_> {
         for (source, _) in form.sources.iter().zip(0..).filter(|it| is_twin(it.1)) {
             self.cx.function.set_operand(inst, source.index, operand);
         }
-        *inputs = changed;
+        inputs.copy_from_slice(&changed);
         true
     }
 

@@ -16,7 +16,12 @@ pub fn choose(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let chip = ChipRegisters::of(cx, names)?;
     let stand_ins = [names.sp_reg, names.fp_reg, names.private_rsrc_reg];
     let (mut mentions, mut is_named) = (Vec::<(InstId, usize, usize)>::new(), [false; 3]);
-    for inst in cx.function.all_insts() {
+    // Nearly all that instructions name, such as EXEC, lies outside their range.
+    let lowest = stand_ins.iter().fold(u32::MAX, |lowest, it| lowest.min(it.0));
+    let span = stand_ins.iter().fold(0, |span, it| span.max(it.0 - lowest));
+    let may_be_one =
+        |it: &Operand| matches!(it, Operand::Phys { reg, .. } if reg.0.wrapping_sub(lowest) <= span);
+    for inst in cx.function.all_insts().filter(|&inst| cx.function.operands(inst).iter().any(may_be_one)) {
         for (index, operand) in cx.function.operands(inst).iter().enumerate() {
             if let Operand::Phys { reg, .. } = operand
                 && let Some(which) = stand_ins.iter().position(|it| it == reg)

@@ -11,7 +11,6 @@ use crate::rules::Exports;
 use crate::wave::{build, physical};
 use open::{Open, Timer};
 use serde::Deserialize;
-use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::Arc;
 use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point, RegFlags, UnitMap, Units};
@@ -87,7 +86,6 @@ const FORESIGHT: usize = 4;
 /// It stands for a hazard that is about no register.
 const NO_REGISTER: Range<usize> = Units::CAPACITY - 1..Units::CAPACITY;
 const ALL_REGISTERS: Range<usize> = 0..Units::CAPACITY;
-type Ranges = SmallVec<[Range<usize>; 6]>;
 
 fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
@@ -299,36 +297,35 @@ impl Walk<'_> {
     }
 
     /// The registers of `inst` that `touched` picks.
-    #[inline]
-    fn ranges(&self, inst: InstId, touched: &Touched) -> Ranges {
-        let mut ranges = Ranges::new();
-        for (index, operand) in self.function.operands(inst).iter().enumerate() {
-            let &Operand::Phys { reg, flags, .. } = operand else { continue };
+    #[inline(always)]
+    fn ranges(&self, inst: InstId, touched: &Touched) -> impl Iterator<Item = Range<usize>> {
+        self.function.operands(inst).iter().enumerate().filter_map(move |(index, operand)| {
+            let &Operand::Phys { reg, flags, .. } = operand else { return None };
             if flags.contains(RegFlags::DEF) != touched.written {
-                continue;
+                return None;
             }
             let units = self.model.units.of(reg);
-            let declared = || self.tables.signature(self.function[inst].opcode).operands.get(index);
-            if units.len() >= touched.least_words
-                && touched.units.contains(units.start)
-                && (touched.names.is_empty()
-                    || declared().is_some_and(|it| touched.names.iter().any(|name| it.name == **name)))
-            {
-                ranges.push(if touched.by_pairs {
-                    units.start & !1..units.end.next_multiple_of(2)
-                } else {
-                    units
-                });
-            }
-        }
-        ranges
+            let is_picked = touched.units.contains(units.start)
+                && units.len() >= touched.least_words
+                && (touched.names.is_empty() || self.is_called(inst, index, &touched.names));
+            is_picked.then(|| {
+                if touched.by_pairs { units.start & !1..units.end.next_multiple_of(2) } else { units }
+            })
+        })
+    }
+
+    /// Whether operand `index` of `inst` has one of `names`.
+    #[inline(never)]
+    fn is_called(&self, inst: InstId, index: usize, names: &[String]) -> bool {
+        let declared = self.tables.signature(self.function[inst].opcode).operands.get(index);
+        declared.is_some_and(|it| names.iter().any(|name| it.name == **name))
     }
 
     fn overwrites_own_input(&self, inst: InstId, hazard: &Hazard) -> bool {
-        let [read, written] = [&hazard.from, &hazard.to]
-            .map(|it| it.as_ref().map(|it| self.ranges(inst, it)).unwrap_or_default());
-        read.iter()
-            .any(|read| written.iter().any(|written| read.start < written.end && written.start < read.end))
+        let (Some(from), Some(to)) = (&hazard.from, &hazard.to) else { return false };
+        self.ranges(inst, to).any(|written| {
+            self.ranges(inst, from).any(|read| read.start < written.end && written.start < read.end)
+        })
     }
 
     /// How many states are missing before `inst`.
@@ -344,11 +341,11 @@ impl Walk<'_> {
                 |it: &Timer| it.opcode == opcode && (usize::from(it.first)..it.end.into()) == *units;
             open.left(index, units, |timer| !(hazard.spares_chains && is_chained(timer)))
         };
-        self.ranges(inst, to).iter().map(left).max().unwrap_or(0)
+        self.ranges(inst, to).fold(0, |most, units| most.max(left(&units)))
     }
 
-    /// The registers for which `inst` opens a hazard.
-    fn opened(&self, open: &Open, hazard: &Hazard, inst: InstId) -> Ranges {
+    /// Calls `found` with the registers for which `inst` opens a hazard.
+    fn opened(&self, open: &Open, hazard: &Hazard, inst: InstId, mut found: impl FnMut(Range<usize>)) {
         let has_bits = |(name, mask): &(String, i64)| {
             let index = self
                 .tables
@@ -363,23 +360,25 @@ impl Walk<'_> {
         if hazard.outer.is_some_and(|outer| open.any >> outer & 1 == 0)
             || !hazard.only_with.as_ref().is_none_or(has_bits)
         {
-            return Ranges::new();
+            return;
         } else if hazard.is_clause && self.overwrites_own_input(inst, hazard) {
-            return [ALL_REGISTERS].into_iter().collect();
+            return found(ALL_REGISTERS);
         }
-        let mut ranges = hazard
-            .from
-            .as_ref()
-            .map_or_else(|| [NO_REGISTER].into_iter().collect(), |from| self.ranges(inst, from));
-        match hazard.outer {
-            Some(outer) if !hazard.inherits => ranges.retain(|units| open.left(outer, units, |_| true) > 0),
-            Some(outer) if !ranges.is_empty() && self.model.hazards[outer].runs_out() => {
-                let timers = open.timers.iter().filter(|it| usize::from(it.hazard) == outer);
-                ranges = timers.map(|it| it.first.into()..it.end.into()).collect();
-            }
-            _ => {}
+        let inherited = hazard.outer.filter(|&outer| hazard.inherits && self.model.hazards[outer].runs_out());
+        let mut has_any = false;
+        let mut take = |units: Range<usize>| match hazard.outer {
+            Some(_) if inherited.is_some() => has_any = true,
+            Some(outer) if !hazard.inherits && open.left(outer, &units, |_| true) == 0 => {}
+            _ => found(units),
+        };
+        match &hazard.from {
+            Some(from) => self.ranges(inst, from).for_each(take),
+            None => take(NO_REGISTER),
         }
-        ranges
+        if let Some(outer) = inherited.filter(|_| has_any) {
+            let timers = open.timers.iter().filter(|it| usize::from(it.hazard) == outer);
+            timers.for_each(|it| found(it.first.into()..it.end.into()));
+        }
     }
 
     /// Closes what the remedy of `hazard` at `inst` ends. One that follows is good only for the registers of `inst`.
@@ -389,10 +388,9 @@ impl Walk<'_> {
                 open.close(self.model.those(|other| other.remedy == hazard.remedy && !other.remedy_follows))
             }
             Some(to) => {
-                let ranges = self.ranges(inst, to);
                 for (_, units) in open.lasting.iter_mut().filter(|it| self.model.hazards[it.0].remedy_follows)
                 {
-                    ranges.iter().for_each(|range| units.remove(range.clone()));
+                    self.ranges(inst, to).for_each(|range| units.remove(range));
                 }
             }
         }
@@ -400,7 +398,7 @@ impl Walk<'_> {
 
     fn block(&self, block: BlockId, open: &mut Open, remedies: &mut Vec<(InstId, Remedy)>) {
         let (hazards, mut has_branched) = (&self.model.hazards, false);
-        let mut new: SmallVec<[(usize, Range<usize>); 8]> = SmallVec::new();
+        let mut new = Vec::new();
         let mut next = self.function[block].first();
         while let Some(inst) = next {
             let (opcode, partner) = (self.function[inst].opcode, pairs::partner(self.function, inst));
@@ -435,9 +433,7 @@ impl Walk<'_> {
             }
             for (half, roles) in halves() {
                 for index in bits(roles.first & opens) {
-                    for units in self.opened(open, &hazards[index], half) {
-                        new.push((index, units));
-                    }
+                    self.opened(open, &hazards[index], half, |units| new.push((index, units)));
                 }
             }
             // What follows a branch does not run on the way that it takes.
