@@ -19,8 +19,8 @@ use tinsel_engine::{Context, Emitter, Order, Target, Translator};
 /// Below this much code, in bytes, one thread needs at most a tenth of a second, and more would add a sixth to the work.
 const PARALLEL_FROM: usize = 1 << 21;
 
-/// The bytes of input for each instruction that the passes build, at least, and the most that room is made for at first.
-const BYTES_FOR_INSTRUCTION: usize = 8;
+/// The bytes of input for each instruction that the passes build, at most, and the most that room is made for at first.
+const BYTES_FOR_INSTRUCTION: usize = 24;
 const MOST_RESERVED: usize = 1 << 20;
 
 /// What a compilation gave.
@@ -149,7 +149,7 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
         job.run(pieces[index], function)
     };
     let (all, size) = (0..choices.len(), pieces.iter().map(|piece| piece.size()).sum::<usize>());
-    // Room that is never used costs nothing, and growing copies to fresh memory.
+    // Growing copies to fresh memory, but in huge pages room that is never used takes memory too.
     let largest = pieces.iter().map(|piece| piece.size()).max().unwrap_or(0);
     let empty = || Function::with_capacity((largest / BYTES_FOR_INSTRUCTION).min(MOST_RESERVED));
     let results: Vec<_> = if options.jobs == 1 || all.len() == 1 || options.jobs == 0 && size < PARALLEL_FROM

@@ -114,6 +114,9 @@ pub trait Machine {
     /// Switches all lanes on, or goes back to those that were. It changes no flag.
     fn switch_all_lanes(&self, function: &mut Function, at: Point, is_on: bool);
 
+    /// How many neighbours one live-in of a block may stand for: from 1 to 63. They need not be a tuple of any class.
+    fn longest_live_in(&self) -> usize;
+
     /// Lets a terminator stand before other instructions, since moves may now follow it.
     fn loosen(&self, function: &mut Function, terminator: InstId);
 }

@@ -77,6 +77,13 @@ impl Mask {
         })
     }
 
+    /// Its runs of neighbours, in rising order.
+    #[inline]
+    pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        let (firsts, lasts) = (self & !(self << 1), self & !(self >> 1));
+        firsts.iter().zip(lasts.iter()).map(|(first, last)| first..last + 1)
+    }
+
     /// Where a run of `width` members starts.
     #[inline]
     pub fn starts_of_runs(self, width: usize) -> Mask {

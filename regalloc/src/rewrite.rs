@@ -46,15 +46,18 @@ impl Program<'_> {
         self.replaced.iter().chain(&needless).for_each(|&inst| function.erase(inst));
         self.terminators.iter().for_each(|&inst| machine.loosen(function, inst));
 
+        let longest = machine.longest_live_in();
         for span in self.blocks.iter().skip(1) {
             let live_ins = &mut function[span.block].live_ins;
             live_ins.clear();
             for (file, taken) in taken {
                 let live = taken.taken(span.gaps.start..span.gaps.start + 1);
-                live_ins.reserve(live.count() as usize);
-                live_ins.extend(
-                    live.iter().map(|index| (self.registers.register(*file, index..index + 1), None)),
-                );
+                let named = self.registers.extras(*file);
+                let runs = (live & !named).runs().flat_map(|run| {
+                    run.clone().step_by(longest).map(move |first| first..run.end.min(first + longest))
+                });
+                let all = runs.chain((live & named).iter().map(|index| index..index + 1));
+                all.for_each(|words| live_ins.push((self.registers.register(*file, words), None)));
             }
         }
         function.info.live_ins.iter_mut().for_each(|live_in| live_in.1 = None);

@@ -55,6 +55,7 @@ struct Gpu<'a> {
     multiply_adds: &'a [MultiplyAdd],
     stack_pointer: PhysReg,
     is_entry: bool,
+    writes_mir: bool,
     is_strict: bool,
     pinned: Vec<Reg>,
     /// How many words of scalar registers are spilled, and the registers whose lanes hold them.
@@ -102,6 +103,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         multiply_adds: &multiply_adds,
         stack_pointer: registers::stated(cx, "stackPtrOffsetReg").unwrap_or(own.chip.stack.stack_pointer),
         is_entry,
+        writes_mir: cx.writes_mir,
         is_strict: false,
         pinned,
         scalar_slots: 0,
@@ -358,6 +360,11 @@ impl Machine for Gpu<'_> {
             let lanes = if is_on { Operand::Imm(-1) } else { read(shelter) };
             self.insert(function, at, self.names.S_MOV_B32, &[write(half), lanes]);
         }
+    }
+
+    fn longest_live_in(&self) -> usize {
+        // llc has no name for most runs.
+        if self.writes_mir { 1 } else { 32 }
     }
 
     fn loosen(&self, function: &mut Function, terminator: InstId) {
