@@ -1,37 +1,33 @@
 //! The command's memory.
 //!
 //! A compilation is short, and page faults take a quarter of its time. The system's allocator packs its blocks into a
-//! few huge pages, where mimalloc spreads them over several times as many. The rule compiler makes millions of small
-//! values, and on the system's allocator it spends a third of its time.
+//! few huge pages, where mimalloc spreads them over several times as many. Work on rules takes a hundred times the memory,
+//! on several threads, and only mimalloc has huge pages for those.
 #![allow(unsafe_code)]
 
 mod packed;
 
 use libmimalloc_sys as mi;
 use packed::Packed;
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// [`Packed`], until mimalloc takes over.
-struct Allocator {
-    uses_mimalloc: AtomicBool,
-}
+/// The system's allocator, until mimalloc takes over.
+struct Heap;
+
+/// [`Packed`] on the [`Heap`], until that takes over.
+struct Allocator;
 
 #[global_allocator]
-static ALLOCATOR: Allocator = Allocator { uses_mimalloc: AtomicBool::new(false) };
+static ALLOCATOR: Allocator = Allocator;
+static USES_MIMALLOC: AtomicBool = AtomicBool::new(false);
+static PACKS: AtomicBool = AtomicBool::new(true);
 
-impl Allocator {
-    #[inline]
-    fn is_for_mimalloc(&self) -> bool {
-        self.uses_mimalloc.load(Relaxed)
-    }
-
-    #[inline]
-    fn is_of_mimalloc(&self, block: *mut u8) -> bool {
-        // SAFETY: this only looks the address up.
-        self.is_for_mimalloc() && unsafe { mi::mi_is_in_heap_region(block.cast()) }
-    }
+#[inline]
+fn is_of_mimalloc(block: *mut u8) -> bool {
+    // SAFETY: this only looks the address up.
+    USES_MIMALLOC.load(Relaxed) && unsafe { mi::mi_is_in_heap_region(block.cast()) }
 }
 
 /// mimalloc aligns each block to a word. Asking it for an alignment takes a slow path.
@@ -39,39 +35,79 @@ fn is_plain(layout: Layout) -> bool {
     layout.align() <= size_of::<usize>()
 }
 
-// SAFETY: a block goes back to the allocator that it came from, because `uses_mimalloc` is never cleared.
-unsafe impl GlobalAlloc for Allocator {
+// SAFETY: a block goes back to the allocator that it came from, because `USES_MIMALLOC` is never cleared.
+unsafe impl GlobalAlloc for Heap {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        match self.is_for_mimalloc() {
+        match USES_MIMALLOC.load(Relaxed) {
             true if is_plain(layout) => unsafe { mi::mi_malloc(layout.size()).cast() },
             true => unsafe { mi::mi_malloc_aligned(layout.size(), layout.align()).cast() },
-            false => unsafe { Packed.alloc(layout) },
+            false => unsafe { System.alloc(layout) },
         }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        match self.is_for_mimalloc() {
+        match USES_MIMALLOC.load(Relaxed) {
             true => unsafe { mi::mi_zalloc_aligned(layout.size(), layout.align()).cast() },
-            false => unsafe { Packed.alloc_zeroed(layout) },
+            false => unsafe { System.alloc_zeroed(layout) },
         }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        match self.is_of_mimalloc(block) {
+        match is_of_mimalloc(block) {
             true => unsafe { mi::mi_free(block.cast()) },
-            false => unsafe { Packed.dealloc(block, layout) },
+            false => unsafe { System.dealloc(block, layout) },
         }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        match self.is_of_mimalloc(block) {
+        match is_of_mimalloc(block) {
             true if is_plain(layout) => unsafe { mi::mi_realloc(block.cast(), size).cast() },
             true => unsafe { mi::mi_realloc_aligned(block.cast(), size, layout.align()).cast() },
-            false => unsafe { Packed.realloc(block, layout, size) },
+            false => unsafe { System.realloc(block, layout, size) },
+        }
+    }
+}
+
+/// Whether [`Packed`] gave `block`.
+#[inline]
+fn is_packed(block: *mut u8) -> bool {
+    PACKS.load(Relaxed) || !is_of_mimalloc(block)
+}
+
+// SAFETY: where `PACKS` is cleared, that is before mimalloc has given anything, and it then gives every block.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        unsafe { if PACKS.load(Relaxed) { Packed.alloc(layout) } else { Heap.alloc(layout) } }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        unsafe { if PACKS.load(Relaxed) { Packed.alloc_zeroed(layout) } else { Heap.alloc_zeroed(layout) } }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { if is_packed(block) { Packed.dealloc(block, layout) } else { Heap.dealloc(block, layout) } }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        unsafe {
+            let wanted = Layout::from_size_align_unchecked(size, layout.align());
+            if !(is_packed(block) && (packed::is_small(layout) || packed::is_small(wanted))) {
+                return Heap.realloc(block, layout, size);
+            }
+            let moved = self.alloc(wanted);
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, size.min(layout.size()));
+                self.dealloc(block, layout);
+            }
+            moved
         }
     }
 }
@@ -80,7 +116,13 @@ unsafe impl GlobalAlloc for Allocator {
 pub fn prepare_for_rules() {
     #[cfg(tuned_start)]
     crate::start::start_mimalloc();
-    ALLOCATOR.uses_mimalloc.store(true, Relaxed);
+    USES_MIMALLOC.store(true, Relaxed);
+}
+
+/// Sets the heap up for a process that goes on for long, and so must be able to give memory back. It comes before all else.
+pub fn prepare_to_last() {
+    PACKS.store(USES_MIMALLOC.load(Relaxed), Relaxed);
+    prepare_for_rules();
 }
 
 /// Has the next part of the heap backed with huge pages, which saves a seventh of the time of a compilation.

@@ -34,7 +34,8 @@ fn status() -> u8 {
     // This comes before the command line is parsed, which already takes memory.
     match std::env::args_os().nth(1) {
         Some(word) if word == "compile" || word == "run" => allocator::prepare_for_code(),
-        _ => allocator::prepare_for_rules(),
+        Some(word) if word == "check" => allocator::prepare_for_rules(),
+        _ => allocator::prepare_to_last(),
     }
     let outcome = match arguments::parse() {
         Command::Compile(arguments) => compile::run(*arguments),

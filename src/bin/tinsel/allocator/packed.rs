@@ -1,7 +1,8 @@
-//! The system's allocator, with small blocks cut from larger ones and kept for reuse. That saves a twentieth of the
+//! The heap, with small blocks cut from larger ones and kept for reuse. That saves a twentieth of the
 //! time of a compilation. They are never given back, so this suits only a process that soon ends.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use super::Heap;
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ptr::null_mut;
 
@@ -32,6 +33,11 @@ fn steps(layout: Layout) -> Option<usize> {
     (layout.size() <= STEP * MOST_STEPS && layout.align() <= STEP).then(|| layout.size().div_ceil(STEP))
 }
 
+#[inline]
+pub fn is_small(layout: Layout) -> bool {
+    steps(layout).is_some()
+}
+
 impl Lists {
     #[inline]
     fn take(&self, steps: usize) -> *mut u8 {
@@ -44,7 +50,7 @@ impl Lists {
         let (block, left) = match self.rest.get() {
             (block, left) if left >= size => (block, left),
             // SAFETY: the size is not zero.
-            _ => (unsafe { System.alloc(CHUNK) }, CHUNK.size()),
+            _ => (unsafe { Heap.alloc(CHUNK) }, CHUNK.size()),
         };
         if !block.is_null() {
             self.rest.set((block.wrapping_add(size), left - size));
@@ -62,13 +68,13 @@ unsafe impl GlobalAlloc for Packed {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         match steps(layout) {
             Some(steps) => LISTS.with(|lists| lists.take(steps)),
-            None => unsafe { System.alloc(layout) },
+            None => unsafe { Heap.alloc(layout) },
         }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        let Some(steps) = steps(layout) else { return unsafe { System.alloc_zeroed(layout) } };
+        let Some(steps) = steps(layout) else { return unsafe { Heap.alloc_zeroed(layout) } };
         let block = LISTS.with(|lists| lists.take(steps));
         if !block.is_null() {
             unsafe { block.write_bytes(0, layout.size()) };
@@ -82,23 +88,7 @@ unsafe impl GlobalAlloc for Packed {
             Some(steps) => {
                 LISTS.with(|lists| unsafe { block.cast::<*mut u8>().write(lists.free[steps].replace(block)) })
             }
-            None => unsafe { System.dealloc(block, layout) },
-        }
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        unsafe {
-            let wanted = Layout::from_size_align_unchecked(size, layout.align());
-            if steps(layout).or(steps(wanted)).is_none() {
-                return System.realloc(block, layout, size);
-            }
-            let moved = self.alloc(wanted);
-            if !moved.is_null() {
-                moved.copy_from_nonoverlapping(block, size.min(layout.size()));
-                self.dealloc(block, layout);
-            }
-            moved
+            None => unsafe { Heap.dealloc(block, layout) },
         }
     }
 }
