@@ -61,6 +61,7 @@ fn waits_are_as_late_and_as_weak_as_they_can_be() {
             // Stores share the counter of loads until GFX10.
             ("gfx900", &[LOAD_0, STORE, "+S_WAITCNT 3953", USE_0]),
             ("gfx1100", &[LOAD_0, STORE, "+S_WAITCNT 1015", USE_0]),
+            ("gfx942", &[LOAD_0, "BUFFER_WBL2 1, implicit $exec", "+S_WAITCNT 3952", USE_0]),
             ("gfx942", &[LOAD_0, "BUFFER_INV 1, implicit $exec", "+S_WAITCNT 3952", USE_0]),
             // A scalar load may end before an earlier access to LDS.
             ("gfx1100", &[LDS_0, LDS_1, "+S_WAITCNT 64535", USE_0]),
