@@ -91,7 +91,7 @@ impl<'t> Codec<'t> {
         let (class, is_per_lane) = (&tables[class], tables[bank].is_per_lane());
         let reading = constants.map(|id| &self.encodings[id]);
         let mut codes = Codes { reading, width: ty.bits(), ..Codes::default() };
-        let subject = Subject { codec: self, number: 0, operands: &[], values: &[] };
+        let subject = Subject { codec: self, number: 0, operands: &[], values: &[], seen: None };
         for code in self.encodings[coding].iter().filter(|code| subject.holds(&code.conditions)) {
             let first = code.item.first;
             match code.item.meaning {

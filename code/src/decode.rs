@@ -108,7 +108,8 @@ impl<'t> Codec<'t> {
 
     /// Says what `word` seems to be, from the format that has the most of its bits fixed.
     fn unknown(&self, word: u128, bytes: &[u8]) -> DecodeError {
-        let subject = crate::phrase::Subject { codec: self, number: 0, operands: &[], values: &[] };
+        let subject =
+            crate::phrase::Subject { codec: self, number: 0, operands: &[], values: &[], seen: None };
         let agreement = |format: &Format| {
             let mut fields = format.fields.iter().filter(|field| subject.holds(&field.conditions));
             // The first fixed field tells formats apart.

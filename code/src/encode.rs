@@ -1,9 +1,7 @@
 //! From instructions to bytes.
 
-use crate::form::{Form, Requirement, Slot};
+use crate::form::{Form, Slot};
 use crate::{Codec, Fitted, FormatId, Inst, Operand, ones};
-use smallvec::SmallVec;
-use std::sync::atomic::Ordering::Relaxed;
 use tinsel_tables::Opcode;
 use tinsel_tables::encoding::Format;
 
@@ -122,7 +120,11 @@ impl<'t> Codec<'t> {
         best.ok_or_else(|| self.refuse(inst, furthest))
     }
 
-    fn write(&self, Fitted { form, shortcuts }: &Fitted<'t>, inst: &Inst) -> Result<Word, Refusal> {
+    fn write(
+        &self,
+        Fitted { form, shortcuts, requirement }: &Fitted<'t>,
+        inst: &Inst,
+    ) -> Result<Word, Refusal> {
         let operands = &inst.operands[..];
         let count = if inst.format.is_some() { form.slots.len() } else { form.own_operands };
         if operands.len() != count {
@@ -138,27 +140,7 @@ impl<'t> Codec<'t> {
         }
         word.bits |= u128::from(usual);
         (count..form.slots.len()).try_for_each(|index| fill(form, index, operands, &mut word))?;
-        match &form.requires {
-            Some(requirement) if !self.meets(form, requirement, operands) => Err(Refusal::Combination),
-            _ => Ok(word),
-        }
-    }
-
-    fn meets(&self, form: &Form<'t>, requirement: &Requirement, operands: &[Operand]) -> bool {
-        let value = |index: u8| (index, operands.get(usize::from(index)).copied());
-        if requirement.met_by.get().is_some_and(|known| known.iter().all(|&it| it == value(it.0))) {
-            return true;
-        }
-        let subject = form.subject(self, operands);
-        let holds = subject.number(requirement.phrase) != 0;
-        if holds && requirement.is_met.swap(true, Relaxed) {
-            requirement.met_by.get_or_init(|| {
-                let mut read = SmallVec::new();
-                subject.list_reads(requirement.phrase, &mut read);
-                read.into_iter().map(value).collect()
-            });
-        }
-        holds
+        if requirement.is_met(self, form, operands) { Ok(word) } else { Err(Refusal::Combination) }
     }
 
     fn refuse(&self, inst: &Inst, refusal: Option<Refusal>) -> EncodeError {

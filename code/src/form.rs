@@ -3,9 +3,8 @@
 use crate::phrase::{Named, Subject};
 use crate::{Codec, Codes, FormatId, Operand, ones};
 use smallvec::SmallVec;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
-use tinsel_tables::encoding::{Column, Content, Field, PhraseId, Row};
+use tinsel_tables::encoding::{Column, Content, Field, Row};
 use tinsel_tables::{Opcode, OperandKind};
 
 /// One way to encode an instruction.
@@ -29,21 +28,9 @@ pub struct Form<'t> {
     pub(crate) named: Vec<Named>,
     /// How many of them the instruction has when it names no format.
     pub(crate) own_operands: usize,
-    /// What the operands must meet together, unless all do.
-    pub(crate) requires: Option<Requirement>,
     pub(crate) column: &'t Column,
     pub(crate) row: &'t Row,
     pub(crate) mnemonic: OnceLock<String>,
-}
-
-/// A condition on the operands of a [`Form`].
-#[derive(Debug)]
-pub(crate) struct Requirement {
-    pub phrase: PhraseId,
-    /// Whether an instruction has met it.
-    pub is_met: AtomicBool,
-    /// The values that it looks at, of the second that has. Most others have the same.
-    pub met_by: OnceLock<Vec<(u8, Option<Operand>)>>,
 }
 
 /// Where an operand is.
@@ -145,7 +132,7 @@ impl<'t> Form<'t> {
     }
 
     pub(crate) fn subject<'a>(&'a self, codec: &'a Codec<'t>, values: &'a [Operand]) -> Subject<'a, 't> {
-        Subject { codec, number: self.row.number, operands: &self.named, values }
+        Subject { codec, number: self.row.number, operands: &self.named, values, seen: None }
     }
 }
 
@@ -161,7 +148,7 @@ impl<'t> Codec<'t> {
         let extras = format.extras.iter().zip(operands.len() as u8..);
         let mut named = Vec::with_capacity(operands.len() + format.extras.len());
         named.extend(own.chain(extras.map(|(&(name, ..), index)| Named { name, index, width: 0 })));
-        let subject = Subject { codec: self, number: row.number, operands: &named, values: &[] };
+        let subject = Subject { codec: self, number: row.number, operands: &named, values: &[], seen: None };
         if subject.number(format.suits) == 0 {
             return Err(unsuited);
         }
@@ -240,9 +227,6 @@ impl<'t> Codec<'t> {
             slot.is_apart = covered & shared == 0;
             taken |= if slot.is_apart { covered } else { 0 };
         }
-        let requires = Some(format.requires).filter(|&it| !subject.always_holds(it));
-        let requires =
-            requires.map(|phrase| Requirement { phrase, is_met: false.into(), met_by: OnceLock::new() });
         let (opcode, bytes, mnemonic) = (row.opcode, format.bytes.into(), OnceLock::new());
         Ok(Form {
             opcode,
@@ -256,7 +240,6 @@ impl<'t> Codec<'t> {
             literal,
             slots,
             named,
-            requires,
             column,
             row,
             mnemonic,

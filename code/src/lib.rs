@@ -11,6 +11,7 @@ mod form;
 mod inst;
 mod phrase;
 mod print;
+mod requirement;
 mod shortcut;
 
 pub use decode::DecodeError;
@@ -20,6 +21,7 @@ pub use inst::{Inst, Operand, Packet};
 pub use tinsel_tables::encoding::FormatId;
 
 use codes::Codes;
+use requirement::Requirement;
 use rustc_hash::FxHashMap;
 use shortcut::Shortcut;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -66,6 +68,7 @@ struct Candidate<'t> {
 struct Fitted<'t> {
     form: Form<'t>,
     shortcuts: Vec<Shortcut>,
+    requirement: Requirement,
 }
 
 impl<'t> Codec<'t> {
@@ -141,7 +144,11 @@ impl<'t> Codec<'t> {
     #[inline]
     fn form_of<'c>(&self, it: &'c Candidate<'t>) -> Option<&'c Fitted<'t>> {
         let ready = |form: Form<'t>| {
-            Box::new(Fitted { shortcuts: form.slots.iter().map(Shortcut::new).collect(), form })
+            Box::new(Fitted {
+                shortcuts: form.slots.iter().map(Shortcut::new).collect(),
+                requirement: Requirement::default(),
+                form,
+            })
         };
         it.form.get_or_init(|| self.fit(it.column, it.row, it.id).ok().map(ready)).as_deref()
     }

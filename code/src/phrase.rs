@@ -2,8 +2,9 @@
 
 use crate::{Codec, Operand};
 use smallvec::SmallVec;
+use std::cell::RefCell;
 use tinsel_tables::encoding::{NameId, Phrase, PhraseId};
-use tinsel_tables::{BinaryOp, PhysKind};
+use tinsel_tables::{PhysKind, Tables};
 
 /// An operand that formats can name.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +15,40 @@ pub(crate) struct Named {
     pub width: u32,
 }
 
+/// What a phrase can see of an operand.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Aspect {
+    Number,
+    IsRegister,
+    IsPerLane,
+    IsHigh,
+}
+
+/// What a phrase has seen of the operand at `index`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Sighting {
+    pub index: u8,
+    pub aspect: Aspect,
+    pub value: i64,
+}
+
+impl Aspect {
+    #[inline]
+    pub fn of(self, tables: &Tables, operand: Option<&Operand>) -> i64 {
+        match (self, operand) {
+            (Aspect::Number, Some(&Operand::Number(value))) => value,
+            (Aspect::IsRegister, Some(Operand::Register(_))) => 1,
+            (Aspect::IsPerLane, Some(&Operand::Register(register))) => {
+                tables.bank_of(register).is_some_and(|bank| tables[bank].is_per_lane()).into()
+            }
+            (Aspect::IsHigh, Some(Operand::Register(register))) => {
+                matches!(register.kind(), PhysKind::Half { high: true, .. }).into()
+            }
+            _ => 0,
+        }
+    }
+}
+
 /// What a phrase is about. Without `values` it is about any instance of an instruction.
 #[derive(Clone, Copy)]
 pub(crate) struct Subject<'a, 't> {
@@ -21,6 +56,8 @@ pub(crate) struct Subject<'a, 't> {
     pub number: u32,
     pub operands: &'a [Named],
     pub values: &'a [Operand],
+    /// Where to list what is seen of them.
+    pub seen: Option<&'a RefCell<Vec<Sighting>>>,
 }
 
 impl Subject<'_, '_> {
@@ -28,8 +65,14 @@ impl Subject<'_, '_> {
         self.operands.iter().copied().find(|operand| operand.name == name)
     }
 
-    fn value(&self, name: NameId) -> Option<Operand> {
-        self.values.get(usize::from(self.find(name)?.index)).copied()
+    fn see(&self, name: NameId, aspect: Aspect) -> i64 {
+        let Some(Named { index, .. }) = self.find(name) else { return 0 };
+        let value = aspect.of(self.codec.tables, self.values.get(usize::from(index)));
+        let sighting = Sighting { index, aspect, value };
+        if let Some(mut seen) = self.seen.map(RefCell::borrow_mut).filter(|seen| !seen.contains(&sighting)) {
+            seen.push(sighting);
+        }
+        value
     }
 
     pub fn holds(&self, conditions: &[(PhraseId, bool)]) -> bool {
@@ -40,75 +83,15 @@ impl Subject<'_, '_> {
         all[(self.number(index) as usize).min(all.len() - 1)]
     }
 
-    /// Whether `id` is true whatever the operands are. It may miss that.
-    pub fn always_holds(&self, id: PhraseId) -> bool {
-        match &self.codec.encodings[id] {
-            Phrase::Binary(BinaryOp::Or, a, b) => self.always_holds(*a) || self.always_holds(*b),
-            Phrase::Choice(index, all) if self.is_fixed(*index) => {
-                self.always_holds(self.chosen(*index, all))
-            }
-            _ => self.is_fixed(id) && self.number(id) != 0,
-        }
-    }
-
-    /// Whether `id` looks at no operand's value.
-    fn is_fixed(&self, id: PhraseId) -> bool {
-        match &self.codec.encodings[id] {
-            Phrase::Operand(name)
-            | Phrase::IsRegister(name)
-            | Phrase::IsPerLane(name)
-            | Phrase::IsHigh(name) => self.find(*name).is_none(),
-            Phrase::Not(x) => self.is_fixed(*x),
-            Phrase::Binary(_, a, b) => self.is_fixed(*a) && self.is_fixed(*b),
-            Phrase::Pure(_, all) => all.iter().all(|&each| self.is_fixed(each)),
-            Phrase::Choice(index, all) => self.is_fixed(*index) && self.is_fixed(self.chosen(*index, all)),
-            _ => true,
-        }
-    }
-
-    /// Adds to `read` the index of each operand whose value `id` may look at.
-    pub fn list_reads(&self, id: PhraseId, read: &mut SmallVec<[u8; 8]>) {
-        match &self.codec.encodings[id] {
-            Phrase::Operand(name)
-            | Phrase::IsRegister(name)
-            | Phrase::IsPerLane(name)
-            | Phrase::IsHigh(name) => {
-                read.extend(self.find(*name).map(|it| it.index).filter(|it| !read.contains(it)))
-            }
-            Phrase::Not(x) => self.list_reads(*x, read),
-            Phrase::Binary(_, a, b) => [*a, *b].into_iter().for_each(|each| self.list_reads(each, read)),
-            Phrase::Pure(_, all) => all.iter().for_each(|&each| self.list_reads(each, read)),
-            Phrase::Choice(index, all) if self.is_fixed(*index) => {
-                self.list_reads(self.chosen(*index, all), read)
-            }
-            Phrase::Choice(index, all) => all.iter().chain([index]).for_each(|&it| self.list_reads(it, read)),
-            _ => {}
-        }
-    }
-
     pub fn number(&self, id: PhraseId) -> i64 {
-        let tables = self.codec.tables;
         match &self.codec.encodings[id] {
             Phrase::Int(value) => *value,
-            Phrase::Operand(name) => match self.value(*name) {
-                Some(Operand::Number(value)) => value,
-                _ => 0,
-            },
+            Phrase::Operand(name) => self.see(*name, Aspect::Number),
             Phrase::Has(name) => self.find(*name).is_some().into(),
             Phrase::Width(name) => self.find(*name).map_or(0, |operand| operand.width.into()),
-            Phrase::IsRegister(name) => matches!(self.value(*name), Some(Operand::Register(_))).into(),
-            Phrase::IsPerLane(name) => match self.value(*name) {
-                Some(Operand::Register(register)) => {
-                    tables.bank_of(register).is_some_and(|bank| tables[bank].is_per_lane()).into()
-                }
-                _ => 0,
-            },
-            Phrase::IsHigh(name) => match self.value(*name) {
-                Some(Operand::Register(register)) => {
-                    matches!(register.kind(), PhysKind::Half { high: true, .. }).into()
-                }
-                _ => 0,
-            },
+            Phrase::IsRegister(name) => self.see(*name, Aspect::IsRegister),
+            Phrase::IsPerLane(name) => self.see(*name, Aspect::IsPerLane),
+            Phrase::IsHigh(name) => self.see(*name, Aspect::IsHigh),
             Phrase::Number => self.number.into(),
             Phrase::Feature(feature) => self.codec.subtarget.has(*feature).into(),
             Phrase::Not(x) => (self.number(*x) == 0).into(),
