@@ -274,6 +274,8 @@ impl Job<'_> {
         let mut cx = timed(time, || Context::new(self.target.engine(), self.subtarget, function));
         (cx.module, cx.checks_itself) = (self.module, self.options.verify_each);
         cx.writes_mir = self.emitter.is_none();
+        // Each pass starts at the reading of the clock that ends the one before.
+        let mut clock = Instant::now();
         for (position, &step) in steps {
             if let Some(missing) = missing_before(step, &cx) {
                 return Err(Error::NotReady {
@@ -283,10 +285,12 @@ impl Job<'_> {
                 });
             }
             let combining = self.options.optimize && !self.plan.in_isolation;
-            timed(&mut statistics.passes[position].1, || match step {
+            match step {
                 Step::Stage(stage) => self.target.run(stage, combining, &mut cx),
                 Step::Own(position, _) => self.target.run_pass(position, &mut cx),
-            })?;
+            }?;
+            let start = std::mem::replace(&mut clock, Instant::now());
+            statistics.passes[position].1 += clock - start;
             if let Step::Stage(Stage::Select) = step {
                 statistics.selected += cx.authorship();
             }
@@ -296,6 +300,9 @@ impl Job<'_> {
             }
             if self.options.verify_each {
                 timed(&mut statistics.verifying, || self.verify(cx.function, Some(step.name())))?;
+            }
+            if self.options.trace || self.options.verify_each {
+                clock = Instant::now();
             }
         }
         if let Some(emitter) = self.emitter {

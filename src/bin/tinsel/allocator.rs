@@ -151,6 +151,16 @@ pub fn prepare_for_code() {
     std::mem::forget(block);
 }
 
+/// Lets a few threads share each heap, since only the first has huge pages. Most blocks never wait for its lock.
+pub fn prepare_for_threads() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if let Ok(cores) = std::thread::available_parallelism() {
+        const THREADS_IN_A_HEAP: usize = 4;
+        // SAFETY: this option only says when a thread gets a new heap.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, cores.get().div_ceil(THREADS_IN_A_HEAP) as i32) };
+    }
+}
+
 /// Other systems keep their heap as it is.
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub fn prepare_for_code() {}

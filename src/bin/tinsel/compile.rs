@@ -9,11 +9,16 @@ use tinsel::{Edge, Error, Language, OnFailure, Options, Passes};
 const STANDARD_STREAM: &str = "-";
 const VERIFIER: &str = "machineverifier";
 const UNIFORMITY: &str = "print-machine-uniformity";
+/// From this size on, counting the cores is no noticeable part of the work.
+const LARGE_INPUT: usize = 1 << 20;
 
 pub fn run(arguments: Compile) -> Result<(), Stop> {
     let options = options(&arguments)?;
     let (name, input) = read(&arguments)?;
     let located = |error: &Error| located(&name, &input, error);
+    if input.len() >= LARGE_INPUT {
+        crate::allocator::prepare_for_threads();
+    }
 
     let description = arguments.rules.as_deref().map(rules::load).transpose()?;
     let output = match &description {
