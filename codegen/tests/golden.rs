@@ -83,7 +83,7 @@ impl Printer<'_> {
 
     fn records(&self, text: &mut String) -> std::fmt::Result {
         let t = self.0;
-        let features = |all: &[FeatureId]| list(all, |&id| t[id].name.clone());
+        let features = |all: &[FeatureId]| list(all, |&id| t[id].name.to_string());
         for (name, export) in &t.exports {
             writeln!(text, "export {name} = {export:?}")?;
         }
@@ -157,7 +157,7 @@ impl Printer<'_> {
         let (t, inner) = (self.0, list(expr.children(), |child| self.expr(child)));
         match expr {
             Expr::Literal(value) => value.to_string(),
-            Expr::Feature(feature) => t[*feature].name.clone(),
+            Expr::Feature(feature) => t[*feature].name.to_string(),
             Expr::ChipField(field) => format!("chip.{}", t.chip_fields[*field as usize]),
             Expr::Immediate(at) => format!("imm({})", place(at)),
             Expr::Constant(at) => format!("const({})", place(at)),
@@ -218,7 +218,7 @@ impl Printer<'_> {
             Arg::Number(value) | Arg::Reg(value) => self.expr(value),
             Arg::Constant(value, ty) => format!("{}:{}", self.ty(ty), self.expr(value)),
             Arg::Physical(register) => format!("${}", t.register_name(*register)),
-            Arg::SubRegIndex(index) => t[*index].name.clone(),
+            Arg::SubRegIndex(index) => t[*index].name.to_string(),
             Arg::Part(whole, index) => format!("{}.{}", self.arg(whole), t[*index].name),
             Arg::Symbol(at, flag, offset) => format!("symbol({}, {flag}, {})", place(at), self.expr(offset)),
             Arg::Output { call, index } => format!("call{call}.{index}"),

@@ -217,3 +217,37 @@ fn exports_reach_rust_as_they_are_on_each_chip() {
         assert!(error.contains("`Delay` in another shape"), "{error}");
     }
 }
+
+#[test]
+fn exports_of_each_shape_last_through_encoding() {
+    use tinsel_tables::{Export, Subtarget, Tables};
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    enum Shape {
+        Round { name: String, radius: Option<i64> },
+        Square { sides: (u8, u8) },
+    }
+    let text = r#"
+        class Shape;
+        class Round<string name, int radius = ?> : Shape;
+        class Square<list<int> sides> : Shape;
+        def : Round<"größer">;
+        def : Round<"", -5> if Wide;
+        def : Square<[1, 2]>;
+        const THREE = [1, 2, 3];
+        export Shape, THREE;"#;
+    let bytes = &*compile(text).unwrap().tables.to_bytes().leak();
+    let tables = Tables::from_bytes(bytes).unwrap();
+    assert!(tables.to_bytes() == bytes);
+    assert!(Tables::from_bytes(&bytes[..3]).is_err());
+    let [Some(Export::Data(shapes)), Some(Export::Data(three))] =
+        ["Shape", "THREE"].map(|it| tables.export(it))
+    else {
+        panic!("no data is exported")
+    };
+    let chip = Subtarget::new(&tables, tables.chip_named("toy2").unwrap(), &[]);
+    let round = |name: &str, radius| Shape::Round { name: name.into(), radius };
+    let wanted = [round("größer", None), round("", Some(-5)), Shape::Square { sides: (1, 2) }];
+    assert_eq!(tables.read::<Vec<Shape>>(shapes, &chip).unwrap(), wanted);
+    let error = tables.read::<(u8, u8)>(three, &chip).unwrap_err().to_string();
+    assert!(error.ends_with("expected only 2 items, found a list"), "{error}");
+}

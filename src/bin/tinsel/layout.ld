@@ -2,6 +2,6 @@
 
 /* Only work on rules needs mimalloc, so start.rs calls its constructor. */
 SECTIONS {
-  .mimalloc_constructor : { mimalloc_constructor = .; KEEP(*mimalloc*:*(.init_array*)) }
-  /DISCARD/ : { *mimalloc*:*(.fini_array*) }
+  .mimalloc_constructor : { mimalloc_constructor = .; KEEP(*liblibmimalloc_sys-*:*(.init_array*)) }
+  /DISCARD/ : { *liblibmimalloc_sys-*:*(.fini_array*) }
 } INSERT BEFORE .init_array;
