@@ -149,6 +149,7 @@ pub fn prepare_for_code() {
     // What lies before the first huge page stays taken, and the rest is where the heap goes on.
     block.shrink_to(ahead.max(1));
     std::mem::forget(block);
+    packed::leave_chunk();
 }
 
 /// Lets a few threads share each heap, since only the first has huge pages. Most blocks never wait for its lock.

@@ -59,6 +59,12 @@ impl Lists {
     }
 }
 
+/// Has this thread cut its next blocks from a new chunk.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub fn leave_chunk() {
+    LISTS.with(|lists| lists.rest.set((null_mut(), 0)));
+}
+
 pub struct Packed;
 
 // SAFETY: a block's layout tells whether it is small. A small one has at least one whole step, lies in a chunk that is
