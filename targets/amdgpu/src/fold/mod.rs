@@ -9,6 +9,7 @@ mod numbering;
 mod operands;
 mod origin;
 mod pairs;
+mod unread;
 
 pub use forms::is_free;
 
@@ -21,8 +22,8 @@ use forms::Forms;
 use numbering::Numbering;
 use origin::Words;
 use smallvec::SmallVec;
-use tinsel_engine::mir::{BlockId, Cfg, Cycles, InstId, MemOperand, Operand, Reg, RegFlags};
-use tinsel_engine::tables::{Opcode, OpcodeKind, OperandKind, Traits, op};
+use tinsel_engine::mir::{BlockId, Cfg, Cycles, InstId, Operand, Reg, RegFlags};
+use tinsel_engine::tables::{Opcode, OpcodeKind, OperandKind, op};
 use tinsel_engine::{Context, Flow, PassResult};
 use tinsel_regalloc::Registers;
 
@@ -82,7 +83,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         }
     }
     phis.into_iter().for_each(|phi| folder.skip_copies(phi, false));
-    cfg.order().iter().rev().for_each(|&block| erase_unread(cx, names, block));
+    cfg.order().iter().rev().for_each(|&block| unread::erase(cx, names, block));
     Ok(())
 }
 
@@ -278,41 +279,6 @@ impl Folder<'_, '_> {
         };
         if let Some((index, slot)) = function.operands(access).iter().enumerate().skip(1).find_map(slot_in) {
             function.set_operand(access, index, slot);
-        }
-    }
-}
-
-/// Erases the instructions of `block` that do nothing but give results which nothing reads.
-fn erase_unread(cx: &mut Context, names: &Exports, block: BlockId) {
-    let (function, mut is_flag_live) = (&mut *cx.function, false);
-    let mut next = function[block].last();
-    while let Some(inst) = next {
-        next = function[inst].prev();
-        let (mut writes, mut is_needed, mut writes_flag, mut reads_flag) = (false, false, false, false);
-        for &operand in function.operands(inst) {
-            match operand {
-                Operand::Reg { reg, .. } if operand.is_def() => {
-                    (writes, is_needed) = (true, is_needed || function[reg].uses() > 0)
-                }
-                Operand::Phys { reg, .. } if reg == names.scc => {
-                    (writes_flag, reads_flag) =
-                        (writes_flag || operand.is_def(), reads_flag || !operand.is_def())
-                }
-                Operand::Phys { .. } => is_needed |= operand.is_def(),
-                _ => {}
-            }
-        }
-        let traits = cx.tables[function[inst].opcode].traits;
-        let is_plain_load =
-            || !function.memory(inst).is_empty() && function.memory(inst).iter().all(MemOperand::is_plain);
-        if (writes || writes_flag)
-            && !(is_needed || writes_flag && is_flag_live)
-            && !traits.intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS | Traits::TERMINATOR)
-            && (!traits.contains(Traits::MAY_LOAD) || is_plain_load())
-        {
-            function.erase(inst);
-        } else {
-            is_flag_live = reads_flag || is_flag_live && !writes_flag;
         }
     }
 }
