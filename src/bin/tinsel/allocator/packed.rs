@@ -9,7 +9,8 @@ use std::ptr::null_mut;
 /// A small block has up to `MOST_STEPS` times `STEP` bytes, and is aligned to a step.
 const STEP: usize = 16;
 const MOST_STEPS: usize = 64;
-const CHUNK: Layout = match Layout::from_size_align(32 << 10, STEP) {
+/// With what the heap adds, it stays within a round size.
+const CHUNK: Layout = match Layout::from_size_align((32 << 10) - 2 * STEP, STEP) {
     Ok(layout) => layout,
     Err(_) => panic!("a step is a power of two"),
 };
