@@ -126,8 +126,7 @@ fn matcher(
         }
     }
     let (trie, calls) = (crate::trie::build(&rules), rules.iter().map(calls).max().unwrap_or(0));
-    let rules = rules.into_iter().map(Lazy::from).collect();
-    (Matcher { rules, trie, slots: paths.len() as u8 + 1, calls }, StoredMatcher { written, slots: paths })
+    (Matcher::new(rules, trie, paths.len() as u8 + 1, calls), StoredMatcher { written, slots: paths })
 }
 
 /// The order of `variants`, but with each behind those of its priority whose tests include its own.

@@ -53,10 +53,9 @@ impl Context<'_> {
 
     /// Gives the results of generic instructions the types that the verifier took them to have.
     pub(crate) fn type_unread_carries(&mut self) {
-        for reg in (0..self.function.reg_count() as u32).map(Reg) {
-            let info = self.function[reg];
-            if info.ty.is_none()
-                && info.def().is_some_and(|def| self.tables[self.function[def].opcode].is_generic())
+        let mut from = 0;
+        while let Some(reg) = self.next_reg(&mut from, |info| info.ty.is_none()) {
+            if self.function[reg].def().is_some_and(|def| self.tables[self.function[def].opcode].is_generic())
             {
                 let ty = self.function.shape_for_passes(reg);
                 if !ty.is_none() {

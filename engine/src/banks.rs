@@ -157,21 +157,35 @@ impl Context<'_> {
         }
     }
 
-    /// Whether `inst`, which the rules put wholly in `bank`, can read all its registers where they are.
-    /// It is the usual case, and much quicker to tell than which must move.
+    /// Puts the results of `inst` in `bank`, and tells whether it can then read all its registers where they are.
+    /// That is the usual case, and much quicker to tell than which must move.
     #[inline]
-    pub(crate) fn is_content_in(&self, inst: InstId, bank: BankId) -> bool {
-        let opcode = self.function[inst].opcode;
-        !(opcode == op::COPY || is_merge(opcode))
-            && self.function.operands(inst).iter().all(|operand| match *operand {
-                Operand::Reg { reg, flags, .. } => {
-                    let present = self.function[reg].bank;
-                    present == Some(bank)
-                        || !flags.contains(RegFlags::DEF)
-                            && present.is_some_and(|from| self.is_left_to_selector(reg, from, bank))
+    pub(crate) fn place_wholly(&mut self, inst: InstId, bank: BankId) -> bool {
+        let (opcode, results) = (self.function[inst].opcode, self.function[inst].result_count());
+        let (operands, regs) = self.function.operands_and_regs(inst);
+        let mut are_there = true;
+        for (index, operand) in operands.iter().enumerate() {
+            if let Operand::Reg { reg, .. } = operand {
+                let present = &mut regs[reg.index()].bank;
+                if index < results && present.is_none() {
+                    *present = Some(bank);
                 }
-                _ => true,
-            })
+                are_there &= *present == Some(bank);
+            }
+        }
+        opcode != op::COPY && !is_merge(opcode) && (are_there || self.is_content_in(inst, bank))
+    }
+
+    fn is_content_in(&self, inst: InstId, bank: BankId) -> bool {
+        self.function.operands(inst).iter().all(|operand| match *operand {
+            Operand::Reg { reg, flags, .. } => {
+                let present = self.function[reg].bank;
+                present == Some(bank)
+                    || !flags.contains(RegFlags::DEF)
+                        && present.is_some_and(|from| self.is_left_to_selector(reg, from, bank))
+            }
+            _ => true,
+        })
     }
 
     /// Whether the selector can bring `reg` from one bank to the other, or read it where it is.
@@ -200,11 +214,8 @@ impl Context<'_> {
 
     /// Gives each register that has a class the bank of that class.
     pub(crate) fn place_by_class(&mut self) {
-        let mut next = 0;
-        while let Some(skipped) =
-            self.function.regs()[next..].iter().position(|info| info.class.is_some() && info.bank.is_none())
-        {
-            let reg = Reg((next + skipped) as u32);
+        let mut from = 0;
+        while let Some(reg) = self.next_reg(&mut from, |info| info.class.is_some() && info.bank.is_none()) {
             let info = self.function[reg];
             self.function[reg].bank = info.class.and_then(|class| {
                 let (home, bits) = (self.tables[class].bank?, self.tables[class].bits);
@@ -215,7 +226,6 @@ impl Context<'_> {
                     self.tables[bank].lane_mask && usual.is_some_and(|it| self.tables[it].bits != bits);
                 Some(if is_misfit { self.bank_for(bank, Ty::NONE) } else { bank })
             });
-            next = reg.index() + 1;
         }
     }
 
@@ -457,11 +467,10 @@ impl Context<'_> {
 
     /// Gives the booleans of banks that hold them as 0 or 1 their real type.
     pub fn widen_booleans(&mut self) {
-        for reg in (0..self.function.reg_count() as u32).map(Reg) {
+        let mut from = 0;
+        while let Some(reg) = self.next_reg(&mut from, |info| info.ty.shape() == Ty::S1) {
             let info = self.function[reg];
-            let held_as =
-                info.bank.filter(|_| info.ty.shape() == Ty::S1).and_then(|bank| self.tables[bank].booleans);
-            let Some(ty) = held_as else { continue };
+            let Some(ty) = info.bank.and_then(|bank| self.tables[bank].booleans) else { continue };
             let value = self.constant_value(reg);
             self.function[reg].ty = ty;
             // Even an undefined boolean must be 0 or 1.

@@ -44,9 +44,7 @@ impl Context<'_> {
     /// Does the same, and then makes them plain bits, so that passes may take one register for another of its size.
     pub fn forget_bfloats(&mut self) -> PassResult {
         self.separate_bfloats()?;
-        for reg in (0..self.function.reg_count() as u32).map(Reg) {
-            self.function[reg].ty = self.ty(reg);
-        }
+        self.function.regs_mut().iter_mut().for_each(|info| info.ty = info.ty.shape());
         Ok(())
     }
 

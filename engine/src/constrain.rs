@@ -5,8 +5,10 @@
 
 use crate::{Context, Refusal};
 use smallvec::SmallVec;
-use tinsel_mir::{InstId, Operand, Point, Reg};
-use tinsel_tables::{BankId, ClassId, OpcodeInfo, OperandKind, PhysReg, Signature, Traits, Ty, op};
+use tinsel_mir::{InstId, Operand, Point, Reg, RegInfo};
+use tinsel_tables::{
+    BankId, ClassId, OpcodeInfo, OperandInfo, OperandKind, PhysReg, Signature, Traits, Ty, op,
+};
 
 /// Whether an instruction that runs in each lane can still read a register that all lanes share.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,21 +27,58 @@ impl Context<'_> {
         info: &OpcodeInfo,
         signature: &Signature,
     ) -> Result<bool, Refusal> {
-        let (word, mut sharing, mut is_unfinished) = (self.tables.target.word_bits, Sharing::NotAsked, false);
-        let mut constants = SmallVec::<[_; 2]>::new();
-        for (index, declared) in signature.operands.iter().enumerate() {
+        self.scratch.shared = None;
+        // Most operands fit as they are.
+        let function = &*self.function;
+        let needs_care = |(declared, operand): (&OperandInfo, &Operand)| {
+            let (&Operand::Reg { reg, .. }, OperandKind::Register { bank, ty, class, .. }) =
+                (operand, &declared.kind)
+            else {
+                return false;
+            };
+            let present = &function[reg];
+            let may_be_constant =
+                |def: InstId| matches!(function[def].opcode, op::G_CONSTANT | op::G_FCONSTANT | op::COPY);
+            !self.is_as_usual(present, *bank, *ty, *class)
+                || !operand.is_def() && present.def().is_some_and(may_be_constant)
+        };
+        match signature.operands.iter().zip(&self.scratch.operands).position(needs_care) {
+            Some(first) => self.constrain_from(first, info, signature),
+            None => Ok(false),
+        }
+    }
+
+    /// Whether a register is just what an operand would give a new one.
+    #[inline(always)]
+    fn is_as_usual(&self, present: &RegInfo, bank: BankId, ty: Ty, class: Option<ClassId>) -> bool {
+        present.bank == Some(bank)
+            && present.class.is_none()
+            && class.is_none()
+            && self.is_alike(present.ty.shape(), ty)
+    }
+
+    #[inline(always)]
+    fn is_alike(&self, present: Ty, ty: Ty) -> bool {
+        let word = self.tables.target.word_bits;
+        present == ty
+            || present.bits() == ty.bits()
+            || (1..=word).contains(&present.bits()) && ty.bits() <= word
+    }
+
+    #[inline(never)]
+    fn constrain_from(
+        &mut self,
+        first: usize,
+        info: &OpcodeInfo,
+        signature: &Signature,
+    ) -> Result<bool, Refusal> {
+        let (mut sharing, mut is_unfinished) = (Sharing::NotAsked, false);
+        let mut constants = SmallVec::<[_; 4]>::new();
+        for (index, declared) in signature.operands.iter().enumerate().skip(first) {
             let OperandKind::Register { bank, ty, class, folds, .. } = declared.kind else { continue };
             let Some(&Operand::Reg { reg, .. }) = self.scratch.operands.get(index) else { continue };
-            let present = &self.function[reg];
             let is_result = index < signature.results.into();
-            let is_alike = |present: Ty| {
-                present == ty
-                    || present.bits() == ty.bits()
-                    || (1..=word).contains(&present.bits()) && ty.bits() <= word
-            };
-            let is_as_usual = present.bank == Some(bank)
-                && present.class.or(class).is_none()
-                && is_alike(present.ty.shape());
+            let is_as_usual = |cx: &Self| cx.is_as_usual(&cx.function[reg], bank, ty, class);
             if !is_result
                 && let Some(value) = self.constant_value(reg)
                 && !self.tables[bank].lane_mask
@@ -51,25 +90,25 @@ impl Context<'_> {
                     continue;
                 }
                 // LLVM has put it where it wants it.
-                if self.came_with_banks && is_as_usual {
+                if self.came_with_banks && is_as_usual(self) {
                     continue;
                 }
                 // Some instructions need two inputs to be one register.
                 if let Some(&(_, own)) =
-                    constants.iter().find(|earlier: &&(_, Reg)| earlier.0 == (reg, declared.kind))
+                    constants.iter().find(|earlier: &&(_, Reg)| earlier.0 == (reg, &declared.kind))
                 {
                     self.scratch.operands[index] = Operand::read(own);
                     continue;
                 }
                 // A constant of its own takes a register for no longer than it must.
                 let (home, own) = (self.function[reg].bank, self.local_constant(self.ty(reg), value));
-                constants.push(((reg, declared.kind), own));
+                constants.push(((reg, &declared.kind), own));
                 let is_shared = folds && self.may_share(own, home, signature, &mut sharing);
                 self.function[own].bank = if is_shared { home } else { Some(bank) };
                 self.scratch.operands[index] = Operand::read(own);
-                let is_as_usual = class.is_none() && is_alike(self.ty(own));
+                let is_as_usual = class.is_none() && self.is_alike(self.ty(own), ty);
                 is_unfinished |= !is_shared && !is_as_usual && !self.narrow_class(own, bank, ty, class)?;
-            } else if !is_as_usual {
+            } else if !is_as_usual(self) {
                 let home = self.function[reg].bank;
                 let is_shared = folds && !is_result && self.may_share(reg, home, signature, &mut sharing);
                 is_unfinished |= !is_shared && !self.narrow_class(reg, bank, ty, class)?;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use std::any::Any;
 use std::cell::OnceCell;
 use std::sync::Arc;
-use tinsel_mir::{BlockId, Function, InstId, Operand, Point, Reg, Source, UnitMap};
+use tinsel_mir::{BlockId, Function, InstId, Operand, Point, Reg, RegInfo, Source, UnitMap};
 use tinsel_tables::{DataId, Subtarget, Tables, Traits, Ty, op};
 
 /// A function being compiled, with all that passes and hooks need to read and change it.
@@ -143,6 +143,13 @@ impl<'a> Context<'a> {
         self.function[reg].ty.shape()
     }
 
+    /// The first register from number `from` on that is `wanted`. It moves `from` past that.
+    #[inline]
+    pub(crate) fn next_reg(&self, from: &mut usize, wanted: impl Fn(&RegInfo) -> bool) -> Option<Reg> {
+        *from += self.function.regs()[*from..].iter().position(wanted)? + 1;
+        Some(Reg(*from as u32 - 1))
+    }
+
     /// The traits of `inst`'s opcode.
     #[inline]
     pub fn traits(&self, inst: InstId) -> Traits {
@@ -187,6 +194,7 @@ impl<'a> Context<'a> {
         }
     }
 
+    #[inline(never)]
     fn copied_constant(&self, copy: InstId) -> Option<i64> {
         let def = self.function[self.copied(copy)?].def()?;
         matches!(self.function[def].opcode, op::G_CONSTANT | op::G_FCONSTANT)

@@ -4,7 +4,7 @@ use crate::matcher::Frame;
 use crate::{Context, HookValue, Refusal};
 use smallvec::SmallVec;
 use tinsel_mir::{InstId, MemFlags, Operand, Reg, StackSlot};
-use tinsel_tables::{Builtin, Expr, Place, Pure, Query, Ty};
+use tinsel_tables::{Builtin, Expr, HookId, Place, Pure, Query, Ty};
 
 impl Context<'_> {
     #[inline(always)]
@@ -30,12 +30,22 @@ impl Context<'_> {
         self.register(frame, place).map_or(Ty::NONE, |reg| self.ty(reg))
     }
 
-    fn evaluate_further(&mut self, expr: &Expr, frame: Frame) -> i64 {
+    #[inline(never)]
+    pub(crate) fn evaluate_further(&mut self, expr: &Expr, frame: Frame) -> i64 {
         match expr {
             Expr::Literal(_) | Expr::Root => self.evaluate(expr, frame),
             Expr::TypeOf(place) => self.type_at(frame, *place).raw(),
             Expr::Builtin(Builtin::Pure(Pure::Bits), of) if let [Expr::TypeOf(place)] = of[..] => {
                 self.type_at(frame, place).bits().into()
+            }
+            Expr::Builtin(Builtin::Query(Query::MemoryBits), of) if let [Expr::Root] = of[..] => {
+                self.memory_bits(self.matches.root())
+            }
+            Expr::Builtin(Builtin::Query(query), of)
+                if let [Expr::Reg(place)] = of[..]
+                    && let Some(reg) = self.register(frame, place) =>
+            {
+                self.answer(*query, reg.into_raw(), 0)
             }
             Expr::Feature(feature) => self.subtarget.has(*feature).into(),
             Expr::ChipField(field) => self.tables[self.subtarget.chip()].fields[usize::from(*field)],
@@ -44,8 +54,7 @@ impl Context<'_> {
                 Some(Operand::Stack(StackSlot::Fixed(index))) => !i64::from(*index),
                 operand => match operand.and_then(|operand| operand.number()) {
                     Some(number) => number,
-                    None => self
-                        .refuse(Refusal::new("a rule reads an operand that is no number of at most 64 bits")),
+                    None => self.misread("no number of at most 64 bits"),
                 },
             },
             Expr::Constant(place) => {
@@ -53,7 +62,7 @@ impl Context<'_> {
             }
             Expr::Reg(place) => match self.register(frame, *place) {
                 Some(reg) => reg.into_raw(),
-                None => self.refuse(Refusal::new("a rule reads an operand that is no virtual register")),
+                None => self.misread("no virtual register"),
             },
             Expr::Inst(slot) => self.matches.inst(frame, *slot).into_raw(),
             Expr::Argument => self.matches.argument,
@@ -73,19 +82,38 @@ impl Context<'_> {
                     Builtin::Query(query) => self.answer(*query, first, second),
                 }
             }
-            Expr::Hook(hook, arguments) => {
-                let values: SmallVec<[i64; 4]> =
-                    arguments.iter().map(|value| self.evaluate(value, frame)).collect();
-                let called = self.unless_refused(()).and_then(|()| self.engine.hook(*hook)(self, &values));
-                called.unwrap_or_else(|refusal| self.refuse(refusal))
-            }
+            Expr::Hook(hook, arguments) => self.call_hook(*hook, arguments, frame),
         }
+    }
+
+    #[inline(never)]
+    fn call_hook(&mut self, hook: HookId, arguments: &[Expr], frame: Frame) -> i64 {
+        let mut values = SmallVec::<[i64; 4]>::new();
+        arguments.iter().for_each(|value| values.push(self.evaluate(value, frame)));
+        let called = self.unless_refused(()).and_then(|()| self.engine.hook(hook)(self, &values));
+        called.unwrap_or_else(|refusal| self.refuse(refusal))
     }
 
     #[cold]
     fn refuse(&mut self, refusal: Refusal) -> i64 {
         self.matches.refusal.get_or_insert(refusal);
         0
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn misread(&mut self, what: &str) -> i64 {
+        self.refuse(Refusal::new(format!("a rule reads an operand that is {what}")))
+    }
+
+    #[inline]
+    pub(crate) fn alignment(&self, inst: InstId) -> i64 {
+        self.function.memory(inst).first().map_or(1, |access| access.align() as i64)
+    }
+
+    #[inline]
+    pub(crate) fn ordering(&self, inst: InstId) -> i64 {
+        self.function.memory(inst).first().map_or(0, |access| access.ordering as i64)
     }
 
     #[inline]
@@ -107,8 +135,8 @@ impl Context<'_> {
                 (self.function[inst].block() == self.function[InstId::from_raw(second)].block()).into()
             }
             Query::MemoryBits => self.memory_bits(inst),
-            Query::Alignment => memory().map_or(1, |access| access.align() as i64),
-            Query::Ordering => memory().map_or(0, |access| access.ordering as i64),
+            Query::Alignment => self.alignment(inst),
+            Query::Ordering => self.ordering(inst),
             Query::IsVolatile => {
                 memory().is_none_or(|access| access.flags.contains(MemFlags::VOLATILE)).into()
             }

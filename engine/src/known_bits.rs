@@ -48,10 +48,12 @@ impl Context<'_> {
         self.known_within(reg, DEPTH)
     }
 
+    #[inline(always)]
     fn known_within(&mut self, reg: Reg, depth: u32) -> KnownBits {
-        if let Some(Some(known)) = self.known.get(reg.index()) {
-            return *known;
-        }
+        if let Some(Some(known)) = self.known.get(reg.index()) { *known } else { self.find_known(reg, depth) }
+    }
+
+    fn find_known(&mut self, reg: Reg, depth: u32) -> KnownBits {
         let (ty, bits) = (self.ty(reg), self.ty(reg).bits());
         if ty.is_vector() || !(1..=64).contains(&bits) {
             return KnownBits { zeros: 0, sign_bits: 1 };
@@ -59,7 +61,7 @@ impl Context<'_> {
         let nothing = KnownBits { zeros: !low(bits), sign_bits: 1 };
         let Some(def) = self.function[reg].def().filter(|_| depth > 0) else { return nothing };
         if self.known.len() <= reg.index() {
-            self.known.resize(2 * self.function.reg_count(), None);
+            self.known.resize(self.function.reg_count(), None);
         }
         // A loop that comes back to this register finds nothing known.
         self.known[reg.index()] = Some(nothing);

@@ -1,24 +1,23 @@
-//! Walks a matcher's trie over an instruction.
+//! Matches rules on an instruction.
 //!
 //! A match leaves its instructions in slots. An operand pattern gets a frame of slots of its own, and
 //! is remembered as a call, so that its outputs are built only if the whole rule matches.
 
+mod probes;
 mod stepwise;
 
 use crate::{Context, Refusal};
 use tinsel_mir::{InstId, Operand, OperandSpan, Reg};
-use tinsel_tables::{Action, Matcher, Node, PatternId, Place, Question, Rule, RuleSetId, Test, Traits, op};
+use tinsel_tables::{Action, Matcher, Opcode, PatternId, Place, Question, Rule, RuleSetId, Test, Traits, op};
 
 /// How many slots and calls one match may have. With a byte as the index, none needs a bounds check.
 const CAPACITY: usize = 256;
 
-/// Where one rule's slots and calls lie within [`Matches`].
+/// Where one rule's slots and calls start within [`Matches`].
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Frame {
     slots: u8,
     calls: u8,
-    /// The operand of slot 0 that [`Place::SUBJECT`] means.
-    subject: u16,
 }
 
 /// A rule that has matched.
@@ -39,8 +38,8 @@ struct Slot {
 pub(crate) struct Matches<'a> {
     slots: [Slot; CAPACITY],
     calls: [Option<Match<'a>>; CAPACITY],
-    used_slots: usize,
-    used_calls: usize,
+    /// Where the next operand pattern's slots and calls go.
+    free: Frame,
     /// The value of `$to`.
     pub argument: i64,
     /// What a hook refused with. Expressions carry on with zero, which keeps them free of error paths.
@@ -50,7 +49,7 @@ pub(crate) struct Matches<'a> {
 impl Default for Matches<'_> {
     fn default() -> Self {
         let slots = [Slot { inst: InstId::new(0), operands: OperandSpan::default() }; CAPACITY];
-        Matches { slots, calls: [None; CAPACITY], used_slots: 0, used_calls: 0, argument: 0, refusal: None }
+        Matches { slots, calls: [None; CAPACITY], free: Frame::default(), argument: 0, refusal: None }
     }
 }
 
@@ -71,6 +70,12 @@ impl<'a> Matches<'a> {
         self.slot(frame, slot).inst
     }
 
+    #[cold]
+    fn run_out(&mut self) {
+        let reason = format!("its operand patterns look at more than {CAPACITY} instructions");
+        self.refusal = Some(Refusal::new(reason));
+    }
+
     /// The arm that an operand pattern of the rule in `frame` matched with.
     #[inline(always)]
     pub fn arm(&self, frame: Frame, call: u8) -> Option<Match<'a>> {
@@ -79,29 +84,34 @@ impl<'a> Matches<'a> {
 }
 
 #[inline(always)]
-fn operand_index(frame: Frame, place: Place) -> u16 {
-    if place.operand == Place::SUBJECT.operand { frame.subject } else { place.operand.into() }
-}
-
-/// The case for `answer`. They are sorted, and most switches have few.
-#[inline(always)]
-fn case_for(mut cases: &[(i64, Node)], answer: i64) -> Option<&Node> {
-    while let Some((low, high)) = cases.split_at_checked(cases.len() / 2).filter(|_| cases.len() > 6) {
-        cases = if high[0].0 <= answer { high } else { low };
+fn whole_register(operand: Option<&Operand>) -> Option<Reg> {
+    match operand? {
+        Operand::Reg { reg, subreg: None, .. } => Some(*reg),
+        _ => None,
     }
-    cases.iter().find(|case| case.0 >= answer).filter(|case| case.0 == answer).map(|case| &case.1)
 }
 
 impl<'a> Context<'a> {
     /// The first rule of `set` that matches `root`. It can be applied until the next match.
     #[inline(always)]
     pub fn find(&mut self, set: RuleSetId, root: InstId) -> Result<Option<Match<'a>>, Refusal> {
-        let Some(matcher) = self.engine.matcher(set, self.function[root].opcode) else { return Ok(None) };
+        self.find_for(set, root, self.function[root].opcode)
+    }
+
+    /// The same, for a caller that has the `opcode` of `root` at hand.
+    #[inline(always)]
+    pub(crate) fn find_for(
+        &mut self,
+        set: RuleSetId,
+        root: InstId,
+        opcode: Opcode,
+    ) -> Result<Option<Match<'a>>, Refusal> {
+        let Some(matcher) = self.engine.matcher(set, opcode) else { return Ok(None) };
         if self.observer.is_some() {
             return self.find_observed(set, matcher, root);
         }
         let frame = self.start(matcher, root);
-        let rule = self.walk(&matcher.trie, frame);
+        let rule = self.run_probes(matcher, frame);
         self.unless_refused(())?;
         Ok(rule.map(|rule| Match { rule: &matcher.rules[rule as usize], frame }))
     }
@@ -110,7 +120,7 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub(crate) fn start(&mut self, matcher: &Matcher, root: InstId) -> Frame {
         self.matches.slots[0] = Slot { inst: root, operands: self.function.operand_span(root) };
-        (self.matches.used_slots, self.matches.used_calls) = (matcher.slots.into(), matcher.calls.into());
+        self.matches.free = Frame { slots: matcher.slots, calls: matcher.calls };
         Frame::default()
     }
 
@@ -144,68 +154,41 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn walk(&mut self, mut node: &'a Node, frame: Frame) -> Option<u16> {
-        // The choices that are left. Only a choice within another that is not the last needs a call.
-        let mut choices: &[Node] = &[];
-        loop {
-            let next = match node {
-                Node::Accept(rule) => return Some(*rule),
-                Node::Switch(Question::Definition { of, into }, cases) => {
-                    self.definition(frame, *of).and_then(|(def, answer)| {
-                        case_for(cases, answer).filter(|_| self.fold(def, frame, *into))
-                    })
-                }
-                Node::Switch(Question::Type(place), cases) => {
-                    self.ask(Question::Type(*place), frame).and_then(|answer| case_for(cases, answer))
-                }
-                Node::Switch(question, cases) => {
-                    self.ask(*question, frame).and_then(|answer| case_for(cases, answer))
-                }
-                Node::Check(test, then) => self.passes(test, frame).then(|| then.get()),
-                Node::First(inner) if choices.is_empty() => {
-                    choices = inner;
-                    None
-                }
-                Node::First(_) => match self.walk(node, frame) {
-                    None => None,
-                    found => return found,
-                },
-            };
-            node = match next {
-                Some(next) => next,
-                None => choices.split_off_first()?,
-            };
-        }
-    }
-
     /// The operand at `place`, unless a variadic instruction is too short to have it.
     #[inline(always)]
     pub(crate) fn operand(&self, frame: Frame, place: Place) -> Option<&Operand> {
-        self.function
-            .operand(self.matches.slot(frame, place.slot).operands, operand_index(frame, place).into())
+        self.operand_at(frame, Place { operand: place.index(), ..place })
+    }
+
+    /// The same, for a place that gives its [index](Place::index).
+    #[inline(always)]
+    fn operand_at(&self, frame: Frame, place: Place) -> Option<&Operand> {
+        self.function.operand(self.matches.slot(frame, place.slot).operands, place.operand.into())
     }
 
     #[inline(always)]
     pub(crate) fn register(&self, frame: Frame, place: Place) -> Option<Reg> {
-        match self.operand(frame, place)? {
-            Operand::Reg { reg, subreg: None, .. } => Some(*reg),
-            _ => None,
-        }
+        whole_register(self.operand(frame, place))
     }
 
-    /// What defines the register at `place`, and the answer to [`Question::Definition`] for it.
+    /// What defines `reg`, and the answer to [`Question::Definition`] for it.
     #[inline(always)]
-    fn definition(&self, frame: Frame, place: Place) -> Option<(InstId, i64)> {
-        let reg = self.register(frame, place)?;
+    fn definition(&self, reg: Reg) -> Option<(InstId, i64)> {
         let def = self.function[reg].def()?;
         let result = match self.function[def].result_count() {
             1 => 0,
-            _ => self.function.results(def).iter().position(|result| result.reg() == Some(reg))?,
+            _ => self.position_among_results(def, reg)?,
         };
         Some((def, Question::definition(self.function[def].opcode, result)))
     }
 
+    #[inline(never)]
+    fn position_among_results(&self, def: InstId, reg: Reg) -> Option<usize> {
+        self.function.results(def).iter().position(|result| result.reg() == Some(reg))
+    }
+
     /// Puts `def` in `slot`, if the root may do its work itself.
+    #[inline(never)]
     fn fold(&mut self, def: InstId, frame: Frame, slot: u8) -> bool {
         let operands = self.function.operand_span(def);
         self.matches.slots[usize::from(frame.slots.wrapping_add(slot))] = Slot { inst: def, operands };
@@ -216,7 +199,6 @@ impl<'a> Context<'a> {
                 || !traits.contains(Traits::CONVERGENT) && self.sees_inputs_of(def, block))
     }
 
-    #[inline(always)]
     fn ask(&mut self, question: Question, frame: Frame) -> Option<i64> {
         match question {
             Question::Type(place) => Some(self.ty(self.register(frame, place)?).raw()),
@@ -226,7 +208,7 @@ impl<'a> Context<'a> {
             Question::Constant(place) => self.constant_value(self.register(frame, place)?),
             Question::Immediate(place) => self.operand(frame, place)?.number(),
             Question::Definition { of, into } => {
-                let (def, answer) = self.definition(frame, of)?;
+                let (def, answer) = self.definition(self.register(frame, of)?)?;
                 self.fold(def, frame, into).then_some(answer)
             }
             Question::OperandCount(slot) => {
@@ -237,10 +219,9 @@ impl<'a> Context<'a> {
         }
     }
 
-    #[inline(always)]
     fn passes(&mut self, test: &'a Test, frame: Frame) -> bool {
         match test {
-            Test::Is(question, answer) => self.answers(*question, *answer, frame),
+            Test::Is(question, answer) => self.ask(*question, frame) == Some(*answer),
             Test::IsConstant(place) => self.ask(Question::Constant(*place), frame).is_some(),
             Test::Same(a, b) => self.are_same(frame, *a, *b),
             Test::OneUse(place) => {
@@ -250,17 +231,12 @@ impl<'a> Context<'a> {
             Test::Chip(condition) => self.subtarget.holds(*condition),
             Test::Holds(condition) => self.evaluate(condition, frame) != 0,
             Test::Pattern { pattern, at, call } => {
-                self.match_pattern(*pattern, frame, *at, *call, |cx, arms, frame| cx.walk(&arms.trie, frame))
+                self.match_pattern(*pattern, frame, *at, *call, Self::run_probes)
             }
         }
     }
 
-    /// Tries switch on questions, so this serves only [`Context::try_rule`].
-    #[cold]
-    fn answers(&mut self, question: Question, answer: i64, frame: Frame) -> bool {
-        self.ask(question, frame) == Some(answer)
-    }
-
+    #[inline(never)]
     fn are_same(&self, frame: Frame, a: Place, b: Place) -> bool {
         let (Some(a), Some(b)) = (self.register(frame, a), self.register(frame, b)) else {
             return self.operand(frame, a) == self.operand(frame, b);
@@ -269,6 +245,7 @@ impl<'a> Context<'a> {
         a == b || constant(a).is_some_and(|first| constant(b) == Some(first))
     }
 
+    #[inline(always)]
     fn match_pattern(
         &mut self,
         pattern: PatternId,
@@ -278,18 +255,18 @@ impl<'a> Context<'a> {
         choose: impl FnOnce(&mut Self, &'a Matcher, Frame) -> Option<u16>,
     ) -> bool {
         let (matcher, matches) = (self.tables[pattern].matcher.get(), &mut self.matches);
-        let (slots, calls) = (matches.used_slots, matches.used_calls);
-        (matches.used_slots, matches.used_calls) =
-            (slots + usize::from(matcher.slots), calls + usize::from(matcher.calls));
-        if matches.used_slots.max(matches.used_calls) >= CAPACITY {
-            matches.refusal =
-                Some(Refusal::new(format!("its operand patterns look at more than {CAPACITY} instructions")));
+        let frame = matches.free;
+        let (Some(slots), Some(calls)) =
+            (frame.slots.checked_add(matcher.slots), frame.calls.checked_add(matcher.calls))
+        else {
+            matches.run_out();
             return false;
-        }
-        let frame = Frame { slots: slots as u8, calls: calls as u8, subject: operand_index(outer, at) };
-        matches.slots[usize::from(frame.slots)] = matches.slot(outer, at.slot);
+        };
+        matches.free = Frame { slots, calls };
+        let Slot { inst, operands } = matches.slot(outer, at.slot);
+        matches.slots[usize::from(frame.slots)] = Slot { inst, operands: operands.only(at.index().into()) };
         let Some(rule) = choose(self, matcher, frame) else {
-            (self.matches.used_slots, self.matches.used_calls) = (slots, calls);
+            self.matches.free = frame;
             return false;
         };
         self.matches.calls[usize::from(outer.calls.wrapping_add(call))] =

@@ -10,7 +10,7 @@ use crate::matcher::Match;
 use crate::reshape::is_merge;
 use crate::{Context, PassResult, Refusal, Stage};
 use tinsel_mir::{BlockId, InstId};
-use tinsel_tables::{Action, Divergence, Expr, OpcodeKind, Reshape, Rule, RuleSetId, Traits, op};
+use tinsel_tables::{Action, Divergence, Expr, Opcode, OpcodeKind, Reshape, Rule, RuleSetId, Traits, op};
 
 /// How deep rewrites of rewrites may go before the rules are taken to loop.
 const MAX_DEPTH: usize = 200;
@@ -138,21 +138,31 @@ impl<'a, 'c> Sweep<'a, 'c> {
 
     /// Rewrites `inst`, and then what that builds, until no rule has more to do.
     fn settle(&mut self, inst: InstId, is_overdue: bool) -> PassResult {
-        let is_new = inst.index() >= self.first_new;
+        let (cx, is_new) = (&mut *self.cx, inst.index() >= self.first_new);
+        let opcode = cx.function[inst].opcode;
+        let is_generic = cx.tables[opcode].is_generic();
         // Like llc's, the plain legalizer leaves alone what is not generic.
-        let is_ours = || self.combining || self.cx.tables[self.cx.function[inst].opcode].is_generic();
-        if (is_new || self.cx.stage != Stage::Banks && is_ours()) && self.cx.is_dead(inst) {
-            self.cx.erase(inst);
+        if (is_new || cx.stage != Stage::Banks && (is_generic || self.combining)) && cx.is_dead(inst) {
+            cx.erase(inst);
             return Ok(());
         }
-        self.cx.function.update_inputs(inst);
-        let (first_inst, first_reg) = (self.cx.function.inst_count(), self.cx.function.reg_count());
-        let rule = match self.step(inst, is_new, is_overdue) {
-            Ok(Outcome::Kept) => return Ok(()),
-            Ok(Outcome::Replaced(rule)) => rule,
-            Err(reason) => return self.cx.fail(self.cx.stage, inst, reason),
-        };
-        if self.trail.len() == MAX_DEPTH {
+        cx.function.update_inputs(inst);
+        let first = (cx.function.inst_count(), cx.function.reg_count());
+        match if is_generic { self.step(inst, opcode, is_new, is_overdue) } else { self.keep_selected(inst) }
+        {
+            Ok(Outcome::Kept) => Ok(()),
+            Ok(Outcome::Replaced(rule)) => self.settle_built(inst, rule, first),
+            Err(reason) => self.cx.fail(self.cx.stage, inst, reason),
+        }
+    }
+
+    /// Settles what `rule` has built in place of `inst`: the instructions and the registers from `first` on.
+    #[inline(never)]
+    fn settle_built(&mut self, inst: InstId, rule: Option<&'a Rule>, first: (usize, usize)) -> PassResult {
+        let (first_inst, first_reg) = first;
+        if first_inst == self.cx.function.inst_count() {
+            return Ok(());
+        } else if self.trail.len() == MAX_DEPTH {
             return self.cx.fail(self.cx.stage, inst, self.loop_of_rules());
         } else if first_inst - self.first_new > MAX_BUILT.0 + MAX_BUILT.1 * self.first_new {
             let (count, remedy) = (first_inst - self.first_new, "work on such wide values in loops");
@@ -182,23 +192,26 @@ impl<'a, 'c> Sweep<'a, 'c> {
     }
 
     /// Applies the first rule that has something to do with `inst`.
-    #[inline]
-    fn step(&mut self, inst: InstId, is_new: bool, is_overdue: bool) -> Result<Outcome<'a>, Refusal> {
-        let (stage, opcode) = (self.cx.stage, self.cx.function[inst].opcode);
-        if !self.cx.tables[opcode].is_generic() {
-            return self.keep_selected(inst);
-        }
-        if self.cancel_pieces(inst)? {
+    #[inline(always)]
+    fn step(
+        &mut self,
+        inst: InstId,
+        opcode: Opcode,
+        is_new: bool,
+        is_overdue: bool,
+    ) -> Result<Outcome<'a>, Refusal> {
+        let stage = self.cx.stage;
+        if (opcode == op::G_UNMERGE_VALUES || is_merge(opcode)) && self.cancel_pieces(inst)? {
             return Ok(Outcome::Replaced(None));
         }
         if self.combining
             && (is_new || stage != Stage::Banks)
-            && let Some(found) = self.cx.find(RuleSetId::COMBINE, inst)?
+            && let Some(found) = self.cx.find_for(RuleSetId::COMBINE, inst, opcode)?
         {
             return self.act(found, inst);
         }
         if self.legalizing || stage == Stage::Banks && is_new {
-            let found = self.cx.find(RuleSetId::LEGALIZE, inst)?;
+            let found = self.cx.find_for(RuleSetId::LEGALIZE, inst, opcode)?;
             let found = found.ok_or_else(|| {
                 self.cx.unmatched(RuleSetId::LEGALIZE, inst, "no `legalize` rule covers it")
             })?;
@@ -214,6 +227,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
     }
 
     /// Passes over an instruction that is not generic, unless it is a needless copy.
+    #[inline(never)]
     fn keep_selected(&mut self, inst: InstId) -> Result<Outcome<'a>, Refusal> {
         let cx = &mut *self.cx;
         if let Some(source) = cx.copied(inst) {
@@ -236,18 +250,15 @@ impl<'a, 'c> Sweep<'a, 'c> {
     }
 
     /// Removes an unmerge of what was merged, and a merge of what was unmerged.
-    #[inline]
+    #[inline(never)]
     fn cancel_pieces(&mut self, inst: InstId) -> Result<bool, Refusal> {
         let cx = &mut *self.cx;
-        let opcode = cx.function[inst].opcode;
-        if opcode == op::G_UNMERGE_VALUES {
+        if cx.function[inst].opcode == op::G_UNMERGE_VALUES {
             cx.build_for(inst);
             if cx.is_made_of_parts(cx.reg_at(inst, cx.function[inst].result_count())) {
                 return cx.reshape(inst, Reshape::Regroup, None).map(|()| true);
             }
-        } else if is_merge(opcode)
-            && let Some(whole) = cx.reunited(inst)
-        {
+        } else if let Some(whole) = cx.reunited(inst) {
             cx.build_for(inst);
             let value = cx.cast(whole, cx.ty(cx.reg_at(inst, 0)));
             cx.replace_result(inst, 0, value);
@@ -267,12 +278,15 @@ impl<'a, 'c> Sweep<'a, 'c> {
                 if !self.combining && self.cx.traits(inst).contains(Traits::MAY_LOAD) {
                     self.cx.keep_result_uniform(inst);
                 }
+                let is_phi = self.cx.function[inst].opcode == op::G_PHI;
+                if matches!((&results[..], &inputs[..]), (&[bank], &[same]) if bank == same && !is_phi && self.cx.place_wholly(inst, bank))
+                {
+                    return Ok(Outcome::Kept);
+                }
                 self.cx.place_results(inst, results);
-                match self.cx.function[inst].opcode {
-                    op::G_PHI => self.mapped_phis.push((inst, action)),
-                    _ if matches!((&results[..], &inputs[..]), (&[bank], &[same]) if bank == same && self.cx.is_content_in(inst, bank)) =>
-                        {}
-                    _ => self.cx.meet_banks(inst, Some(action), &mut self.moved)?,
+                match is_phi {
+                    true => self.mapped_phis.push((inst, action)),
+                    false => self.cx.meet_banks(inst, Some(action), &mut self.moved)?,
                 }
                 Ok(Outcome::Kept)
             }

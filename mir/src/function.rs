@@ -75,6 +75,12 @@ impl Function {
         &self.regs
     }
 
+    /// The same, to change them.
+    #[inline]
+    pub fn regs_mut(&mut self) -> &mut [RegInfo] {
+        &mut self.regs
+    }
+
     /// Adds an empty block at the end of the layout.
     pub fn add_block(&mut self) -> BlockId {
         let block = BlockId::new(self.blocks.len());
@@ -213,6 +219,12 @@ impl Function {
         &self.operands[self[inst].operand_range()]
     }
 
+    /// The operands of `inst`, and every virtual register's entry, to change those.
+    #[inline]
+    pub fn operands_and_regs(&mut self, inst: InstId) -> (&[Operand], &mut [RegInfo]) {
+        (&self.operands[self.insts[inst.index()].operand_range()], &mut self.regs)
+    }
+
     /// Where the operands of `inst` lie, for [`Function::operand`].
     #[inline]
     pub fn operand_span(&self, inst: InstId) -> OperandSpan {
@@ -342,18 +354,18 @@ impl Function {
     pub fn supersede(&mut self, old: Reg, new: Reg) {
         let new = current(&self.regs, new);
         self[new].uses += std::mem::take(&mut self[old].uses);
-        self[old].successor = Some(new);
+        self[old].successor = Some(Successor::new(new));
     }
 
     /// Makes `inst` name the registers that have superseded its inputs.
     #[inline]
     pub fn update_inputs(&mut self, inst: InstId) {
         let data = &self.insts[inst.index()];
-        for operand in &mut self.operands[data.input_range()] {
+        for operand in self.operands[data.operand_range()].iter_mut().skip(data.result_count()) {
             if let Operand::Reg { reg, flags, .. } = operand
                 && let Some(successor) = self.regs[reg.index()].successor
             {
-                (*reg, *flags) = (current(&self.regs, successor), *flags - RegFlags::KILLED);
+                (*reg, *flags) = (current(&self.regs, successor.reg()), *flags - RegFlags::KILLED);
             }
         }
     }
@@ -409,15 +421,13 @@ impl Function {
     /// Appends `operands` to the arena, and counts the results among them.
     #[inline(always)]
     fn add_operands(&mut self, inst: InstId, operands: &[Operand]) -> u16 {
-        self.operands.extend_from_slice(operands);
-        let (regs, mut results) = (&mut self.regs[..], 0);
-        for (index, operand) in operands.iter().enumerate() {
+        let regs = &mut self.regs[..];
+        self.operands.extend(operands.iter().map(|operand| {
             acquire(regs, inst, operand);
-            if index == results && operand.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF {
-                results += 1;
-            }
-        }
-        results as u16
+            *operand
+        }));
+        let is_result = |it: &&Operand| it.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
+        operands.iter().take_while(is_result).count() as u16
     }
 
     #[inline]
@@ -437,7 +447,7 @@ impl Function {
 #[inline(always)]
 fn current(regs: &[RegInfo], mut reg: Reg) -> Reg {
     while let Some(successor) = regs[reg.index()].successor {
-        reg = successor;
+        reg = successor.reg();
     }
     reg
 }
@@ -447,7 +457,7 @@ fn current(regs: &[RegInfo], mut reg: Reg) -> Reg {
 fn counted(regs: &mut [RegInfo], reg: Reg) -> &mut RegInfo {
     match regs[reg.index()].successor {
         None => &mut regs[reg.index()],
-        Some(successor) => &mut regs[current(regs, successor).index()],
+        Some(successor) => &mut regs[current(regs, successor.reg()).index()],
     }
 }
 

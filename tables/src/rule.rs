@@ -5,7 +5,7 @@
 //!
 //! The enums that the engine dispatches on are `repr(u8)`: a plain tag is quicker to read than a niche.
 
-use crate::{BankId, ConditionId, Expr, InstFlags, Lazy, Opcode, PhysReg, SubReg, table_id};
+use crate::{BankId, ConditionId, Expr, InstFlags, Lazy, Opcode, PhysReg, Program, SubReg, table_id};
 use serde::{Deserialize, Serialize};
 
 table_id!(
@@ -58,24 +58,32 @@ pub struct Matcher {
     /// The rules. A written rule stands once for each way to commute it and each choice among `|`.
     pub rules: Vec<Lazy<Rule>>,
     /// The trie.
-    pub trie: Node,
+    pub trie: Lazy<Node>,
+    /// The trie as the engine runs it.
+    pub program: Program,
     /// How many slots the rules use.
     pub slots: u8,
     /// The most [`Test::Pattern`]s that one rule has.
     pub calls: u8,
 }
 
+impl Matcher {
+    /// The matcher that finds one of `rules` with `trie`.
+    pub fn new(rules: Vec<Rule>, trie: Node, slots: u8, calls: u8) -> Matcher {
+        let rules = rules.into_iter().map(Lazy::from).collect();
+        Matcher { rules, program: Program::new(&trie), trie: trie.into(), slots, calls }
+    }
+}
+
 /// A node of a backtracking trie.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(bound(deserialize = "'de: 'static"))]
-#[repr(u8)]
 pub enum Node {
     /// The rule with this index matches.
     Accept(u16),
     /// The first of these that matches.
     First(Vec<Node>),
     /// If the test passes, the node.
-    Check(Test, Lazy<Node>),
+    Check(Test, Box<Node>),
     /// The node for the answer. Cases are sorted by answer.
     Switch(Question, Vec<(i64, Node)>),
 }
@@ -91,6 +99,12 @@ pub struct Place {
 impl Place {
     /// In an operand pattern: the operand that it was applied to. Slot 0 is then that operand's instruction.
     pub const SUBJECT: Place = Place { slot: 0, operand: u8::MAX };
+
+    /// Its position among the operands that the engine keeps for its slot. It keeps a subject alone.
+    #[inline(always)]
+    pub fn index(self) -> u8 {
+        if self.operand == Place::SUBJECT.operand { 0 } else { self.operand }
+    }
 }
 
 /// Something that has at most one answer for an input, so that a trie can switch on it.
@@ -129,7 +143,6 @@ impl Question {
 
 /// One thing that must hold for a rule to match.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[repr(u8)]
 pub enum Test {
     /// The question has this answer.
     Is(Question, i64),

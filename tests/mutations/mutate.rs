@@ -61,12 +61,7 @@ pub fn with_mutant<T>(tables: &mut Tables, mutant: &Mutant, body: impl FnOnce(&T
         rule.tests.iter().rev().fold(Node::Accept(index), |then, test| Node::Check(test.clone(), then.into()))
     };
     let trie = Node::First(rules.iter().zip(0..).map(chain).collect());
-    let new = Matcher {
-        rules: rules.into_iter().map(Lazy::from).collect(),
-        trie,
-        slots: old.slots,
-        calls: old.calls,
-    };
+    let new = Matcher::new(rules, trie, old.slots, old.calls);
     let old = std::mem::replace(old, new.into());
     let result = body(tables, &matchers(tables)[matcher].1.rules[index]);
     *slot(tables, mutant.home) = old;

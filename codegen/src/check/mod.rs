@@ -172,7 +172,7 @@ impl<'a> Checker<'a> {
                 _ => None,
             })
         };
-        let (mut rivals, mut open) = (Vec::new(), vec![trie]);
+        let (mut rivals, mut open) = (Vec::new(), vec![trie.get()]);
         while let Some(node) = open.pop().filter(|_| self.spend(1)) {
             match node {
                 Node::Accept(rule) => rivals.extend(Some(usize::from(*rule)).filter(|rule| *rule < index)),

@@ -30,8 +30,7 @@ fn mutate(t: &mut Tables, stored: &Stored) {
         let (slots, calls) = (*slots, *calls);
         let install = |t: &mut Tables, rules: Vec<Rule>| {
             let trie = crate::trie::build(&rules);
-            let rules = rules.into_iter().map(Lazy::from).collect();
-            t.rule_sets[SELECT.index()].matchers[position].1 = Matcher { rules, trie, slots, calls }.into();
+            t.rule_sets[SELECT.index()].matchers[position].1 = Matcher::new(rules, trie, slots, calls).into();
         };
         // The expansions of a loop are told apart by what they build.
         let mut groups = BTreeMap::<_, Vec<usize>>::new();

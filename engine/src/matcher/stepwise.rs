@@ -16,19 +16,19 @@ impl<'a> Context<'a> {
 
     /// The position of the first test of `rule` that fails.
     pub(crate) fn first_failure(&mut self, rule: &'a Rule, frame: Frame) -> Option<usize> {
-        let used = (self.matches.used_slots, self.matches.used_calls);
+        let free = self.matches.free;
         let failed = rule.tests.iter().position(|test| !self.passes_stepwise(test, frame));
         if failed.is_some() {
-            (self.matches.used_slots, self.matches.used_calls) = used;
+            self.matches.free = free;
         }
         failed
     }
 
     /// Runs `look`, and then frees the slots that its operand patterns took.
     pub(crate) fn on_trial<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
-        let used = (self.matches.used_slots, self.matches.used_calls);
+        let free = self.matches.free;
         let seen = look(self);
-        (self.matches.used_slots, self.matches.used_calls) = used;
+        self.matches.free = free;
         seen
     }
 
@@ -60,7 +60,9 @@ impl<'a> Context<'a> {
     /// The answer to `question`. For a definition it comes whether or not that may be folded.
     pub(crate) fn actual_answer(&mut self, question: Question, frame: Frame) -> Option<i64> {
         match question {
-            Question::Definition { of, .. } => self.definition(frame, of).map(|(_, answer)| answer),
+            Question::Definition { of, .. } => {
+                self.definition(self.register(frame, of)?).map(|(_, answer)| answer)
+            }
             _ => self.ask(question, frame),
         }
     }

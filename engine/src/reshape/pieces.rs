@@ -3,8 +3,8 @@
 //! Every type is packed bits in as many words as it needs. A slice looks through whatever only moved
 //! bits about, so the merges that splitting leaves behind die unread, and need never be legal.
 
-use crate::Context;
 use crate::builder::{Operands, Regs};
+use crate::{Context, Stage};
 use tinsel_mir::{InstId, Operand, Reg};
 use tinsel_tables::{Element, Opcode, Ty, op};
 
@@ -34,8 +34,10 @@ pub(super) fn piece_type(whole: Ty, offset: u32, bits: u32) -> Ty {
 
 impl Context<'_> {
     /// The definition of `reg`, if new code may read its inputs.
+    #[inline]
     pub(crate) fn visible_definition(&self, reg: Reg) -> Option<InstId> {
-        self.function[reg].def().filter(|&def| self.sees_inputs_of(def, self.function.block_at(self.at)))
+        let is_seen = |&def: &InstId| self.sees_inputs_of(def, self.function.block_at(self.at));
+        self.function[reg].def().filter(|def| self.stage < Stage::Banks || is_seen(def))
     }
 
     /// The register that `def` gives another type of the same size.
@@ -80,7 +82,12 @@ impl Context<'_> {
     }
 
     /// The bits of `reg` as another type of the same size.
-    pub(crate) fn cast(&mut self, mut reg: Reg, ty: Ty) -> Reg {
+    #[inline]
+    pub(crate) fn cast(&mut self, reg: Reg, ty: Ty) -> Reg {
+        if self.ty(reg) == ty { reg } else { self.cast_to_other(reg, ty) }
+    }
+
+    fn cast_to_other(&mut self, mut reg: Reg, ty: Ty) -> Reg {
         let mut earlier = Some(reg);
         while let Some(same) = earlier {
             if self.ty(same) == ty {
@@ -116,11 +123,21 @@ impl Context<'_> {
     /// The `ty` that lies in `reg` from bit `offset`.
     pub fn slice(&mut self, mut reg: Reg, mut offset: u32, ty: Ty) -> Reg {
         let bits = ty.bits();
-        while self.ty(reg).bits() != bits {
+        while self.ty(reg) != ty && self.ty(reg).bits() != bits {
             let Some(def) = self.visible_definition(reg) else { return self.cut(reg, offset, ty) };
-            let first_input = self.function.inputs(def).first().and_then(|input| input.reg());
+            let (opcode, operands) = (self.function[def].opcode, self.function.operands(def));
+            // A lane of a vector that was split is the usual slice.
+            if is_merge(opcode)
+                && offset.is_multiple_of(bits)
+                && let Some(part) = operands.get(1 + (offset / bits) as usize).and_then(|part| part.reg())
+                && self.ty(part) == ty
+                && !self.is_ragged(ty)
+            {
+                return part;
+            }
+            let first_input = operands.get(1).and_then(|input| input.reg());
             let part_bits = first_input.map_or(0, |input| self.ty(input).bits());
-            match self.function[def].opcode {
+            match opcode {
                 op::G_IMPLICIT_DEF => return self.build(op::G_IMPLICIT_DEF, ty, &[]),
                 op::G_CONSTANT | op::G_FCONSTANT if bits <= 64 => {
                     return self.slice_of_constant(def, offset, ty);
@@ -269,6 +286,10 @@ impl Context<'_> {
         let piece = piece_type(ty, 0, step);
         let mut pieces = Regs::new();
         for &part in parts {
+            if self.ty(part) == piece {
+                pieces.push(part);
+                continue;
+            }
             for index in 0..self.ty(part).bits() / step {
                 pieces.push(self.slice(part, index * step, piece));
             }

@@ -55,7 +55,23 @@ pub struct RegInfo {
     pub(super) def: Option<InstId>,
     pub(super) uses: u32,
     /// The register that has taken its place, and counts its uses.
-    pub(super) successor: Option<Reg>,
+    pub(super) successor: Option<Successor>,
+}
+
+/// A register whose `Option` is as small as itself.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Successor(NonZeroU32);
+
+impl Successor {
+    #[inline]
+    pub fn new(reg: Reg) -> Successor {
+        Successor(NonZeroU32::MIN.saturating_add(reg.0))
+    }
+
+    #[inline]
+    pub fn reg(self) -> Reg {
+        Reg(self.0.get() - 1)
+    }
 }
 
 impl RegInfo {
@@ -93,6 +109,14 @@ pub struct MemList {
 pub struct OperandSpan {
     pub(super) start: u32,
     pub(super) count: u32,
+}
+
+impl OperandSpan {
+    /// Operand `index` alone, if there is one.
+    #[inline]
+    pub fn only(self, index: u32) -> OperandSpan {
+        OperandSpan { start: self.start.wrapping_add(index), count: (index < self.count).into() }
+    }
 }
 
 /// An instruction. Its operands are in [`Function::operands`](crate::Function::operands).
