@@ -35,7 +35,7 @@ pub struct Context<'a> {
     pub(crate) flow: Arc<Flow>,
     pub(crate) stage: Stage,
     pub(crate) matches: Matches<'a>,
-    pub(crate) known: Vec<Option<KnownBits>>,
+    pub(crate) known: Vec<KnownBits>,
     /// Constants are shared from the entry block until banks are chosen.
     pub(crate) constants: FxHashMap<(Ty, i64), Reg>,
     /// The instruction that takes a register apart into pieces of a size.

@@ -16,6 +16,9 @@ pub struct KnownBits {
     pub sign_bits: u32,
 }
 
+/// What the cache has before the first question. No answer is like it.
+const NOT_ASKED: KnownBits = KnownBits { zeros: 0, sign_bits: 0 };
+
 /// The lowest `bits` bits.
 fn low(bits: u32) -> u64 {
     !u64::MAX.unbounded_shl(bits)
@@ -50,7 +53,10 @@ impl Context<'_> {
 
     #[inline(always)]
     fn known_within(&mut self, reg: Reg, depth: u32) -> KnownBits {
-        if let Some(Some(known)) = self.known.get(reg.index()) { *known } else { self.find_known(reg, depth) }
+        match self.known.get(reg.index()) {
+            Some(known) if *known != NOT_ASKED => *known,
+            _ => self.find_known(reg, depth),
+        }
     }
 
     fn find_known(&mut self, reg: Reg, depth: u32) -> KnownBits {
@@ -61,15 +67,15 @@ impl Context<'_> {
         let nothing = KnownBits { zeros: !low(bits), sign_bits: 1 };
         let Some(def) = self.function[reg].def().filter(|_| depth > 0) else { return nothing };
         if self.known.len() <= reg.index() {
-            self.known.resize(self.function.reg_count(), None);
+            self.known.resize(self.function.reg_count(), NOT_ASKED);
         }
         // A loop that comes back to this register finds nothing known.
-        self.known[reg.index()] = Some(nothing);
+        self.known[reg.index()] = nothing;
         let (zeros, sign_bits) = self.known_result(def, reg, bits, depth - 1).unwrap_or((0, 1));
         let zeros = zeros | nothing.zeros;
         let known =
             KnownBits { zeros, sign_bits: sign_bits.max(zeros.leading_ones() - (64 - bits)).clamp(1, bits) };
-        self.known[reg.index()] = Some(known);
+        self.known[reg.index()] = known;
         known
     }
 

@@ -182,7 +182,7 @@ impl<'a> Context<'a> {
         Some((def, Question::definition(self.function[def].opcode, result)))
     }
 
-    #[inline(never)]
+    #[inline]
     fn position_among_results(&self, def: InstId, reg: Reg) -> Option<usize> {
         self.function.results(def).iter().position(|result| result.reg() == Some(reg))
     }

@@ -152,7 +152,7 @@ const TARGET: usize = 12;
 
 #[inline(always)]
 fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
-    std::array::from_fn(|index| bytes[at + index])
+    *bytes[at..].first_chunk().expect("fields lie within a cell")
 }
 
 impl Probe<'_> {
@@ -202,7 +202,7 @@ impl Probe<'_> {
 /// Where the search for `answer` starts in a table of `mask + 1` entries.
 #[inline(always)]
 fn home(answer: u32, mask: u32) -> u32 {
-    (u64::from(answer).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 & mask
+    answer.wrapping_mul(0x9e37_79b9).swap_bytes() & mask
 }
 
 /// The probes of a [`Program`].
@@ -217,7 +217,7 @@ impl<'a> Probes<'a> {
     }
 
     /// Where to go on if the probe at `position` passes with `number`.
-    #[inline(always)]
+    #[inline]
     pub fn pass(self, position: usize, number: i64) -> Option<usize> {
         let cell = &self.0[position];
         let value = i64::from_le_bytes(field(cell, VALUE));

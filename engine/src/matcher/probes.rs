@@ -13,45 +13,55 @@ impl<'a> Context<'a> {
             let register = |cx: &Self| whole_register(cx.operand_at(frame, probe.place()));
             let ty = |cx: &Self| register(cx).map_or(Ty::NONE, |reg| cx.ty(reg));
             let inst = |cx: &Self| cx.matches.inst(frame, probe.place().slot);
-            // Macros, so that each kind of probe has branches of its own for the processor to learn.
-            macro_rules! number {
-                ($number:expr) => {
-                    probes.pass(at, $number)
+            // Each kind of probe has a branch of its own. Were the next position worked out without one, the
+            // processor could not run ahead of the answer.
+            macro_rules! follow {
+                ($next:expr) => {
+                    if let Some(next) = $next {
+                        at = next;
+                        continue;
+                    }
                 };
             }
             macro_rules! truth {
                 ($truth:expr) => {
-                    ($truth == probe.wanted()).then_some(at + 1)
+                    follow!(($truth == probe.wanted()).then_some(at + 1))
                 };
             }
-            let next = match probe.ask() {
+            let number = move |number: i64| probes.pass(at, number);
+            match probe.ask() {
                 Ask::Accept => return Some(probe.value() as u16),
                 Ask::Reject => return None,
-                Ask::Jump => None,
-                Ask::Type => register(self).and_then(|reg| probes.pass_word(at, self.ty(reg).raw() as u32)),
+                Ask::Jump => {}
+                Ask::Type => follow!(probes.pass_word(at, ty(self).raw() as u32)),
                 Ask::Bank => {
-                    register(self).and_then(|reg| probes.pass_word(at, self.function[reg].bank?.0.into()))
-                }
-                Ask::Definition => match register(self).and_then(|reg| self.definition(reg)) {
-                    Some((def, answer)) => {
-                        probes.pass_word(at, answer as u32).filter(|_| self.fold(def, frame, probe.target()))
+                    if let Some(bank) = register(self).and_then(|reg| self.function[reg].bank) {
+                        follow!(probes.pass_word(at, bank.0.into()))
                     }
-                    None => None,
-                },
-                Ask::Constant => match register(self).and_then(|reg| self.constant_value(reg)) {
-                    Some(value) => number!(value),
-                    None => None,
-                },
-                Ask::Immediate => match self.operand_at(frame, probe.place()).and_then(|it| it.number()) {
-                    Some(value) => number!(value),
-                    None => None,
-                },
-                Ask::OperandCount => number!(self.function.operands(inst(self)).len() as i64),
-                Ask::MemoryBits => number!(self.memory_bits(self.matches.root())),
-                Ask::Uniform => probes.pass_word(at, self.runs_once_for_wave(self.matches.root()).into()),
-                Ask::Bits => number!(ty(self).bits().into()),
-                Ask::Alignment => number!(self.alignment(self.matches.root())),
-                Ask::Ordering => number!(self.ordering(self.matches.root())),
+                }
+                Ask::Definition => {
+                    if let Some((def, answer)) = register(self).and_then(|reg| self.definition(reg)) {
+                        follow!(probes.pass_word(at, answer as u32).filter(|_| self.fold(
+                            def,
+                            frame,
+                            probe.target()
+                        )))
+                    }
+                }
+                Ask::Constant => {
+                    follow!(register(self).and_then(|reg| self.constant_value(reg)).and_then(number))
+                }
+                Ask::Immediate => {
+                    follow!(self.operand_at(frame, probe.place()).and_then(|it| it.number()).and_then(number))
+                }
+                Ask::OperandCount => follow!(number(self.function.operands(inst(self)).len() as i64)),
+                Ask::MemoryBits => follow!(number(self.memory_bits(self.matches.root()))),
+                Ask::Uniform => {
+                    follow!(probes.pass_word(at, self.runs_once_for_wave(self.matches.root()).into()))
+                }
+                Ask::Bits => follow!(number(ty(self).bits().into())),
+                Ask::Alignment => follow!(number(self.alignment(self.matches.root()))),
+                Ask::Ordering => follow!(number(self.ordering(self.matches.root()))),
                 Ask::IsVector => truth!(ty(self).is_vector()),
                 Ask::IsScalar => truth!(ty(self).is_scalar()),
                 Ask::IsConstant => truth!(register(self).and_then(|reg| self.constant_value(reg)).is_some()),
@@ -65,12 +75,12 @@ impl<'a> Context<'a> {
                     truth!((self.evaluate_further(condition, frame) != 0))
                 }
                 Ask::Pattern => {
-                    let pattern = PatternId(probe.value() as u16);
-                    self.match_pattern(pattern, frame, probe.place(), probe.target(), Self::run_probes)
-                        .then_some(at + 1)
+                    let (pattern, call) = (PatternId(probe.value() as u16), probe.target());
+                    truth!(self.match_pattern(pattern, frame, probe.place(), call, Self::run_probes))
                 }
-            };
-            at = next.unwrap_or(probe.otherwise());
+            }
+            std::hint::cold_path();
+            at = probe.otherwise();
         }
     }
 }
