@@ -105,13 +105,6 @@ fn did_you_mean(suggestion: &Option<String>) -> String {
     suggestion.as_ref().map_or(String::new(), |near| format!("; did you mean `{near}`?"))
 }
 
-/// The one of `known` that `name` may be a slip for.
-pub(crate) fn nearest<'n>(name: &str, known: impl Iterator<Item = &'n str>) -> Option<String> {
-    let near = known.filter(|known| !known.is_empty()).map(|known| (strsim::levenshtein(known, name), known));
-    let (distance, nearest) = near.min_by_key(|&(distance, _)| distance)?;
-    (3 * distance <= name.len()).then(|| nearest.into())
-}
-
 impl Error {
     /// Whether it is one function that cannot be compiled, and the rest of the file may be fine.
     pub(crate) fn is_of_one_function(&self) -> bool {

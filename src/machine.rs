@@ -92,7 +92,10 @@ fn switches(tables: &Tables, list: &str) -> Result<Vec<(FeatureId, bool)>, Error
         let name = written.strip_prefix(['+', '-']).unwrap_or(written);
         let feature = tables.feature_flagged(name).ok_or_else(|| {
             let flags = tables.features.iter().map(|feature| feature.flag.as_str());
-            Error::UnknownFeature { name: name.into(), suggestion: crate::error::nearest(name, flags) }
+            Error::UnknownFeature {
+                name: name.into(),
+                suggestion: tinsel_engine::tables::nearest(name, flags),
+            }
         })?;
         Ok((feature, !written.starts_with('-')))
     };

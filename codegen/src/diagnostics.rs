@@ -82,18 +82,8 @@ impl Diagnostic {
 
     /// Adds "did you mean" if one of `known` is close to `name`.
     pub(crate) fn suggest<S: AsRef<str>>(self, name: &str, known: impl IntoIterator<Item = S>) -> Diagnostic {
-        let (lower, limit) = (name.to_lowercase(), name.len().div_ceil(3).min(3));
-        let near = |other: S| {
-            let other = other.as_ref();
-            if other == name || other.len().abs_diff(name.len()) > limit {
-                return None;
-            }
-            let distance = strsim::osa_distance(&lower, &other.to_lowercase());
-            let is_near = distance <= limit && distance < name.trim_start_matches('$').len();
-            is_near.then(|| ((distance, strsim::osa_distance(name, other)), other.to_owned()))
-        };
-        match known.into_iter().filter_map(near).min() {
-            Some((_, nearest)) => self.help(format!("did you mean `{nearest}`?")),
+        match tinsel_tables::nearest(name, known) {
+            Some(nearest) => self.help(format!("did you mean `{nearest}`?")),
             None => self,
         }
     }

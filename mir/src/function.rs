@@ -421,11 +421,9 @@ impl Function {
     /// Appends `operands` to the arena, and counts the results among them.
     #[inline(always)]
     fn add_operands(&mut self, inst: InstId, operands: &[Operand]) -> u16 {
+        self.operands.extend_from_slice(operands);
         let regs = &mut self.regs[..];
-        self.operands.extend(operands.iter().map(|operand| {
-            acquire(regs, inst, operand);
-            *operand
-        }));
+        operands.iter().for_each(|operand| acquire(regs, inst, operand));
         let is_result = |it: &&Operand| it.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
         operands.iter().take_while(is_result).count() as u16
     }

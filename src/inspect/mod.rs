@@ -90,7 +90,7 @@ fn subtarget(target: &dyn Target, chip: &str, options: &Options) -> Result<Subta
 }
 
 fn unknown<'n>(what: &'static str, name: &str, known: impl Iterator<Item = &'n str>) -> Error {
-    let suggestion = crate::error::nearest(name, known);
+    let suggestion = tinsel_engine::tables::nearest(name, known);
     Error::Unknown { what, name: name.into(), suggestion }
 }
 

@@ -241,19 +241,6 @@ fn rules_and_arms_are_switched_off_by_name_or_place() {
 }
 
 #[test]
-fn watching_changes_nothing() {
-    let target = Amdgpu::builtin();
-    let mut coverage = Coverage::new(&target);
-    for chip in crate::common::CHIPS {
-        let options = crate::common::options(chip);
-        assert_eq!(
-            coverage.add(SAXPY, &options).unwrap().mir(),
-            crate::common::compile(SAXPY, &options).mir()
-        );
-    }
-}
-
-#[test]
 fn the_tables_of_a_chip_are_shown() {
     let folder = Folder::with(&[("toy.tin", TOY)]);
     let prints = |words: &str| folder.prints(&format!("{words} --rules toy.tin")).0;

@@ -6,6 +6,7 @@ mod common;
 mod command_line;
 mod editor;
 mod inspect;
+mod probes;
 mod run;
 mod run_mir;
 mod single_passes;

@@ -97,11 +97,7 @@ impl ReadErrorKind {
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        let (lower, reach) = (name.to_lowercase(), (name.len() / 4).clamp(1, 3));
-        let near = known.into_iter().filter(|known| known.len().abs_diff(name.len()) <= reach);
-        let nearest = near.map(|known| (strsim::osa_distance(&lower, &known.to_lowercase()), known)).min();
-        let suggestion =
-            nearest.filter(|(distance, _)| *distance <= reach).map(|(_, known)| known.to_owned());
+        let suggestion = tinsel_tables::nearest(name, known);
         ReadErrorKind::Unknown { what, name: name.to_owned(), suggestion }
     }
 }

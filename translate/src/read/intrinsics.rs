@@ -50,8 +50,8 @@ impl<'a, 'm> Body<'_, 'a, 'm> {
         let stem = stems(full_name).last().and_then(|stem| stem.strip_prefix("llvm.")).unwrap_or_default();
         let own = self.b.tables.opcodes.iter().filter_map(|info| info.name.strip_prefix("llvm."));
         let all = own.chain(self.b.rules.intrinsics.keys().map(String::as_str));
-        let remedy = match all.map(|known| (strsim::osa_distance(stem, known), known)).min() {
-            Some((1..=2, near)) => format!("did you mean `@llvm.{near}`?"),
+        let remedy = match tinsel_tables::nearest(stem, all) {
+            Some(near) => format!("did you mean `@llvm.{near}`?"),
             _ => "docs/ir.md and docs/intrinsics.md list those that are supported".into(),
         };
         Err(self

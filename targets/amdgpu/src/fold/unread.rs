@@ -52,10 +52,10 @@ pub fn erase(cx: &mut Context, names: &Exports, block: BlockId) {
         let traits = cx.tables[function[inst].opcode].traits;
         let is_plain_load =
             || !function.memory(inst).is_empty() && function.memory(inst).iter().all(MemOperand::is_plain);
-        if !traits.intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS | Traits::TERMINATOR)
-            && (!traits.contains(Traits::MAY_LOAD) || is_plain_load())
-            && !(writes_flag && flag.is_live_after(function, inst))
-        {
+        let must_stay = traits.intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS | Traits::TERMINATOR)
+            || traits.contains(Traits::MAY_LOAD) && !is_plain_load()
+            || writes_flag && flag.is_live_after(function, inst);
+        if !must_stay {
             function.erase(inst);
         }
     }
