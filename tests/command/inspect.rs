@@ -6,7 +6,6 @@ use std::path::Path;
 use tinsel::engine::Focus;
 use tinsel::inspect::{self, Coverage};
 use tinsel::{Description, Options};
-use tinsel_amdgpu::Amdgpu;
 
 const SAXPY: &str = include_str!("../../examples/kernels/saxpy.mir");
 const SELECT: &str = "compile -stop-after=instruction-select";
