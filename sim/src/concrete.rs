@@ -123,11 +123,7 @@ impl Domain for Word {
 /// The float `exact`, up to so many steps nearer to zero, or further from it. One run errs alike on one value, as hardware does.
 /// Zeros, denormals, infinities and NaNs are exact, and no error leads to one.
 fn perturbed(seed: u64, exact: Word, limits: [u128; 2], width: u32) -> Word {
-    let exponent_bits = match width {
-        16 => 5,
-        32 => 8,
-        _ => 11,
-    };
+    let exponent_bits = width - 1 - float::fraction_bits(width);
     let is_normal = |bits: u128| {
         (1..mask(exponent_bits)).contains(&(bits >> (width - 1 - exponent_bits) & mask(exponent_bits)))
     };

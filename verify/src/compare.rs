@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use tinsel_engine::mir::{BlockId, Function, Operand, Reg};
 use tinsel_engine::tables::semantics::{Failure, Problem};
 use tinsel_engine::tables::{Opcode, PhysReg, Pure, Rule, Tables, Traits, Ty, op};
-use tinsel_sim::{Effect, Fault, Interpreter, Memory, Place, Value, Wave, Word};
+use tinsel_sim::{Effect, Fault, Interpreter, Memory, Place, Value, Wave, Word, fraction_bits};
 
 /// Enough lanes to tell one's own value from a neighbour's, with one to spare for being inactive.
 const LANES: u32 = 3;
@@ -252,11 +252,10 @@ impl<'t> Comparison<'_, 't> {
     /// Whether each float in `found` is as near as the rule promises. Any NaN is as good as another.
     fn is_close(&self, found: &Value, expected: &Value, ty: Ty) -> bool {
         let bits = ty.element_bits();
-        let Some(precision) =
-            [(16, 10), (32, 23), (64, 52)].iter().find(|format| format.0 == bits).map(|format| format.1)
-        else {
+        if !matches!(bits, 16 | 32 | 64) {
             return false;
-        };
+        }
+        let precision = fraction_bits(bits) as i32;
         let as_double = |raw: u128| f64::from_bits(Pure::DoubleBits.apply(&[raw as i64, bits.into()]) as u64);
         // Neighbouring floats are neighbouring numbers here, across zero too.
         let ordinal = |raw: u128| {

@@ -166,7 +166,6 @@ impl Verifier<'_> {
                 let mut subjects: Vec<_> =
                     hosts.map(|&host| Subject { arm: Some((pattern, index)), ..host }).collect();
                 Rng::with_seed(seed(arm)).shuffle(&mut subjects);
-
                 forms.push(Form { rule: arm, subjects, seed: seed(arm) });
             }
         }

@@ -46,12 +46,10 @@ pub fn float_bits(value: f64, bits: u32) -> i64 {
 
 /// The bits of a float: zeros, denormals, halfway cases, extremes, infinities, NaNs and ordinary numbers.
 pub fn edge_float(bits: u32, rng: &mut Rng) -> i64 {
-    let fraction_bits = match bits {
-        16 => 10,
-        32 => 23,
-        64 => 52,
-        _ => return rng.i64(..),
-    };
+    if !matches!(bits, 16 | 32 | 64) {
+        return rng.i64(..);
+    }
+    let fraction_bits = tinsel_sim::fraction_bits(bits);
     let top = (1i64 << (bits - 1 - fraction_bits)) - 1;
     let exponent = match rng.u8(..13) {
         0 => 0,
