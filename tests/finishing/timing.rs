@@ -140,6 +140,9 @@ fn features_ask_for_more_waits() {
 fn hazards_get_their_remedies() {
     let (sets_4, sets_6, mask_wait) =
         ("$sgpr4 = S_MOV_B32 0", "$sgpr6 = S_MOV_B32 0", "+S_WAITCNT_DEPCTR 65534");
+    let narrows = "$sgpr8_sgpr9 = V_CMPX_EQ_U32_e64 $vgpr4, $vgpr5, implicit-def $exec, implicit $exec";
+    let accumulates = "$agpr0 = V_ACCVGPR_WRITE_B32_e64 $vgpr4, implicit $exec";
+    let reads_status = "$sgpr4 = S_GETREG_B32 63490, implicit $mode";
     check(
         "post-RA-hazard-rec",
         &[
@@ -159,6 +162,10 @@ fn hazards_get_their_remedies() {
             ("gfx90a", &[PRODUCT, PRODUCT, "+S_NOP 7", "+S_NOP 2", USE_1]),
             ("gfx942", &[PRODUCT, PRODUCT, "+S_NOP 6", USE_1]),
             ("gfx950", &[PRODUCT, PRODUCT, "+S_NOP 7", USE_1]),
+            ("gfx908", &[narrows, OTHER, "+S_NOP 2", accumulates]),
+            ("gfx90a", &[narrows, accumulates]),
+            ("gfx1201", &["S_SETPRIO 1", "+S_NOP 0", reads_status]),
+            ("gfx1100", &["S_SETPRIO 1", reads_status]),
             ("gfx1100", &[RECIPROCAL, OTHER, "+S_WAITCNT_DEPCTR 4095", USE_0]),
             ("gfx1150", &[RECIPROCAL, USE_0]),
             // Each mask needs its own wait, but only once.
