@@ -110,6 +110,64 @@ fn preloaded_arguments_arrive_with_new_and_old_firmware() {
 }
 
 #[test]
+fn hidden_parameters_are_the_runtimes_to_fill_in() {
+    use tinsel::run::{Argument, Dispatch, runner};
+    let hidden = "inreg \"amdgpu-hidden-argument\"";
+    let program = |attributes: &str, body: &str| {
+        format!(
+            "target triple = \"amdgcn-amd-amdhsa\"
+             define amdgpu_kernel void @main(ptr addrspace(1) inreg %out, i32 inreg %n, i32 {hidden} %x, i32 {hidden} %y,
+                 i32 {hidden} %z, i16 {hidden} %size) \"amdgpu-no-dispatch-ptr\" \"amdgpu-no-queue-ptr\" {attributes} {{
+               {body}
+               %wide = zext i16 %size to i32
+               %a = insertelement <4 x i32> poison, i32 %n, i32 0
+               %b = insertelement <4 x i32> %a, i32 %x, i32 1
+               %c = insertelement <4 x i32> %b, i32 %wide, i32 2
+               %d = insertelement <4 x i32> %c, i32 %height, i32 3
+               store <4 x i32> %d, ptr addrspace(1) %out
+               ret void\n}}\n"
+        )
+    };
+    let by_pointer = "%all = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
+        %at = getelementptr i32, ptr addrspace(4) %all, i32 1
+        %height = load i32, ptr addrspace(4) %at";
+    let programs =
+        [program("", by_pointer), program("\"amdgpu-no-implicitarg-ptr\"", "%height = add i32 %y, 0")];
+    for (program, chip) in programs.iter().flat_map(|it| [(it, "gfx942"), (it, "gfx1100")]) {
+        let object = CodeObject::load(&file(program, chip, FileType::CodeObject)).unwrap();
+        let mut arguments = [Argument::Buffer(vec![0; 16]), Argument::Value(vec![9, 0, 0, 0])];
+        runner().run(&object, &Dispatch::new("main", [3, 2, 1], [5, 1, 1]), &mut arguments).unwrap();
+        assert_eq!(arguments[0].bytes(), [9, 3, 5, 2].map(u32::to_le_bytes).as_flattened(), "{chip}");
+    }
+    let error =
+        tinsel::code_object(&programs[0].replace("%size)", "%size, i32 %late)"), "gfx942").unwrap_err();
+    assert!(error.to_string().contains("put the hidden ones last"), "{error}");
+}
+
+#[test]
+fn split_groups_have_no_lds() {
+    let error = tinsel::compile(SHARING, &options_for("gfx942+tgsplit", FileType::Object)).err().unwrap();
+    assert!(error.to_string().contains("with `tgsplit` a group gets none"), "{error}");
+    assert!(assembly(SAXPY, "gfx942+tgsplit").contains(".amdhsa_tg_split 1\n"));
+}
+
+#[test]
+fn m0_lets_a_flat_access_reach_all_lds() {
+    for (chip, pointer, moves) in
+        [("gfx700", "ptr", 1), ("gfx803", "ptr", 1), ("gfx803", "ptr addrspace(1)", 0), ("gfx900", "ptr", 0)]
+    {
+        let program = format!(
+            "define void @f({pointer} %p, {pointer} %q) {{
+               %x = load i32, {pointer} %p\nstore i32 %x, {pointer} %q\nret void\n}}\n"
+        );
+        let text = assembly(&program, chip);
+        let before = &text[..text.find("flat_load").unwrap()];
+        let counts = [before, &text].map(|part| part.matches("s_mov_b32 m0, -1\n").count());
+        assert_eq!(counts, [moves; 2], "{text}");
+    }
+}
+
+#[test]
 fn resources_are_reported() {
     let large = SHARING.replace("[64 x i32]", "[4096 x i32]");
     let output = compile(&large, &options_for("gfx900", FileType::Assembly));

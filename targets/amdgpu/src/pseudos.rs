@@ -1,7 +1,7 @@
 //! Expands the instructions that selection leaves whole although no chip has them, while registers are still virtual.
 
 use crate::rules::Exports;
-use crate::wave::{self, Wave, build, connect, define, new_register, read};
+use crate::wave::{self, Wave, build, connect, define, new_register, read, write};
 use serde::Deserialize;
 use tinsel_engine::mir::{BlockId, InstId, Operand, Point, Reg, RegFlags};
 use tinsel_engine::tables::{BankId, ClassId, Opcode, op};
@@ -31,6 +31,9 @@ struct Expander<'e, 'a> {
 
 pub fn expand(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     remove_unreachable(cx);
+    if cx.subtarget.holds(names.FLAT_NEEDS_M0) {
+        lift_lds_bound(cx, names);
+    }
     let is_pseudo = |&inst: &InstId| {
         cx.tables.is_in(names.EarlyPseudos, cx.function[inst].opcode) || is_sparse_load(cx, names, inst)
     };
@@ -56,6 +59,21 @@ fn reports(cx: &Context, inst: InstId) -> bool {
     let declared = &cx.tables.signature(cx.function[inst].opcode).operands;
     let mut operands = declared.iter().zip(cx.function.operands(inst));
     operands.any(|(declared, &it)| it != Operand::Imm(0) && matches!(declared.name.as_str(), "tfe" | "lwe"))
+}
+
+/// Lets each flat access that may reach LDS reach all of it. Folding takes away the moves that repeat one.
+fn lift_lds_bound(cx: &mut Context, names: &Exports) {
+    let may_reach_lds = |&inst: &InstId| {
+        cx.tables.is_in(names.WindowedOps, cx.function[inst].opcode)
+            && cx.function.memory(inst).iter().all(|access| i64::from(access.address_space) == names.FLAT)
+    };
+    for inst in cx.function.all_insts().filter(may_reach_lds).collect::<Vec<_>>() {
+        cx.build_for(inst);
+        build(cx, names.S_MOV_B32, &[write(names.m0), Operand::Imm(-1)]);
+        let operands =
+            [cx.function.operands(inst), &[Operand::physical(names.m0, RegFlags::IMPLICIT)]].concat();
+        cx.function.set_operands(inst, &operands);
+    }
 }
 
 /// Later passes take every block to be reachable.

@@ -3,6 +3,7 @@
 use super::FunctionAbi;
 use super::described::{Input, Kind};
 use super::places::{Place, Places, WORD_BYTES};
+use super::segment;
 use crate::groups;
 use crate::inputs::{self, ARGUMENTS};
 use tinsel_engine::ir::Placed;
@@ -78,8 +79,7 @@ impl FunctionAbi<'_> {
 
     /// The alignment of the hidden arguments, unless the function goes without them.
     fn hidden_alignment(&self) -> Option<u64> {
-        (!self.ir.attributes.has("amdgpu-no-implicitarg-ptr"))
-            .then_some(self.described.facts.hidden_alignment)
+        segment::has_hidden(self.ir).then_some(self.described.facts.hidden_alignment)
     }
 
     /// Whether the work-items of a group may differ in their id on this axis.
@@ -116,7 +116,8 @@ impl FunctionAbi<'_> {
                     .into(),
             );
         }
-        let placed = self.translator.module.packed_parameters(self.ir).ok_or("a parameter has no size")?;
+        let (placed, explicit) =
+            segment::place_parameters(self.translator.module, self.ir, facts.hidden_alignment)?;
         self.take_inputs(&convention.first, &mut places, declared);
         let preloaded = self.preload(b, signature, &placed, &mut places, declared);
         let last = convention.last.iter().filter(|input| self.wants(input)).count() as u16;
@@ -130,12 +131,8 @@ impl FunctionAbi<'_> {
             declared.add(input, self.described.vector(if facts.packs_items { 0 } else { axis as u16 }), mask);
         }
 
-        let size = placed.last().map_or(0, |last| last.offset + last.size);
-        if size >= 1 << 31 {
-            return Err("the kernel's arguments take 2 GiB or more".into());
-        }
         let aligns = placed.iter().map(|it| it.align).chain(self.hidden_alignment());
-        b.function.info.target.set("explicitKernArgSize", size);
+        b.function.info.target.set("explicitKernArgSize", segment::end_of(&placed[..explicit]));
         b.function.info.target.set("maxKernArgAlign", aligns.max().unwrap_or(1));
         let mut arguments = Regs::new();
         if placed.is_empty() {

@@ -6,6 +6,7 @@ mod described;
 mod entry;
 mod mode;
 mod places;
+pub mod segment;
 mod variables;
 
 use crate::rules::Exports;

@@ -5,6 +5,7 @@ use super::drivers::DriverRegisters;
 use super::identity::{Identity, System};
 use super::preload::Fallback;
 use super::usage::Total;
+use crate::abi::segment;
 use crate::registers::{self, AGPR_GRANULE, ChipRegisters, Limits};
 use crate::rules::Exports;
 use crate::{groups, inputs};
@@ -37,6 +38,7 @@ pub struct Facts {
     extra_sgprs: [usize; 3],
     has_ieee_mode: bool,
     pub has_paired_units: bool,
+    splits_groups: bool,
     can_preload: bool,
     pub preload_fallback: Option<Fallback>,
     lds_bytes: u64,
@@ -139,7 +141,6 @@ pub struct Start {
     denormals: [u64; 2],
     dx10_clamp: bool,
     ieee: bool,
-    splits_groups: bool,
     pub pairs_units: bool,
     /// Which inputs a pixel shader reads, and which have registers.
     pub pixel_inputs: [u64; 2],
@@ -204,7 +205,6 @@ impl Start {
             .map(denormals),
             dx10_clamp: facts.has_ieee_mode && mode("dx10-clamp"),
             ieee: facts.has_ieee_mode && mode("ieee"),
-            splits_groups: cx.tables.feature_flagged("tgsplit").is_some_and(|it| cx.subtarget.has(it)),
             pairs_units: facts.has_paired_units && !cx.subtarget.has(names.CuMode),
             pixel_inputs: [number("psInputEnable"), number("psInputAddr")],
             lanes: chip.limits.lanes,
@@ -248,15 +248,16 @@ impl Segment {
                 ..Segment::default()
             });
         };
-        let explicit = module.packed_parameters(function).ok_or("an argument has no size")?;
-        let end = explicit.last().map_or(0, |it| it.offset + it.size);
+        let hidden_align = if identity.system == System::Hsa { 8 } else { 4 };
+        let (mut explicit, count) = segment::place_parameters(module, function, hidden_align)?;
+        explicit.truncate(count);
+        let end = segment::end_of(&explicit);
         let usual = if identity.version < 5 { 56 } else { 256 };
         let hidden_bytes = match identity.system {
-            _ if function.attributes.has("amdgpu-no-implicitarg-ptr") => 0,
+            _ if !segment::has_hidden(function) => 0,
             System::Mesa => 16,
             _ => function.attributes.number("amdgpu-implicitarg-num-bytes").unwrap_or(usual),
         };
-        let hidden_align = if identity.system == System::Hsa { 8 } else { 4 };
         let hidden = (hidden_bytes > 0).then(|| end.next_multiple_of(hidden_align));
         let bytes = hidden.unwrap_or(end).saturating_add(hidden_bytes);
         if bytes > i32::MAX as u64 {
@@ -298,6 +299,8 @@ impl<'c> Program<'c> {
         let lds = code.start.lds_bytes;
         if lds > facts.lds_bytes {
             Err(format!("it needs {lds} bytes of LDS, and the chip has {}: use less", facts.lds_bytes))
+        } else if facts.splits_groups && (lds > 0 || code.start.has_dynamic_lds) {
+            Err("it uses LDS, and with `tgsplit` a group gets none: turn that feature off".into())
         } else if program.scratch_blocks() > facts.most_scratch_blocks {
             let most = facts.most_scratch_blocks * facts.scratch_block / code.start.lanes as u64;
             Err(format!(
@@ -385,7 +388,7 @@ impl<'c> Program<'c> {
             FloatMode => start.denormals[0] << 4 | start.denormals[1] << 6,
             Dx10Clamp => start.dx10_clamp.into(),
             Ieee => start.ieee.into(),
-            SplitsGroups => start.splits_groups.into(),
+            SplitsGroups => facts.splits_groups.into(),
             PrefetchedLines => {
                 self.code.bytes.len().div_ceil(PREFETCH_LINE).min(facts.most_prefetched_lines) as u64
             }
