@@ -8,6 +8,7 @@ use crate::{Error, FileType, OnFailure, Options, Resources, Stage, Statistics};
 use rayon::prelude::*;
 use std::io;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tinsel_aarch64::AArch64;
 use tinsel_amdgpu::Amdgpu;
@@ -142,11 +143,16 @@ fn compile_functions(target: &dyn Target, split: Split, options: &Options) -> Re
         timed(&mut output.statistics.writing, || (!writes_mir).then(|| target.emitter(order)).transpose())?;
     let translator = module.filter(|_| file.is_ir()).and_then(|module| target.translator(module));
 
+    // Only the first failure is reported, so what comes after one need not be compiled.
+    let first_failure = AtomicUsize::new(usize::MAX);
     let compile_one = |function: &mut Function, index: usize| {
+        if first_failure.load(Relaxed) < index {
+            return Ok(Output::default());
+        }
         let (translator, subtarget) = (translator.as_deref(), &machines.subtargets[choices[index]]);
         let job =
             Job { target, module, translator, options, plan, subtarget, emitter: emitter.as_deref(), index };
-        job.run(pieces[index], function)
+        job.run(pieces[index], function).inspect_err(|_| _ = first_failure.fetch_min(index, Relaxed))
     };
     let (all, size) = (0..choices.len(), pieces.iter().map(|piece| piece.size()).sum::<usize>());
     // Growing copies to fresh memory, but in huge pages room that is never used takes memory too.

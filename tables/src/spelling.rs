@@ -11,7 +11,10 @@ pub fn nearest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) ->
         }
         let distance = strsim::osa_distance(&lower, &other.to_lowercase());
         let is_near = distance <= limit && distance < name.trim_start_matches('$').len();
-        is_near.then(|| ((distance, strsim::osa_distance(name, other)), other.to_owned()))
+        // People seldom get the first letter wrong.
+        let rank =
+            || (distance, strsim::osa_distance(name, other), name.chars().next() != other.chars().next());
+        is_near.then(|| (rank(), other.to_owned()))
     };
     known.into_iter().filter_map(near).min().map(|(_, nearest)| nearest)
 }

@@ -295,6 +295,10 @@ fn what_would_grow_without_measure_is_refused() {
     for (text, cause) in [
         (doubling("i65536"), "the function has grown by over"),
         (doubling("<2047 x i65536>"), "a value has at most 262144 bits"),
+        (
+            "define void @f(ptr %p) { %a = load [16000 x <2047 x i64>], ptr %p  ret void }".into(),
+            "at most 4194304 bits",
+        ),
         ("define void @f() align 1073741824 { ret void }".into(), "too highly aligned"),
         (
             "@g = global {[300000000 x i8], i8} {[300000000 x i8] undef, i8 1}".into(),

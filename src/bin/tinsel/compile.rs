@@ -143,7 +143,7 @@ fn read(arguments: &Compile) -> Result<(String, String), Stop> {
     Ok((name, text))
 }
 
-/// Writes the whole file or leaves it as it was.
+/// Writes the whole file or none of it. The old one stays until the new one is written.
 pub fn save(path: &Path, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> io::Result<()> {
     // Through a link, the file that it names is replaced. A device or a pipe cannot be.
     let is_plain = fs::symlink_metadata(path).ok().is_none_or(|it| it.is_file());

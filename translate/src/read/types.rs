@@ -6,8 +6,9 @@ use std::rc::Rc;
 use tinsel_ir::{Layout, Parsed, Type};
 use tinsel_tables::{Element, Ty};
 
-/// How many parts the type of a value may have.
+/// How many parts the type of a value may have, and how many bits in all.
 const MAX_PARTS: usize = 1 << 14;
+const MAX_BITS: u64 = 1 << 22;
 
 /// The type of a value.
 #[derive(Clone)]
@@ -109,6 +110,11 @@ impl<'m> Body<'_, '_, 'm> {
             Type::Array(..) | Type::Struct { .. } => {
                 let mut leaves = Vec::new();
                 self.flatten(ty, 0, &mut leaves, &mut { MAX_PARTS })?;
+                if leaves.iter().map(|leaf| u64::from(leaf.ty.bits())).sum::<u64>() > MAX_BITS {
+                    return Err(format!(
+                        "an array or structure has at most {MAX_BITS} bits: keep a larger one in memory"
+                    ));
+                }
                 Ok(Ir::Many(Rc::new((ty.clone(), leaves))))
             }
             _ => self.leaf_type(ty).map(Ir::of),
