@@ -149,6 +149,12 @@ impl Codes<'_> {
         all.into_iter()
     }
 
+    /// The codes of 0, 1 and so on, as far as they rise in step.
+    pub(crate) fn counting(&self) -> Option<Range<u32>> {
+        let &(first, 0, last @ 0..128) = self.integers.first()? else { return None };
+        (self.width == 0 || self.width >= 8).then(|| first..first + last as u32 + 1)
+    }
+
     /// What the operand sees of a literal, if it can be one.
     fn literal_value(&self, literal: u32) -> Option<i64> {
         let extended = match self.reading {

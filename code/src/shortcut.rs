@@ -1,7 +1,7 @@
 //! The bits of the usual operands of a slot, worked out once for each form.
 
 use crate::Operand;
-use crate::form::Slot;
+use crate::form::{Piece, Slot};
 use tinsel_tables::PhysReg;
 
 /// How many rows of registers a shortcut knows.
@@ -27,12 +27,15 @@ pub(crate) struct Shortcut {
     at: u8,
     /// A number that sets no bit.
     silent: Option<i64>,
+    /// The numbers from 0 up to before this go where that of a register would, on top of `zero`.
+    plain: u32,
+    zero: u64,
 }
 
 impl Shortcut {
     pub fn new(slot: &Slot) -> Shortcut {
         let none = Row { lowest: PhysReg::NONE, end: 0, unaligned: 0, bits: 0 };
-        let mut shortcut = Shortcut { rows: [none; ROWS], at: 0, silent: None };
+        let mut shortcut = Shortcut { rows: [none; ROWS], at: 0, silent: None, plain: 0, zero: 0 };
         if !slot.is_apart || slot.same_as.is_some() {
             return shortcut;
         }
@@ -41,6 +44,14 @@ impl Shortcut {
             let blank = slot.gather(0);
             shortcut.silent =
                 Some(blank).filter(|&it| it >= 0 && bits_of(it) == 0 && slot.code_of(it) == Some(it));
+            if let [Piece { at, bits, from: 0, signed: false, inverted: false }] = slot.pieces[..]
+                && at + bits <= 64
+                && slot.min <= 0
+                && slot.default.unwrap_or(0).unbounded_shr(bits.into()) == 0
+            {
+                let room = 1_i64 << u32::from(bits).min(slot.unknown_bits.trailing_zeros()).min(31);
+                (shortcut.at, shortcut.plain) = (at, room.min(slot.max.saturating_add(1)).max(0) as u32);
+            }
             return shortcut;
         };
         let (Some(unheld), [low, higher @ ..]) = (slot.unheld, &slot.pieces[..]) else { return shortcut };
@@ -52,6 +63,12 @@ impl Shortcut {
             return shortcut;
         }
         shortcut.at = low.at;
+        if let Some(codes) = codes.counting().filter(|it| it.start >> low.bits == (it.end - 1) >> low.bits)
+            && slot.has_room(codes.start.into(), unheld)
+            && let Ok(zero) = u64::try_from(bits_of(codes.start.into()))
+        {
+            (shortcut.plain, shortcut.zero) = (codes.len() as u32, zero);
+        }
         let rows = codes.rows().filter_map(|(lowest, align, codes)| {
             // Then the codes differ only within the lowest piece, and all fit if one does.
             let is_straight =
@@ -73,6 +90,9 @@ impl Shortcut {
     #[inline(always)]
     pub fn bits(&self, operand: Operand) -> Option<u64> {
         match operand {
+            Operand::Number(value) if (value as u64) < self.plain.into() => {
+                Some(self.zero + ((value as u64) << self.at))
+            }
             Operand::Number(value) => (self.silent == Some(value)).then_some(0),
             Operand::Register(register) => self.rows.iter().find_map(|row| {
                 let number = register.steps_from(row.lowest);

@@ -55,7 +55,9 @@ impl Context<'_> {
     pub(crate) fn type_unread_carries(&mut self) {
         let mut from = 0;
         while let Some(reg) = self.next_reg(&mut from, |info| info.ty.is_none()) {
-            if self.function[reg].def().is_some_and(|def| self.tables[self.function[def].opcode].is_generic())
+            if self.function[reg]
+                .def()
+                .is_some_and(|def| self.tables[self.function[def].opcode()].is_generic())
             {
                 let ty = self.function.shape_for_passes(reg);
                 if !ty.is_none() {
@@ -78,7 +80,7 @@ impl Context<'_> {
         let is_hidden = |def| !self.sees_inputs_of(def, self.function[inst].block());
         regs.any(|reg| {
             self.is_boolean_in_lanes(reg)
-                && (self.function[inst].opcode == op::G_PHI
+                && (self.function[inst].opcode() == op::G_PHI
                     || self.function[reg].def().is_some_and(is_hidden))
         })
     }

@@ -50,7 +50,7 @@ impl Context<'_> {
         let regs = || (0..self.function.reg_count() as u32).map(Reg);
         let (mut webs, mut votes) = (Webs(regs().collect()), Vec::new());
         for inst in self.function.all_insts().collect::<Vec<_>>() {
-            match self.function[inst].opcode {
+            match self.function[inst].opcode() {
                 op::COPY | op::G_PHI | op::G_SELECT => self.carry(inst, &mut webs, &mut votes),
                 op::G_CONSTANT | op::G_FCONSTANT | op::G_IMPLICIT_DEF => {}
                 _ => self.vote(inst, &mut votes)?,
@@ -71,7 +71,7 @@ impl Context<'_> {
 
     fn carry(&self, inst: InstId, webs: &mut Webs, votes: &mut Vec<(Reg, BankId)>) {
         let operands = self.function.operands(inst);
-        let first_value = if self.function[inst].opcode == op::G_SELECT { 2 } else { 1 };
+        let first_value = if self.function[inst].opcode() == op::G_SELECT { 2 } else { 1 };
         // Each user gets its own copy of a constant, so one ties nothing together.
         let is_shared = |reg| self.constant_value(reg).is_some();
         for &value in &operands[first_value..] {

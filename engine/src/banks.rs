@@ -8,8 +8,8 @@ use crate::builder::{Operands, Regs};
 use crate::reshape::is_merge;
 use crate::sweep::{Sweep, entry};
 use crate::{Context, PassResult, Refusal, lane_masks, uniformity};
-use tinsel_mir::{BlockId, InstId, Operand, Reg, RegFlags};
-use tinsel_tables::{Action, BankId, OperandKind, RuleSetId, Traits, Ty, op};
+use tinsel_mir::{BlockId, InstId, Operand, Reg, RegFlags, RegInfo};
+use tinsel_tables::{Action, BankId, OperandKind, RuleSetId, Tables, Traits, Ty, op};
 
 /// The latest copy of a register in another bank.
 pub(crate) type Moved = Option<(BlockId, BankId, Reg)>;
@@ -22,6 +22,14 @@ fn nth_or_last(banks: &[BankId], index: usize) -> Option<BankId> {
     banks.get(index).or(banks.last()).copied()
 }
 
+/// Whether the selector can bring the register of `info` from one bank to the other, or read it where it is.
+#[inline]
+fn is_left_to_selector(tables: &Tables, info: &RegInfo, from: BankId, to: BankId) -> bool {
+    tables[from].uniform
+        && info.maker() != Some(op::G_IMPLICIT_DEF)
+        && !tables.transfers.iter().any(|transfer| (transfer.from, transfer.to) == (from, to))
+}
+
 impl Context<'_> {
     /// For each instruction, whether a `divergent` rule matches it.
     pub(crate) fn divergence_sources(&mut self) -> PassResult<Vec<bool>> {
@@ -30,7 +38,7 @@ impl Context<'_> {
         for &block in &flow.order {
             let mut next = self.function[block].first();
             while let Some(inst) = next {
-                if self.engine.matcher(RuleSetId::DIVERGENT, self.function[inst].opcode).is_some() {
+                if self.engine.matcher(RuleSetId::DIVERGENT, self.function[inst].opcode()).is_some() {
                     is_source[inst.index()] =
                         self.is_divergence_source(inst).or_else(|why| self.fail(self.stage, inst, why))?;
                 }
@@ -55,7 +63,7 @@ impl Context<'_> {
         let (flow, found) = (self.flow.clone(), self.find_uniform_values(|_, _| false)?);
         let splits_wave = |&block: &BlockId| {
             let mut last = self.function.insts_reversed(block).take(2);
-            last.find(|&inst| self.function[inst].opcode == op::G_BRCOND)
+            last.find(|&inst| self.function[inst].opcode() == op::G_BRCOND)
                 .filter(|_| found.has_divergent_branch(block))
         };
         if let Some(branch) = flow.order.iter().find_map(splits_wave) {
@@ -69,7 +77,7 @@ impl Context<'_> {
     /// Whether `inst` may run once for the whole wave, and that needs no value read back from the lanes.
     #[inline]
     pub(crate) fn runs_once_for_wave(&self, inst: InstId) -> bool {
-        if self.function[inst].opcode == op::G_PHI && self.is_partly_undefined(inst) {
+        if self.function[inst].opcode() == op::G_PHI && self.is_partly_undefined(inst) {
             return self.function[self.reg_at(inst, 0)].uniform;
         }
         let has_results = self.function[inst].result_count() > 0;
@@ -161,41 +169,22 @@ impl Context<'_> {
     /// That is the usual case, and much quicker to tell than which must move.
     #[inline]
     pub(crate) fn place_wholly(&mut self, inst: InstId, bank: BankId) -> bool {
-        let (opcode, results) = (self.function[inst].opcode, self.function[inst].result_count());
-        let (operands, regs) = self.function.operands_and_regs(inst);
-        let mut are_there = true;
-        for (index, operand) in operands.iter().enumerate() {
-            if let Operand::Reg { reg, .. } = operand {
-                let present = &mut regs[reg.index()].bank;
-                if index < results && present.is_none() {
-                    *present = Some(bank);
-                }
-                are_there &= *present == Some(bank);
-            }
+        let (opcode, results) = (self.function[inst].opcode(), self.function[inst].result_count());
+        let (tables, (operands, regs)) = (self.tables, self.function.operands_and_regs(inst));
+        let (results, inputs) = operands.split_at(results);
+        let mut are_there = opcode != op::COPY && !is_merge(opcode);
+        for reg in results.iter().filter_map(|result| result.reg()) {
+            are_there &= *regs[reg.index()].bank.get_or_insert(bank) == bank;
         }
-        opcode != op::COPY && !is_merge(opcode) && (are_there || self.is_content_in(inst, bank))
-    }
-
-    fn is_content_in(&self, inst: InstId, bank: BankId) -> bool {
-        self.function.operands(inst).iter().all(|operand| match *operand {
-            Operand::Reg { reg, flags, .. } => {
-                let present = self.function[reg].bank;
-                present == Some(bank)
-                    || !flags.contains(RegFlags::DEF)
-                        && present.is_some_and(|from| self.is_left_to_selector(reg, from, bank))
-            }
-            _ => true,
-        })
-    }
-
-    /// Whether the selector can bring `reg` from one bank to the other, or read it where it is.
-    #[inline]
-    fn is_left_to_selector(&self, reg: Reg, from: BankId, to: BankId) -> bool {
-        let is_undefined =
-            self.function[reg].def().is_some_and(|def| self.function[def].opcode == op::G_IMPLICIT_DEF);
-        self.tables[from].uniform
-            && !is_undefined
-            && !self.tables.transfers.iter().any(|transfer| (transfer.from, transfer.to) == (from, to))
+        let is_content = |input: &Operand| {
+            let Operand::Reg { reg, flags, .. } = *input else { return true };
+            let info = &regs[reg.index()];
+            info.bank.is_some_and(|from| {
+                from == bank
+                    || !flags.contains(RegFlags::DEF) && is_left_to_selector(tables, info, from, bank)
+            })
+        };
+        are_there && inputs.iter().all(is_content)
     }
 
     /// The bank that a value of type `ty` is in, given that its registers are in `bank`.
@@ -252,7 +241,7 @@ impl Context<'_> {
     }
 
     fn declared_bank(&self, inst: InstId, index: usize, reg: Reg) -> Option<BankId> {
-        match self.tables.signature(self.function[inst].opcode).operands.get(index)?.kind {
+        match self.tables.signature(self.function[inst].opcode()).operands.get(index)?.kind {
             OperandKind::Register { bank, .. } if !self.ty(reg).is_none() => {
                 Some(self.bank_for(bank, self.ty(reg)))
             }
@@ -268,7 +257,7 @@ impl Context<'_> {
         mapping: Option<&Action>,
         moved: &mut Vec<Moved>,
     ) -> Result<(), Refusal> {
-        let (opcode, result_count) = (self.function[inst].opcode, self.function[inst].result_count());
+        let (opcode, result_count) = (self.function[inst].opcode(), self.function[inst].result_count());
         if opcode == op::COPY {
             return self.meet_banks_of_copy(inst, moved);
         }
@@ -331,7 +320,7 @@ impl Context<'_> {
     /// Whether `reg` is cheaper to make again than to keep or to move.
     #[inline]
     fn is_rebuilt(&self, reg: Reg) -> bool {
-        let opcode = self.function[reg].def().map(|def| self.function[def].opcode);
+        let opcode = self.function[reg].maker();
         matches!(opcode, Some(op::G_CONSTANT | op::G_FCONSTANT | op::G_IMPLICIT_DEF))
     }
 
@@ -348,7 +337,11 @@ impl Context<'_> {
         let is_rebuilt = self.is_rebuilt(reg);
         match self.function[reg].bank {
             Some(from) if from == bank && !is_rebuilt => return Ok(()),
-            Some(from) if !only_carries && self.is_left_to_selector(reg, from, bank) => return Ok(()),
+            Some(from)
+                if !only_carries && is_left_to_selector(self.tables, &self.function[reg], from, bank) =>
+            {
+                return Ok(());
+            }
             _ => {}
         }
         let point = self.point_of_use(inst, index);
@@ -364,7 +357,7 @@ impl Context<'_> {
                 let copy = if is_rebuilt { self.rebuild(reg, bank) } else { self.transfer(reg, bank)? };
                 self.function[copy].uniform = self.function[reg].uniform;
                 // A copy for a phi is at the end of its block, too late for that block's own instructions.
-                if self.function[inst].opcode != op::G_PHI {
+                if self.function[inst].opcode() != op::G_PHI {
                     moved[reg.index()] = Some((block, bank, copy));
                 }
                 copy
@@ -403,7 +396,7 @@ impl Context<'_> {
         if let Some(def) = self.function[reg].def() {
             let mut operands = Operands::from_slice(self.function.operands(def));
             operands[0] = Operand::write(copy);
-            self.emit(self.function[def].opcode, &operands);
+            self.emit(self.function[def].opcode(), &operands);
         }
         copy
     }
@@ -450,7 +443,7 @@ impl Context<'_> {
         let word = Ty::scalar(self.tables.target.word_bits);
         while self.ty(reg) != word || self.function[reg].bank != Some(bank) && !self.is_rebuilt(reg) {
             let def = self.visible_definition(reg)?;
-            if is_merge(self.function[def].opcode) {
+            if is_merge(self.function[def].opcode()) {
                 let part = Some(self.ty(self.reg_at(def, 1)).bits()).filter(|it| it % word.bits() == 0)?;
                 (reg, offset) = (self.reg_at(def, 1 + (offset / part) as usize), offset % part);
             } else {
@@ -475,7 +468,7 @@ impl Context<'_> {
             self.function[reg].ty = ty;
             // Even an undefined boolean must be 0 or 1.
             if let Some(def) = info.def().filter(|_| self.is_rebuilt(reg)) {
-                self.function[def].opcode = op::G_CONSTANT;
+                self.function.set_opcode(def, op::G_CONSTANT);
                 let value = Operand::Int { value: value.unwrap_or(0) & 1, bits: ty.bits() };
                 self.function.set_operands(def, &[Operand::write(reg), value]);
             }

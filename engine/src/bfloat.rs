@@ -53,12 +53,13 @@ impl Context<'_> {
     }
 
     fn separate(&mut self, inst: InstId, plan: &Plan) -> Option<()> {
-        let opcode = self.function[inst].opcode;
+        let opcode = self.function[inst].opcode();
         if self.tables.is_in(plan.in_singles, opcode) {
             self.in_singles(inst, plan);
         } else if !self.tables.is_in(plan.kept, opcode) {
             let &(_, own) = plan.own.iter().find(|(usual, _)| *usual == opcode)?;
-            (self.function[inst].opcode, self.function[inst].flags) = (own, Default::default());
+            self.function.set_opcode(inst, own);
+            self.function[inst].flags = Default::default();
         }
         Some(())
     }

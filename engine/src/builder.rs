@@ -125,22 +125,22 @@ impl Context<'_> {
 
     fn is_wholly_dead(&self, inst: InstId) -> bool {
         let is_unread = |result: &Operand| result.reg().is_some_and(|reg| self.function[reg].uses() == 0);
-        self.function[inst].result_count() > 0
-            && self.function.results(inst).iter().all(is_unread)
-            && self.is_effect_free(inst)
+        let writes_more =
+            |operand: &Operand| operand.flags() & (RegFlags::DEF | RegFlags::DEAD) == RegFlags::DEF;
+        let (results, inputs) = self.function.operands(inst).split_at(self.function[inst].result_count());
+        !results.is_empty()
+            && results.iter().all(is_unread)
+            && self.only_writes_registers(inst)
+            && !inputs.iter().any(writes_more)
     }
 
+    /// Whether `inst` does nothing but write the registers among its operands.
     #[inline]
-    fn is_effect_free(&self, inst: InstId) -> bool {
-        let traits = self.traits(inst);
-        let is_plain_load = || {
-            let memory = self.function.memory(inst);
-            !memory.is_empty() && memory.iter().all(MemOperand::is_plain)
-        };
-        let writes_more = |operand: &Operand| operand.is_def() && !operand.flags().contains(RegFlags::DEAD);
+    pub fn only_writes_registers(&self, inst: InstId) -> bool {
+        let (traits, memory) = (self.traits(inst), || self.function.memory(inst));
+        let is_plain_load = || !memory().is_empty() && memory().iter().all(MemOperand::is_plain);
         !traits.intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS | Traits::TERMINATOR)
             && (!traits.contains(Traits::MAY_LOAD) || is_plain_load())
-            && !self.function.inputs(inst).iter().any(writes_more)
     }
 
     /// Erases `inst`, and whatever only it kept alive.
@@ -148,13 +148,24 @@ impl Context<'_> {
         let mut next = Some(inst);
         while let Some(inst) = next {
             self.function.erase_noting(inst, |def| self.scratch.unread.push(def));
-            next = None;
-            while next.is_none()
-                && let Some(def) = self.scratch.unread.pop()
-            {
-                next = (!self.function[def].is_erased() && self.is_dead(def)).then_some(def);
+            next = self.next_dead();
+        }
+    }
+
+    /// Erases whatever has died of losing its last use.
+    #[inline(always)]
+    pub(crate) fn erase_unread(&mut self) {
+        self.next_dead().into_iter().for_each(|inst| self.erase(inst));
+    }
+
+    #[inline(always)]
+    fn next_dead(&mut self) -> Option<InstId> {
+        while let Some(def) = self.scratch.unread.pop() {
+            if !self.function[def].is_erased() && self.is_dead(def) {
+                return Some(def);
             }
         }
+        None
     }
 
     /// Erases the definition of `reg`, if that is dead.

@@ -24,10 +24,10 @@ impl Context<'_> {
     #[inline(always)]
     pub(crate) fn constrain_new_operands(
         &mut self,
+        operands: &mut [Operand],
         info: &OpcodeInfo,
         signature: &Signature,
     ) -> Result<bool, Refusal> {
-        self.scratch.shared = None;
         // Most operands fit as they are.
         let function = &*self.function;
         let needs_care = |(declared, operand): (&OperandInfo, &Operand)| {
@@ -37,13 +37,12 @@ impl Context<'_> {
                 return false;
             };
             let present = &function[reg];
-            let may_be_constant =
-                |def: InstId| matches!(function[def].opcode, op::G_CONSTANT | op::G_FCONSTANT | op::COPY);
             !self.is_as_usual(present, *bank, *ty, *class)
-                || !operand.is_def() && present.def().is_some_and(may_be_constant)
+                || matches!(present.maker(), Some(op::G_CONSTANT | op::G_FCONSTANT | op::COPY))
+                    && !operand.is_def()
         };
-        match signature.operands.iter().zip(&self.scratch.operands).position(needs_care) {
-            Some(first) => self.constrain_from(first, info, signature),
+        match signature.operands.iter().zip(&*operands).position(needs_care) {
+            Some(first) => self.constrain_from(first, operands, info, signature),
             None => Ok(false),
         }
     }
@@ -69,14 +68,17 @@ impl Context<'_> {
     fn constrain_from(
         &mut self,
         first: usize,
+        operands: &mut [Operand],
         info: &OpcodeInfo,
         signature: &Signature,
     ) -> Result<bool, Refusal> {
         let (mut sharing, mut is_unfinished) = (Sharing::NotAsked, false);
         let mut constants = SmallVec::<[_; 4]>::new();
-        for (index, declared) in signature.operands.iter().enumerate().skip(first) {
+        for (index, (declared, operand)) in
+            (first..).zip(signature.operands[first..].iter().zip(&mut operands[first..]))
+        {
             let OperandKind::Register { bank, ty, class, folds, .. } = declared.kind else { continue };
-            let Some(&Operand::Reg { reg, .. }) = self.scratch.operands.get(index) else { continue };
+            let Operand::Reg { reg, .. } = *operand else { continue };
             let is_result = index < signature.results.into();
             let is_as_usual = |cx: &Self| cx.is_as_usual(&cx.function[reg], bank, ty, class);
             if !is_result
@@ -86,7 +88,7 @@ impl Context<'_> {
                 let takes_numbers =
                     folds && !ty.is_vector() && !info.traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE);
                 if takes_numbers && self.tables.target.free_immediates.contains(&value) {
-                    self.scratch.operands[index] = Operand::Imm(value);
+                    *operand = Operand::Imm(value);
                     continue;
                 }
                 // LLVM has put it where it wants it.
@@ -97,16 +99,27 @@ impl Context<'_> {
                 if let Some(&(_, own)) =
                     constants.iter().find(|earlier: &&(_, Reg)| earlier.0 == (reg, &declared.kind))
                 {
-                    self.scratch.operands[index] = Operand::read(own);
+                    *operand = Operand::read(own);
                     continue;
                 }
                 // A constant of its own takes a register for no longer than it must.
-                let (home, own) = (self.function[reg].bank, self.local_constant(self.ty(reg), value));
-                constants.push(((reg, &declared.kind), own));
+                let (home, own_ty) = (self.function[reg].bank, self.ty(reg));
+                let kept = self.constant_below(reg, value);
+                let own = kept.map_or(Reg(self.function.reg_count() as u32), |it| it.0);
                 let is_shared = folds && self.may_share(own, home, signature, &mut sharing);
-                self.function[own].bank = if is_shared { home } else { Some(bank) };
-                self.scratch.operands[index] = Operand::read(own);
-                let is_as_usual = class.is_none() && self.is_alike(self.ty(own), ty);
+                let is_as_usual = class.is_none() && self.is_alike(own_ty, ty);
+                let is_at_home = is_shared || is_as_usual && home == Some(bank) && self.tables[bank].uniform;
+                let own = match kept.filter(|_| is_at_home) {
+                    Some((_, def)) => self.raise_constant(def, own),
+                    None => self.new_constant(
+                        own_ty,
+                        value,
+                        if is_shared { home } else { Some(bank) },
+                        is_at_home,
+                    ),
+                };
+                constants.push(((reg, &declared.kind), own));
+                *operand = Operand::read(own);
                 is_unfinished |= !is_shared && !is_as_usual && !self.narrow_class(own, bank, ty, class)?;
             } else if !is_as_usual(self) {
                 let home = self.function[reg].bank;
@@ -114,7 +127,8 @@ impl Context<'_> {
                 is_unfinished |= !is_shared && !self.narrow_class(reg, bank, ty, class)?;
             }
         }
-        self.scratch.shared = if let Sharing::Only(reg) = sharing { reg } else { None };
+        self.scratch.shared =
+            if let (Sharing::Only(reg), true) = (sharing, is_unfinished) { reg } else { None };
         Ok(is_unfinished)
     }
 
@@ -176,7 +190,7 @@ impl Context<'_> {
     pub(crate) fn constrain_selected(&mut self, inst: InstId) -> Result<(), Refusal> {
         let tables = self.tables;
         let shared = self.scratch.shared.take();
-        for (index, info) in tables.signature(self.function[inst].opcode).operands.iter().enumerate() {
+        for (index, info) in tables.signature(self.function[inst].opcode()).operands.iter().enumerate() {
             let OperandKind::Register { bank, ty, class, folds, .. } = info.kind else { continue };
             let Some(&Operand::Reg { reg, subreg: None, .. }) = self.function.operands(inst).get(index)
             else {
@@ -221,7 +235,7 @@ impl Context<'_> {
         if !is_result {
             // Some instructions need two inputs to be one register.
             let is_same = |cx: &Self, later: usize| cx.function.operands(inst)[later].reg() == Some(reg);
-            let declared = &self.tables.signature(self.function[inst].opcode).operands;
+            let declared = &self.tables.signature(self.function[inst].opcode()).operands;
             for later in
                 (index + 1..declared.len()).filter(|&later| declared[later].kind == declared[index].kind)
             {
@@ -268,7 +282,7 @@ impl Context<'_> {
 
     /// Finishes an instruction that a `select` rule has built, as the selector does.
     pub fn constrain(&mut self, inst: InstId) -> Result<(), Refusal> {
-        if self.function[inst].is_erased() || self.function[inst].opcode != op::COPY {
+        if self.function[inst].is_erased() || self.function[inst].opcode() != op::COPY {
             return Ok(());
         }
         if let Some(to) = self.function.operands(inst)[0].reg() {

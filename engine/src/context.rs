@@ -3,6 +3,7 @@
 use crate::known_bits::KnownBits;
 use crate::matcher::Matches;
 use crate::rewrite::Scratch;
+use crate::select::Placed;
 use crate::{Engine, Failure, Flow, PassResult, Refusal, Stage};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
@@ -42,6 +43,9 @@ pub struct Context<'a> {
     pub(crate) unmerged: FxHashMap<(Reg, u32), InstId>,
     /// The target instructions that Rust code built.
     pub(crate) by_rust: Vec<InstId>,
+    /// Those that the function came with.
+    pub(crate) came_selected: Vec<InstId>,
+    pub(crate) placed: Placed,
     pub(crate) scratch: Scratch,
     /// Whether a sweep will still come to every user of the current instruction, so that its results may be superseded.
     pub(crate) users_are_ahead: bool,
@@ -78,6 +82,8 @@ impl<'a> Context<'a> {
             constants: FxHashMap::default(),
             unmerged: FxHashMap::default(),
             by_rust: Vec::new(),
+            came_selected: Vec::new(),
+            placed: Placed::default(),
             scratch: Scratch::default(),
             users_are_ahead: false,
             input_count: function.inst_count(),
@@ -153,7 +159,7 @@ impl<'a> Context<'a> {
     /// The traits of `inst`'s opcode.
     #[inline]
     pub fn traits(&self, inst: InstId) -> Traits {
-        self.tables[self.function[inst].opcode].traits
+        self.tables[self.function[inst].opcode()].traits
     }
 
     /// Operand `index` of a generic instruction, which the verifier has found to be a virtual register.
@@ -166,7 +172,7 @@ impl<'a> Context<'a> {
     /// The source of `inst`, if it is a `COPY` of one whole virtual register and nothing more.
     #[inline]
     pub fn copied(&self, inst: InstId) -> Option<Reg> {
-        if self.function[inst].opcode != op::COPY {
+        if self.function[inst].opcode() != op::COPY {
             return None;
         }
         match self.function.operands(inst) {
@@ -178,10 +184,10 @@ impl<'a> Context<'a> {
     /// The value of `reg`, sign-extended, if it is a constant of at most 64 bits, or a copy of one.
     #[inline(always)]
     pub fn constant_value(&self, reg: Reg) -> Option<i64> {
-        let def = self.function[reg].def()?;
-        match self.function[def].opcode {
-            op::G_CONSTANT | op::G_FCONSTANT => self.value_of_constant(def),
-            op::COPY => self.copied_constant(def),
+        let info = &self.function[reg];
+        match info.maker()? {
+            op::G_CONSTANT | op::G_FCONSTANT => self.value_of_constant(info.def()?),
+            op::COPY => self.copied_constant(info.def()?),
             _ => None,
         }
     }
@@ -196,9 +202,9 @@ impl<'a> Context<'a> {
 
     #[inline(never)]
     fn copied_constant(&self, copy: InstId) -> Option<i64> {
-        let def = self.function[self.copied(copy)?].def()?;
-        matches!(self.function[def].opcode, op::G_CONSTANT | op::G_FCONSTANT)
-            .then(|| self.value_of_constant(def))?
+        let source = &self.function[self.copied(copy)?];
+        matches!(source.maker()?, op::G_CONSTANT | op::G_FCONSTANT)
+            .then(|| self.value_of_constant(source.def()?))?
     }
 
     /// Whether code in `block` may read the inputs of `def` in place of its result.
@@ -216,7 +222,7 @@ impl<'a> Context<'a> {
     /// The first point in `block` after its phis and its prologue.
     pub fn start_of(&self, block: BlockId) -> Point {
         let is_leading = |&inst: &InstId| {
-            matches!(self.function[inst].opcode, op::G_PHI | op::PHI)
+            matches!(self.function[inst].opcode(), op::G_PHI | op::PHI)
                 || self.traits(inst).contains(Traits::PROLOGUE)
         };
         self.function.insts(block).find(|inst| !is_leading(inst)).map_or(Point::End(block), Point::Before)
@@ -233,7 +239,7 @@ impl<'a> Context<'a> {
 
     /// The first point at which the results of `inst` can be read.
     pub fn after(&self, inst: InstId) -> Point {
-        match self.function[inst].opcode {
+        match self.function[inst].opcode() {
             op::G_PHI | op::PHI => self.start_of(self.function[inst].block()),
             _ => self.function.after(inst),
         }
@@ -242,13 +248,13 @@ impl<'a> Context<'a> {
     /// Makes new instructions replace `inst`: they go in its place and inherit its source.
     #[inline]
     pub fn build_for(&mut self, inst: InstId) {
-        if matches!(self.function[inst].opcode, op::G_CONSTANT | op::G_FCONSTANT) {
+        if matches!(self.function[inst].opcode(), op::G_CONSTANT | op::G_FCONSTANT) {
             // It may stand above the shared constants, which what replaces it then cannot read.
             self.constants.clear();
         }
         self.source = self.function[inst].source;
         self.at =
-            if self.function[inst].opcode == op::G_PHI { self.after(inst) } else { Point::Before(inst) };
+            if self.function[inst].opcode() == op::G_PHI { self.after(inst) } else { Point::Before(inst) };
     }
 
     /// The failure of `stage` at `inst`.

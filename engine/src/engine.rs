@@ -11,8 +11,8 @@ use tinsel_tables::{
 pub struct Engine<'t> {
     tables: &'t Tables,
     hooks: Vec<HookFn>,
-    /// For each rule set, an entry for each opcode up to the last that has rules.
-    matchers: Vec<Vec<Option<&'t Lazy<Matcher>>>>,
+    /// For each stage's rule set, an entry for each opcode up to the last that has rules. Strategies are searched.
+    matchers: [Vec<Option<&'t Lazy<Matcher>>>; RuleSetId::KEYWORDS.len()],
     subtargets: Mutex<Vec<Subtarget>>,
 }
 
@@ -45,7 +45,7 @@ impl<'t> Engine<'t> {
         Engine {
             tables,
             hooks,
-            matchers: tables.rule_sets.iter().map(row).collect(),
+            matchers: std::array::from_fn(|set| tables.rule_sets.get(set).map_or(Vec::new(), row)),
             subtargets: Mutex::default(),
         }
     }
@@ -70,7 +70,13 @@ impl<'t> Engine<'t> {
     /// The rules of `set` for `opcode`.
     #[inline]
     pub fn matcher(&self, set: RuleSetId, opcode: Opcode) -> Option<&'t Matcher> {
-        self.matchers[set.index()].get(opcode.index())?.map(Lazy::get)
+        match self.matchers.get(set.index()) {
+            Some(row) => row.get(opcode.index())?.map(Lazy::get),
+            None => {
+                let all = &self.tables[set].matchers;
+                Some(all[all.binary_search_by_key(&opcode, |it| it.0).ok()?].1.get())
+            }
+        }
     }
 
     pub(crate) fn hook(&self, hook: HookId) -> HookFn {

@@ -90,7 +90,7 @@ impl Context<'_> {
         let memory_bits = |cx: &Self| {
             cx.function.memory(def).first().map(|m| m.ty.bits()).filter(|n| (1..bits).contains(n))
         };
-        let opcode = self.function[def].opcode;
+        let opcode = self.function[def].opcode();
         Some(match opcode {
             op::G_CONSTANT | op::G_FCONSTANT => {
                 let value = self.constant_value(reg)?;
@@ -134,7 +134,7 @@ impl Context<'_> {
             op::G_PHI if self.function.operands(def).len() == 5 => {
                 let step = |index: usize| {
                     let next = self.function[self.reg_at(def, index)].def()?;
-                    (self.function[next].opcode == op::G_ADD && self.reg_at(next, 1) == reg)
+                    (self.function[next].opcode() == op::G_ADD && self.reg_at(next, 1) == reg)
                         .then(|| (4 - index, self.reg_at(next, 2)))
                 };
                 match step(1).or_else(|| step(3)) {
@@ -178,7 +178,7 @@ impl Context<'_> {
             op::G_MERGE_VALUES if self.function.operands(def).len() == 3 => {
                 let (half, lo, hi) = (bits / 2, input(self, 1), input(self, 2));
                 let extends = self.function[self.reg_at(def, 2)].def().is_some_and(|top| {
-                    self.function[top].opcode == op::G_ASHR
+                    self.function[top].opcode() == op::G_ASHR
                         && self.reg_at(top, 1) == self.reg_at(def, 1)
                         && self.constant_value(self.reg_at(top, 2)) == Some(i64::from(half) - 1)
                 });

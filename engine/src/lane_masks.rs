@@ -22,7 +22,7 @@ use variable::{Variable, Write};
 pub fn lower(function: &mut Function, tables: &Tables, cfg: &Cfg, cycles: &Cycles, uniformity: &Uniformity) {
     let is_mask_phi = |&phi: &InstId| {
         let is_mask = |reg: Reg| function[reg].ty.shape() == Ty::S1 && !function[reg].uniform;
-        function[phi].opcode == op::G_PHI && function.operands(phi)[0].reg().is_some_and(is_mask)
+        function[phi].opcode() == op::G_PHI && function.operands(phi)[0].reg().is_some_and(is_mask)
     };
     let mask_phis: Vec<_> =
         cfg.order().iter().flat_map(|&block| function.phis(block)).filter(is_mask_phi).collect();
@@ -95,7 +95,7 @@ impl Lowering<'_> {
             let mut last_opening = None;
             for user in function.insts(block) {
                 let (is_phi, traits) =
-                    (is_phi(function[user].opcode), self.tables[function[user].opcode].traits);
+                    (is_phi(function[user].opcode()), self.tables[function[user].opcode()].traits);
                 if is_phi || traits.contains(Traits::PROLOGUE) {
                     last_opening = Some(user);
                 }
@@ -137,7 +137,7 @@ impl Lowering<'_> {
 
     /// The point before the terminators of `block`.
     fn end_of(&self, block: BlockId) -> Point {
-        let traits = |inst: InstId| self.tables[self.function[inst].opcode].traits;
+        let traits = |inst: InstId| self.tables[self.function[inst].opcode()].traits;
         let tail = self
             .function
             .insts_reversed(block)

@@ -38,6 +38,8 @@ struct Slot {
 pub(crate) struct Matches<'a> {
     slots: [Slot; CAPACITY],
     calls: [Option<Match<'a>>; CAPACITY],
+    /// For each call that the rewriter has built: where its temporaries start.
+    temps: [u16; CAPACITY],
     /// Where the next operand pattern's slots and calls go.
     free: Frame,
     /// The value of `$to`.
@@ -49,7 +51,14 @@ pub(crate) struct Matches<'a> {
 impl Default for Matches<'_> {
     fn default() -> Self {
         let slots = [Slot { inst: InstId::new(0), operands: OperandSpan::default() }; CAPACITY];
-        Matches { slots, calls: [None; CAPACITY], free: Frame::default(), argument: 0, refusal: None }
+        Matches {
+            slots,
+            calls: [None; CAPACITY],
+            temps: [0; CAPACITY],
+            free: Frame::default(),
+            argument: 0,
+            refusal: None,
+        }
     }
 }
 
@@ -70,6 +79,41 @@ impl<'a> Matches<'a> {
         self.slot(frame, slot).inst
     }
 
+    /// A frame for an operand pattern's `matcher`, whose subject is the operand `at` of `outer`.
+    #[inline(always)]
+    fn enter(&mut self, matcher: &Matcher, outer: Frame, at: Place) -> Option<Frame> {
+        let frame = self.free;
+        let (Some(slots), Some(calls)) =
+            (frame.slots.checked_add(matcher.slots), frame.calls.checked_add(matcher.calls))
+        else {
+            self.run_out();
+            return None;
+        };
+        self.free = Frame { slots, calls };
+        let Slot { inst, operands } = self.slot(outer, at.slot);
+        self.slots[usize::from(frame.slots)] = Slot { inst, operands: operands.only(at.index().into()) };
+        Some(frame)
+    }
+
+    /// Keeps the `rule` that has matched in `frame` as a call of `outer`, or else frees the frame.
+    #[inline(always)]
+    fn leave(
+        &mut self,
+        matcher: &'a Matcher,
+        rule: Option<u16>,
+        frame: Frame,
+        (outer, call): (Frame, u8),
+    ) -> bool {
+        match rule {
+            Some(rule) => {
+                self.calls[usize::from(outer.calls.wrapping_add(call))] =
+                    Some(Match { rule: &matcher.rules[rule as usize], frame })
+            }
+            None => self.free = frame,
+        }
+        rule.is_some()
+    }
+
     #[cold]
     fn run_out(&mut self) {
         let reason = format!("its operand patterns look at more than {CAPACITY} instructions");
@@ -80,6 +124,18 @@ impl<'a> Matches<'a> {
     #[inline(always)]
     pub fn arm(&self, frame: Frame, call: u8) -> Option<Match<'a>> {
         self.calls[usize::from(frame.calls.wrapping_add(call))]
+    }
+
+    /// Where the temporaries of that arm start.
+    #[inline(always)]
+    pub fn temps(&mut self, frame: Frame, call: u8) -> &mut u16 {
+        &mut self.temps[usize::from(frame.calls.wrapping_add(call))]
+    }
+
+    /// The operands of the instruction being rewritten.
+    #[inline(always)]
+    pub fn root_operands(&self) -> OperandSpan {
+        self.slots[0].operands
     }
 }
 
@@ -93,9 +149,9 @@ fn whole_register(operand: Option<&Operand>) -> Option<Reg> {
 
 impl<'a> Context<'a> {
     /// The first rule of `set` that matches `root`. It can be applied until the next match.
-    #[inline(always)]
+    #[inline(never)]
     pub fn find(&mut self, set: RuleSetId, root: InstId) -> Result<Option<Match<'a>>, Refusal> {
-        self.find_for(set, root, self.function[root].opcode)
+        self.find_for(set, root, self.function[root].opcode())
     }
 
     /// The same, for a caller that has the `opcode` of `root` at hand.
@@ -113,7 +169,8 @@ impl<'a> Context<'a> {
         let frame = self.start(matcher, root);
         let rule = self.run_probes(matcher, frame);
         self.unless_refused(())?;
-        Ok(rule.map(|rule| Match { rule: &matcher.rules[rule as usize], frame }))
+        let Some(rule) = rule else { return Ok(None) };
+        Ok(Some(Match { rule: &matcher.rules[rule as usize], frame }))
     }
 
     /// Makes `root` the instruction that rules of `matcher` are tried on.
@@ -177,14 +234,9 @@ impl<'a> Context<'a> {
         let def = self.function[reg].def()?;
         let result = match self.function[def].result_count() {
             1 => 0,
-            _ => self.position_among_results(def, reg)?,
+            _ => self.function.results(def).iter().position(|result| result.reg() == Some(reg))?,
         };
-        Some((def, Question::definition(self.function[def].opcode, result)))
-    }
-
-    #[inline]
-    fn position_among_results(&self, def: InstId, reg: Reg) -> Option<usize> {
-        self.function.results(def).iter().position(|result| result.reg() == Some(reg))
+        Some((def, Question::definition(self.function[def].opcode(), result)))
     }
 
     /// Puts `def` in `slot`, if the root may do its work itself.
@@ -194,7 +246,7 @@ impl<'a> Context<'a> {
         self.matches.slots[usize::from(frame.slots.wrapping_add(slot))] = Slot { inst: def, operands };
         let (block, traits) = (self.function[self.matches.root()].block(), self.traits(def));
         !traits.intersects(Traits::SIDE_EFFECTS | Traits::MAY_STORE)
-            && (self.function[def].opcode != op::COPY || self.copied(def).is_some())
+            && (self.function[def].opcode() != op::COPY || self.copied(def).is_some())
             && (self.function[def].block() == block
                 || !traits.contains(Traits::CONVERGENT) && self.sees_inputs_of(def, block))
     }
@@ -254,23 +306,9 @@ impl<'a> Context<'a> {
         call: u8,
         choose: impl FnOnce(&mut Self, &'a Matcher, Frame) -> Option<u16>,
     ) -> bool {
-        let (matcher, matches) = (self.tables[pattern].matcher.get(), &mut self.matches);
-        let frame = matches.free;
-        let (Some(slots), Some(calls)) =
-            (frame.slots.checked_add(matcher.slots), frame.calls.checked_add(matcher.calls))
-        else {
-            matches.run_out();
-            return false;
-        };
-        matches.free = Frame { slots, calls };
-        let Slot { inst, operands } = matches.slot(outer, at.slot);
-        matches.slots[usize::from(frame.slots)] = Slot { inst, operands: operands.only(at.index().into()) };
-        let Some(rule) = choose(self, matcher, frame) else {
-            self.matches.free = frame;
-            return false;
-        };
-        self.matches.calls[usize::from(outer.calls.wrapping_add(call))] =
-            Some(Match { rule: &matcher.rules[rule as usize], frame });
-        true
+        let matcher = self.tables[pattern].matcher.get();
+        let Some(frame) = self.matches.enter(matcher, outer, at) else { return false };
+        let rule = choose(self, matcher, frame);
+        self.matches.leave(matcher, rule, frame, (outer, call))
     }
 }

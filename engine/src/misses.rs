@@ -68,7 +68,7 @@ impl<'a> Context<'a> {
     #[cold]
     #[inline(never)]
     pub(crate) fn unmatched(&mut self, set: RuleSetId, root: InstId, reason: &str) -> Refusal {
-        let (opcode, mut text) = (self.function[root].opcode, String::from(reason));
+        let (opcode, mut text) = (self.function[root].opcode(), String::from(reason));
         let Some(matcher) = self.engine.matcher(set, opcode) else {
             return Refusal::new(format!("{reason}: there is none for {}", self.tables[opcode].name));
         };

@@ -107,7 +107,7 @@ impl<'a> Context<'a> {
         matcher: &'a Matcher,
         root: InstId,
     ) -> Result<Option<Match<'a>>, Refusal> {
-        let (opcode, line) = (self.function[root].opcode, self.function[root].source.line);
+        let (opcode, line) = (self.function[root].opcode(), self.function[root].source.line);
         let focus = self.observer.as_ref().and_then(|observer| observer.focus);
         let frame = self.start(matcher, root);
         let own_focus = focus.filter(|focus| focus.line == line);

@@ -3,11 +3,15 @@
 //! It goes from uses to definitions, so a pattern sees inputs that are still generic, and what it folds
 //! dies before its turn. What a rule builds is visited next, so a rule may build generic instructions too.
 
+mod constants;
+
+pub(crate) use constants::Placed;
+
 use crate::builder::Operands;
 use crate::reshape::is_merge;
 use crate::{Context, PassResult, Refusal, Stage};
-use tinsel_mir::{InstId, Operand, Reg, RegFlags};
-use tinsel_tables::{OpcodeKind, RuleSetId, SubReg, Ty, op};
+use tinsel_mir::{InstId, Operand, RegFlags};
+use tinsel_tables::{Action, OpcodeKind, RuleSetId, SubReg, Ty, op};
 
 /// How many rewrites one instruction of the input may take before the rules are taken to loop.
 const FUEL: u32 = 1000;
@@ -27,6 +31,7 @@ impl Context<'_> {
                 next = self.function[inst].prev();
             }
         }
+        self.placed = Placed::default();
         self.rename();
         self.give_classes()
     }
@@ -35,10 +40,13 @@ impl Context<'_> {
     fn rename(&mut self) {
         for renaming in self.tables.renamings.iter().filter(|renaming| self.subtarget.allows(renaming.guard))
         {
+            if !renaming.pairs.iter().any(|pair| self.function.may_have(pair.0)) {
+                continue;
+            }
             for inst in (0..self.function.inst_count()).map(InstId::new) {
-                let opcode = &mut self.function[inst].opcode;
+                let opcode = self.function[inst].opcode();
                 if let Ok(index) = renaming.pairs.binary_search_by_key(&opcode.0, |pair| pair.0.0) {
-                    *opcode = renaming.pairs[index].1;
+                    self.function.set_opcode(inst, renaming.pairs[index].1);
                 }
             }
         }
@@ -50,12 +58,19 @@ impl Context<'_> {
             self.erase(inst);
             return Ok(());
         }
-        match self.tables[self.function[inst].opcode].kind {
-            OpcodeKind::Target if inst.index() < first_new => self.constrain_selected(inst),
-            OpcodeKind::Pseudo if self.function[inst].opcode == op::COPY => self.constrain_copy(inst),
-            OpcodeKind::Target | OpcodeKind::Pseudo => Ok(()),
+        let opcode = self.function[inst].opcode();
+        match self.tables[opcode].kind {
+            OpcodeKind::Target if inst.index() < first_new => {
+                self.came_selected.extend((inst.index() < self.input_count).then_some(inst));
+                self.constrain_selected(inst)
+            }
+            OpcodeKind::Pseudo if opcode == op::COPY => self.constrain_copy(inst),
+            OpcodeKind::Target | OpcodeKind::Pseudo => {
+                self.placed.pass(inst);
+                Ok(())
+            }
             OpcodeKind::Generic | OpcodeKind::Intrinsic => {
-                let Some(found) = self.find(RuleSetId::SELECT, inst)? else {
+                let Some(found) = self.find_for(RuleSetId::SELECT, inst, opcode)? else {
                     return self.select_structure(inst);
                 };
                 *rewrites += 1;
@@ -65,24 +80,28 @@ impl Context<'_> {
                         self.tables.describe(found.rule)
                     )));
                 }
-                self.apply(found, inst).map(drop)
+                match &found.rule.action {
+                    Action::Rewrite(rewrite) => self.rewrite(found, rewrite),
+                    _ => self.apply(found, inst).map(drop),
+                }
             }
         }
     }
 
     /// Selects what is the same on every target: phis, and whole registers side by side.
+    #[inline(never)]
     fn select_structure(&mut self, inst: InstId) -> Result<(), Refusal> {
         let operands = Operands::from_slice(self.function.operands(inst));
         let result_count = self.function[inst].result_count();
         let bits = |cx: &Self, index| cx.ty(cx.reg_at(inst, index)).bits();
-        match self.function[inst].opcode {
-            op::G_PHI => self.function[inst].opcode = op::PHI,
+        match self.function[inst].opcode() {
+            op::G_PHI => self.function.set_opcode(inst, op::PHI),
             opcode if is_merge(opcode) => {
                 let mut sequence = Operands::from_slice(&operands[..1]);
                 for (index, &part) in operands[1..].iter().enumerate() {
                     sequence.extend([part, Operand::SubRegIndex(self.nth_part(index, bits(self, 1))?)]);
                 }
-                self.function[inst].opcode = op::REG_SEQUENCE;
+                self.function.set_opcode(inst, op::REG_SEQUENCE);
                 self.function.set_operands(inst, &sequence);
             }
             op::G_UNMERGE_VALUES => {
@@ -113,22 +132,27 @@ impl Context<'_> {
     /// Turns each register's type and bank into a class.
     fn give_classes(&mut self) -> PassResult {
         // Neighbours are mostly alike.
-        let mut latest = (None, Ty::NONE, None);
-        for reg in (0..self.function.reg_count() as u32).map(Reg) {
-            let info = &self.function[reg];
-            if info.def().is_none() && info.uses() == 0 && info.class.is_none() {
-                continue;
+        let (tables, subtarget, mut latest) = (self.tables, self.subtarget, (None, Ty::NONE, None));
+        let mut unheld = None;
+        for info in self.function.regs_mut() {
+            if info.class.is_none() {
+                if info.def().is_none() && info.uses() == 0 {
+                    continue;
+                } else if (info.bank, info.ty) != (latest.0, latest.1) {
+                    let class =
+                        info.bank.and_then(|bank| tables.default_class(subtarget, bank, info.ty.bits()));
+                    latest = (info.bank, info.ty, class);
+                }
+                if let (None, Some(def)) = (latest.2, info.def()) {
+                    unheld = Some(def);
+                    break;
+                }
+                info.class = latest.2;
             }
-            if info.class.is_none() && (info.bank, info.ty) != (latest.0, latest.1) {
-                latest = (info.bank, info.ty, self.class_of(reg));
-            }
-            let class = info.class.or(latest.2);
-            if let (None, Some(def)) = (class, info.def()) {
-                return self.fail(Stage::Select, def, Refusal::new("no register class holds its result"));
-            }
-            let info = &mut self.function[reg];
-            (info.ty, info.bank, info.class) = (Ty::NONE, None, class);
+            (info.ty, info.bank) = (Ty::NONE, None);
         }
-        Ok(())
+        unheld.map_or(Ok(()), |def| {
+            self.fail(Stage::Select, def, Refusal::new("no register class holds its result"))
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::sweep::Sweep;
 use crate::{Context, PassResult};
-use tinsel_mir::Properties;
+use tinsel_mir::{InstId, Properties};
 use tinsel_tables::OpcodeKind;
 
 /// A stage of instruction selection, in the order in which they run.
@@ -104,12 +104,13 @@ impl Context<'_> {
         self.unmerged.clear();
     }
 
-    /// Who built the target instructions that the function did not come with.
+    /// After the selector: who built the target instructions that the function did not come with.
     pub fn authorship(&self) -> Authorship {
-        let built = self.function.all_insts().filter(|inst| inst.index() >= self.input_count);
-        let all =
-            built.filter(|&inst| self.tables[self.function[inst].opcode].kind == OpcodeKind::Target).count();
-        let by_rust = self.by_rust.iter().filter(|&&inst| !self.function[inst].is_erased()).count();
-        Authorship { by_rules: all - by_rust, by_rust }
+        let is_selected =
+            |&inst: &InstId| self.tables[self.function[inst].opcode()].kind == OpcodeKind::Target;
+        let left =
+            |listed: &[InstId]| listed.iter().filter(|&&inst| !self.function[inst].is_erased()).count();
+        let built = self.function.all_insts().filter(is_selected).count() - left(&self.came_selected);
+        Authorship { by_rules: built - left(&self.by_rust), by_rust: left(&self.by_rust) }
     }
 }

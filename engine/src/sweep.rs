@@ -86,7 +86,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
         for &block in &flow.order {
             let mut next = self.cx.function[block].first();
             while let Some(phi) =
-                next.filter(|&inst| matches!(self.cx.function[inst].opcode, op::G_PHI | op::PHI))
+                next.filter(|&inst| matches!(self.cx.function[inst].opcode(), op::G_PHI | op::PHI))
             {
                 self.cx.function.update_inputs(phi);
                 next = self.cx.function[phi].next();
@@ -111,7 +111,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
     fn sweep_block(&mut self, block: BlockId) -> PassResult {
         let mut next = self.cx.function[block].first();
         while let Some(inst) = next {
-            let is_phi = self.cx.function[inst].opcode == op::G_PHI;
+            let is_phi = self.cx.function[inst].opcode() == op::G_PHI;
             next = self.cx.function[inst].next();
             if inst.index() >= self.first_new
                 && !self.waiting.get_mut(inst.index()).is_some_and(std::mem::take)
@@ -139,7 +139,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
     /// Rewrites `inst`, and then what that builds, until no rule has more to do.
     fn settle(&mut self, inst: InstId, is_overdue: bool) -> PassResult {
         let (cx, is_new) = (&mut *self.cx, inst.index() >= self.first_new);
-        let opcode = cx.function[inst].opcode;
+        let opcode = cx.function[inst].opcode();
         let is_generic = cx.tables[opcode].is_generic();
         // Like llc's, the plain legalizer leaves alone what is not generic.
         if (is_new || cx.stage != Stage::Banks && (is_generic || self.combining)) && cx.is_dead(inst) {
@@ -148,8 +148,11 @@ impl<'a, 'c> Sweep<'a, 'c> {
         }
         cx.function.update_inputs(inst);
         let first = (cx.function.inst_count(), cx.function.reg_count());
-        match if is_generic { self.step(inst, opcode, is_new, is_overdue) } else { self.keep_selected(inst) }
-        {
+        match if is_generic {
+            self.step(inst, opcode, is_new, is_overdue)
+        } else {
+            self.keep_selected(inst, opcode)
+        } {
             Ok(Outcome::Kept) => Ok(()),
             Ok(Outcome::Replaced(rule)) => self.settle_built(inst, rule, first),
             Err(reason) => self.cx.fail(self.cx.stage, inst, reason),
@@ -175,12 +178,12 @@ impl<'a, 'c> Sweep<'a, 'c> {
         if self.cx.stage == Stage::Banks {
             built.clone().try_for_each(|new| self.infer_uniformity(new, first_reg))?;
         }
-        let is_phi = self.cx.function[inst].opcode == op::G_PHI;
+        let is_phi = self.cx.function[inst].opcode() == op::G_PHI;
         for new in built {
             let new_inst = &self.cx.function[new];
             // What a phi builds in a block that is still to come waits for its inputs to be settled.
             let waits =
-                is_phi && new_inst.opcode != op::G_PHI && !self.finished_blocks[new_inst.block().index()];
+                is_phi && new_inst.opcode() != op::G_PHI && !self.finished_blocks[new_inst.block().index()];
             if waits {
                 *entry(&mut self.waiting, new.index()) = true;
             } else if !new_inst.is_erased() {
@@ -223,12 +226,12 @@ impl<'a, 'c> Sweep<'a, 'c> {
                 return self.act(found, inst);
             }
         }
-        if stage == Stage::Banks { self.choose_banks(inst, true) } else { Ok(Outcome::Kept) }
+        if stage == Stage::Banks { self.choose_banks(inst, opcode, true) } else { Ok(Outcome::Kept) }
     }
 
     /// Passes over an instruction that is not generic, unless it is a needless copy.
     #[inline(never)]
-    fn keep_selected(&mut self, inst: InstId) -> Result<Outcome<'a>, Refusal> {
+    fn keep_selected(&mut self, inst: InstId, opcode: Opcode) -> Result<Outcome<'a>, Refusal> {
         let cx = &mut *self.cx;
         if let Some(source) = cx.copied(inst) {
             cx.build_for(inst);
@@ -238,8 +241,8 @@ impl<'a, 'c> Sweep<'a, 'c> {
                 return Ok(Outcome::Replaced(None));
             }
         }
-        match (cx.stage, cx.tables[cx.function[inst].opcode].kind) {
-            (Stage::Banks, OpcodeKind::Pseudo) => return self.choose_banks(inst, false),
+        match (cx.stage, cx.tables[opcode].kind) {
+            (Stage::Banks, OpcodeKind::Pseudo) => return self.choose_banks(inst, opcode, false),
             (Stage::Banks, _) => {
                 cx.place_target_results(inst);
                 cx.meet_banks(inst, None, &mut self.moved)?;
@@ -253,7 +256,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
     #[inline(never)]
     fn cancel_pieces(&mut self, inst: InstId) -> Result<bool, Refusal> {
         let cx = &mut *self.cx;
-        if cx.function[inst].opcode == op::G_UNMERGE_VALUES {
+        if cx.function[inst].opcode() == op::G_UNMERGE_VALUES {
             cx.build_for(inst);
             if cx.is_made_of_parts(cx.reg_at(inst, cx.function[inst].result_count())) {
                 return cx.reshape(inst, Reshape::Regroup, None).map(|()| true);
@@ -268,17 +271,23 @@ impl<'a, 'c> Sweep<'a, 'c> {
         Ok(false)
     }
 
-    fn choose_banks(&mut self, inst: InstId, is_needed: bool) -> Result<Outcome<'a>, Refusal> {
-        if self.cx.function[inst].opcode == op::G_PHI {
+    #[inline(never)]
+    fn choose_banks(
+        &mut self,
+        inst: InstId,
+        opcode: Opcode,
+        is_needed: bool,
+    ) -> Result<Outcome<'a>, Refusal> {
+        let is_phi = opcode == op::G_PHI;
+        if is_phi {
             self.cx.follow_back_edges(inst)?;
         }
-        match self.cx.find(RuleSetId::BANKS, inst)? {
+        match self.cx.find_for(RuleSetId::BANKS, inst, opcode)? {
             Some(Match { rule: Rule { action: action @ Action::Map { results, inputs }, .. }, .. }) => {
                 // Leaving a uniform load's result in the lanes is an improvement, like any combine.
                 if !self.combining && self.cx.traits(inst).contains(Traits::MAY_LOAD) {
                     self.cx.keep_result_uniform(inst);
                 }
-                let is_phi = self.cx.function[inst].opcode == op::G_PHI;
                 if matches!((&results[..], &inputs[..]), (&[bank], &[same]) if bank == same && !is_phi && self.cx.place_wholly(inst, bank))
                 {
                     return Ok(Outcome::Kept);
@@ -303,7 +312,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
     /// Works out whether the results of the new instruction `inst` are uniform, from register `first` on.
     fn infer_uniformity(&mut self, inst: InstId, first: usize) -> PassResult {
         let cx = &mut *self.cx;
-        let opcode = cx.function[inst].opcode;
+        let opcode = cx.function[inst].opcode();
         let uniform = match cx.tables[opcode].divergence {
             Divergence::Inherited if opcode != op::G_PHI => {
                 cx.function

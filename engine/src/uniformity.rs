@@ -48,7 +48,7 @@ impl Uniformity {
 
     /// Whether it matters to `user` in which iteration of a cycle `value` was computed.
     pub(crate) fn depends_on_iteration(&self, function: &Function, value: Reg, user: InstId) -> bool {
-        let is_carrier = (is_phi(function[user].opcode) || function[user].opcode == op::COPY)
+        let is_carrier = (is_phi(function[user].opcode()) || function[user].opcode() == op::COPY)
             && function.operands(user)[0].reg().is_some_and(|result| self.is_wave_state(result));
         !(is_carrier
             || self.is_wave_state(value)
@@ -93,10 +93,8 @@ fn analyze_with(
         Masks::WaveState => (sources::find_wave_state(function, tables), Traits::WAVE_STATE),
         Masks::Values => (vec![false; regs], Traits::empty()),
     };
-    for reg in (0..regs as u32).map(Reg) {
-        function[reg].uniform = masks == Masks::Values
-            || wave_state[reg.index()]
-            || sources::may_be_uniform(function, tables, reg);
+    for (info, &is_state) in function.regs_mut().iter_mut().zip(&wave_state) {
+        info.uniform = masks == Masks::Values || is_state || sources::may_be_uniform(tables, info);
     }
     let unreachable: Vec<_> =
         function.layout.iter().copied().filter(|&block| !cfg.is_reachable(block)).collect();
@@ -121,7 +119,9 @@ fn analyze_with(
             next = analysis.function[inst].next();
             if analysis.is_divergent(inst, &mut is_source) {
                 analysis.turn(inst);
-                analysis.settle();
+                if !(analysis.turning.is_empty() && analysis.effects.is_empty()) {
+                    analysis.settle();
+                }
             }
         }
     }
@@ -159,7 +159,7 @@ impl Analysis<'_> {
     #[inline]
     fn is_divergent(&mut self, inst: InstId, is_source: &mut impl FnMut(&Function, InstId) -> bool) -> bool {
         let (function, tables) = (&*self.function, self.tables);
-        let (opcode, block) = (function[inst].opcode, function[inst].block());
+        let opcode = function[inst].opcode();
         let info = &tables[opcode];
         let is_branch = info.traits.contains(Traits::BRANCH);
         let is_state = info.traits.intersects(self.state_trait);
@@ -177,12 +177,16 @@ impl Analysis<'_> {
             }
             _ => false,
         };
-        if function.inputs(inst).iter().any(is_divergent_input)
+        function.inputs(inst).iter().any(is_divergent_input)
             || opcode == op::COPY && sources::is_divergent_copy(function, tables, inst)
             || is_source(function, inst)
-        {
-            return true;
-        }
+            || self.wait(inst)
+    }
+
+    /// Puts `inst` on the lists of what could make it divergent, and tells whether the exit of a cycle already does.
+    #[inline(never)]
+    fn wait(&mut self, inst: InstId) -> bool {
+        let (function, block) = (&*self.function, self.function[inst].block());
         for input in function.inputs(inst).iter().filter_map(|input| input.reg()) {
             self.on_value.push(input.index(), inst);
             let Some(def) = function[input].def() else { continue };
@@ -200,20 +204,17 @@ impl Analysis<'_> {
     }
 
     /// Makes the results of `inst` divergent, or its branch.
-    #[inline]
+    #[inline(always)]
     fn turn(&mut self, inst: InstId) {
-        let traits = self.tables[self.function[inst].opcode].traits;
+        let (opcode, results) = (self.function[inst].opcode(), self.function[inst].result_count());
+        let traits = self.tables[opcode].traits;
         if !traits.intersects(self.state_trait) {
+            let (operands, regs) = self.function.operands_and_regs(inst);
             // Only inline assembly and its like write past their results.
-            let span = self.function.operand_span(inst);
-            let count = match self.function[inst].result_count() {
-                0 => self.function.operands(inst).len(),
-                results => results,
-            };
-            for index in 0..count as u32 {
-                if let Some(&Operand::Reg { reg, flags, .. }) = self.function.operand(span, index)
+            for operand in if results == 0 { operands } else { &operands[..results] } {
+                if let Operand::Reg { reg, flags, .. } = *operand
                     && flags.contains(RegFlags::DEF)
-                    && std::mem::replace(&mut self.function[reg].uniform, false)
+                    && std::mem::replace(&mut regs[reg.index()].uniform, false)
                 {
                     self.on_value.get(reg.index()).for_each(|user| self.turning.push(user));
                 }
@@ -224,6 +225,7 @@ impl Analysis<'_> {
         }
     }
 
+    #[inline(never)]
     fn turn_branch(&mut self, block: BlockId) {
         if std::mem::replace(&mut self.found.branches[block.index()], true) || !self.cfg.is_reachable(block) {
             return;
@@ -244,7 +246,7 @@ impl Analysis<'_> {
     }
 
     /// Follows all consequences.
-    #[inline]
+    #[inline(never)]
     fn settle(&mut self) {
         loop {
             while let Some(inst) = self.turning.pop() {

@@ -1,6 +1,6 @@
 //! The names that a function's body defines and mentions, found without reading its instructions.
 
-use crate::lexer::{Token, find_marks, is_name_byte, unquote};
+use crate::lexer::{Token, find_marks, for_each_mark, is_name_byte, unquote};
 use crate::parser::{Parsed, Parser};
 use crate::{Function, Module, Text, Type};
 use rustc_hash::FxHashMap;
@@ -75,7 +75,7 @@ impl<'a> Module<'a> {
         let mut unread: FxHashMap<&str, usize> = parameters.iter().map(|it| &*it.name).zip(0..).collect();
         let longest = unread.keys().map(|name| name.len()).max().unwrap_or(0);
         let mut is_read = vec![false; parameters.len()];
-        for mark in find_marks(body.as_bytes(), 0, b'%', b'%') {
+        let note = |mark: usize| {
             let rest = &body[mark + 1..];
             // Most names are longer than that of any parameter.
             let is_longer =
@@ -83,7 +83,8 @@ impl<'a> Module<'a> {
             if !is_longer && let Some(index) = unread.remove(&*unquote(first_name(rest))) {
                 is_read[index] = true;
             }
-        }
+        };
+        for_each_mark(body.as_bytes(), b'%', note);
         is_read
     }
 

@@ -1,7 +1,8 @@
 //! Tokens, and a faster way to pass over text whose tokens do not matter.
 
 use crate::Text;
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr2, memchr2_iter};
+use std::ops::Range;
 
 /// The kinds of token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +64,15 @@ fn is_at(class: u8, text: &[u8], at: usize) -> bool {
 /// Where the bytes of `class` from `at` on end.
 #[inline(always)]
 fn end_of(class: u8, text: &[u8], mut at: usize) -> usize {
+    // Most tokens end within a few bytes, which one check of the bounds covers.
+    while let Some(ahead) = text.get(at..).and_then(<[u8]>::first_chunk::<8>) {
+        for (distance, &byte) in ahead.iter().enumerate() {
+            if CLASSES[usize::from(byte)] & class == 0 {
+                return at + distance;
+            }
+        }
+        at += ahead.len();
+    }
     while is_at(class, text, at) {
         at += 1;
     }
@@ -175,28 +185,43 @@ pub(crate) fn decode_escapes(mut rest: &[u8]) -> Vec<u8> {
     bytes
 }
 
-/// The offsets of the bytes `a` and `b` in `text` from `start` on, outside strings and `;` comments.
-pub(crate) fn find_marks(text: &[u8], start: usize, a: u8, b: u8) -> impl Iterator<Item = usize> {
+/// The parts of `text` from `start` on that lie outside strings and `;` comments.
+fn plain_parts(text: &[u8], mut start: usize) -> impl Iterator<Item = Range<usize>> {
     // The next string or comment may be many marks away, and even many functions.
     const LOOKAHEAD: usize = 1024;
-    let plain_until = move |from: usize| {
-        let ahead = &text[from..text.len().min(from + LOOKAHEAD)];
-        from + memchr2(b'"', b';', ahead).unwrap_or(ahead.len())
-    };
-    let (mut at, mut end) = (start, plain_until(start));
     std::iter::from_fn(move || {
-        loop {
-            if let Some(distance) = memchr2(a, b, &text[at..end]) {
-                at += distance + 1;
-                return Some(at - 1);
-            }
-            let past = |closer| Some(end + 1 + memchr(closer, &text[end + 1..])? + 1);
-            at = match text.get(end)? {
-                b'"' => past(b'"')?,
-                b';' => past(b'\n')?,
-                _ => end,
-            };
-            end = plain_until(at);
-        }
+        let ahead = text.get(start..text.len().min(start + LOOKAHEAD)).filter(|it| !it.is_empty())?;
+        let part = start..start + memchr2(b'"', b';', ahead).unwrap_or(ahead.len());
+        let past = |closer| memchr(closer, &text[part.end + 1..]).map_or(text.len(), |at| part.end + at + 2);
+        start = match text.get(part.end) {
+            Some(b'"') => past(b'"'),
+            Some(b';') => past(b'\n'),
+            _ => part.end,
+        };
+        Some(part)
     })
+}
+
+/// The offsets of the bytes `a` and `b` in `text` from `start` on, outside strings and `;` comments.
+pub(crate) fn find_marks(text: &[u8], start: usize, a: u8, b: u8) -> impl Iterator<Item = usize> {
+    plain_parts(text, start)
+        .flat_map(move |part| memchr2_iter(a, b, &text[part.clone()]).map(move |at| part.start + at))
+}
+
+/// Calls `found` with each offset that [`find_marks`] would give, for a `mark` that is too frequent to search for.
+pub(crate) fn for_each_mark(text: &[u8], mark: u8, mut found: impl FnMut(usize)) {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    for part in plain_parts(text, 0) {
+        let (words, rest) = text[part.clone()].as_chunks();
+        for (&word, start) in words.iter().zip((part.start..).step_by(8)) {
+            let differences = u64::from_le_bytes(word) ^ u64::from_ne_bytes([mark; 8]);
+            // The top bit of each byte that is 0.
+            let mut matches = !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS);
+            while matches != 0 {
+                found(start + matches.trailing_zeros() as usize / 8);
+                matches &= matches - 1;
+            }
+        }
+        (part.end - rest.len()..part.end).filter(|&at| text[at] == mark).for_each(&mut found);
+    }
 }

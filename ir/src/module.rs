@@ -77,6 +77,7 @@ pub struct Global<'a> {
     pub size: u64,
     /// The alignment that it states, or else that of its type.
     pub align: u64,
+    pub(crate) stated_align: Option<u64>,
     /// Its first value as it was written. A declaration has none.
     pub initializer: Option<&'a str>,
     /// The range of addresses that `!absolute_symbol` gives it.
@@ -172,6 +173,8 @@ pub struct Module<'a> {
     pub(crate) functions: Vec<Function<'a>>,
     pub(crate) symbols: FxHashMap<Text<'a>, SymbolIndex>,
     pub(crate) named_types: FxHashMap<Text<'a>, NamedType<'a>>,
+    /// Those with their offsets, as written.
+    pub(crate) type_order: Vec<(Text<'a>, usize)>,
     /// Where the value of each numbered node starts.
     pub(crate) nodes: FxHashMap<u32, usize>,
     pub(crate) named_metadata: FxHashMap<&'a str, Vec<Metadata<'a>>>,

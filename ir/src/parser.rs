@@ -95,7 +95,14 @@ impl<'a> Parser<'a> {
     #[inline(never)]
     pub fn jump(&mut self, offset: usize) {
         let whole = self.source.text;
-        let start = offset + usize::from(whole.as_bytes().get(offset) == Some(&b' '));
+        let start = match whole.as_bytes().get(offset) {
+            Some(b' ') => offset + 1,
+            Some(b'\n') if whole.as_bytes()[offset..].starts_with(b"\n  ") && offset >= self.counted_to => {
+                (self.lines, self.counted_to) = (self.lines + 1, offset + 1);
+                offset + 3
+            }
+            _ => offset,
+        };
         self.previous_end = offset;
         match usual_token_at(whole.as_bytes(), start)
             .and_then(|(token, end)| Some((token, whole.get(start..end)?)))
@@ -217,6 +224,11 @@ impl<'a> Parser<'a> {
         let number = self.text()[prefix..].parse().or_else(|_| self.fail(ErrorKind::OutOfRange))?;
         self.advance();
         Ok(number)
+    }
+
+    /// Takes a token such as `#7`.
+    pub fn group_number(&mut self) -> Parsed<u32> {
+        self.small_number(1).inspect(|_| _ = self.advance()).map_or_else(|| self.number_after(1), Ok)
     }
 
     /// Takes a power of two.

@@ -5,7 +5,7 @@ use crate::module::{NamedType, SymbolIndex};
 use crate::parser::{Parsed, Parser, Source};
 use crate::{
     Alias, Attributes, DataLayout, Error, ErrorKind, Function, Global, Linkage, MAX_NESTING, Metadata,
-    Module, Parameter, Symbol, Text, Type, Visibility,
+    Module, Parameter, Symbol, Type, Visibility,
 };
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -18,38 +18,49 @@ impl<'a> Module<'a> {
 
     /// Reads text that starts at the beginning of line `first_line` of a file.
     pub fn parse_embedded(text: &'a str, first_line: u32) -> Result<Module<'a>, Error> {
-        Module::read(Source { text, first_line }, None)
+        Module::read(Source { text, first_line })
     }
 
     /// Gives the module its target's data layout, unless it states one. The sizes of globals follow.
     pub fn assume_data_layout(&mut self, data_layout: DataLayout) -> Result<(), Error> {
-        if !self.states_data_layout {
-            *self = Module::read(self.source, Some(data_layout))?;
-        }
-        Ok(())
+        if self.states_data_layout { Ok(()) } else { self.lay_out_with(data_layout) }
     }
 
     /// Gives the module its target's data layout whatever it states, as llc does.
     pub fn impose_data_layout(&mut self, data_layout: DataLayout) -> Result<(), Error> {
-        if !self.data_layout.agrees_with(&data_layout) {
-            *self = Module::read(self.source, Some(data_layout))?;
+        if self.data_layout.agrees_with(&data_layout) { Ok(()) } else { self.lay_out_with(data_layout) }
+    }
+
+    /// Works out the layouts of the named types and the globals.
+    fn lay_out_with(&mut self, data_layout: DataLayout) -> Parsed<()> {
+        let source = self.source;
+        self.data_layout = data_layout;
+        self.named_types.values_mut().for_each(|named| named.layout = None);
+        for (name, offset) in self.type_order.clone() {
+            lay_out_named(self, &Type::Named(name), 0).map_err(|kind| source.error(offset, kind))?;
+        }
+        for index in 0..self.globals.len() {
+            let (ty, offset) = (self.globals[index].ty.clone(), self.globals[index].symbol.offset);
+            lay_out_named(self, &ty, 0).map_err(|kind| source.error(offset, kind))?;
+            let (layout, global) = (self.layout_of(&ty), &mut self.globals[index]);
+            if layout.is_none() && global.initializer.is_some() {
+                return Err(source.error(offset, ErrorKind::Unsized(global.symbol.name.to_string())));
+            }
+            global.size = layout.map_or(0, |layout| layout.size);
+            global.align = global.stated_align.or(layout.map(|layout| layout.align)).unwrap_or(1);
         }
         Ok(())
     }
 
-    fn read(source: Source<'a>, imposed: Option<DataLayout>) -> Result<Module<'a>, Error> {
+    fn read(source: Source<'a>) -> Result<Module<'a>, Error> {
         let mut reader = Reader {
             parser: Parser::at(source, 0),
             module: Module { source, ..Module::default() },
             groups: FxHashMap::default(),
             group_uses: Vec::new(),
-            type_order: Vec::new(),
         };
         while reader.parser.token != Token::End {
             reader.entity()?;
-        }
-        if let Some(data_layout) = imposed {
-            reader.module.data_layout = data_layout;
         }
         reader.finish()
     }
@@ -61,8 +72,6 @@ struct Reader<'a> {
     groups: FxHashMap<u32, Attributes<'a>>,
     /// Each function's index with a group that it names.
     group_uses: Vec<(usize, u32)>,
-    /// The named types with their offsets, as written.
-    type_order: Vec<(Text<'a>, usize)>,
 }
 
 const ENTITY_WORDS: [&str; 8] = [
@@ -119,7 +128,7 @@ impl<'a> Reader<'a> {
                 let name = parser.name();
                 parser.expect("'='")?;
                 let ty = if parser.eat_word("type") { parser.ty() } else { parser.expected("'type'") }?;
-                self.type_order.push((name.clone(), start));
+                module.type_order.push((name.clone(), start));
                 is_new = module.named_types.insert(name, NamedType { ty, layout: None }).is_none();
             }
             (Token::Node, _) => {
@@ -262,21 +271,30 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let initializer = if is_external { None } else { Some(parser.initializer()?) };
-        let align = self.global_properties(&mut symbol)?;
+        let stated_align = self.global_properties(&mut symbol)?;
         self.declare(&symbol, SymbolIndex::Global(self.module.globals.len()))?;
         let is_constant = kind == "constant";
-        let global = Global { symbol, is_constant, ty, size: 0, align, initializer, absolute_symbol: None };
+        let global = Global {
+            symbol,
+            is_constant,
+            ty,
+            size: 0,
+            align: 1,
+            stated_align,
+            initializer,
+            absolute_symbol: None,
+        };
         self.module.globals.push(global);
         Ok(())
     }
 
-    /// Takes what follows a global's value, and gives its alignment, or 0.
-    fn global_properties(&mut self, symbol: &mut Symbol<'a>) -> Parsed<u64> {
+    /// Takes what follows a global's value, and gives its alignment.
+    fn global_properties(&mut self, symbol: &mut Symbol<'a>) -> Parsed<Option<u64>> {
         let parser = &mut self.parser;
-        let mut align = 0;
+        let mut align = None;
         while parser.eat(b',') {
             if parser.eat_word("align") {
-                align = parser.alignment()?;
+                align = Some(parser.alignment()?);
             } else if parser.eat_word("section") {
                 symbol.section = Some(parser.string()?);
             } else if parser.eat_word("partition") || parser.eat_word("code_model") {
@@ -353,28 +371,18 @@ impl<'a> Reader<'a> {
 
     /// Settles what may be defined after its use: attribute groups, named types and metadata.
     fn finish(self) -> Parsed<Module<'a>> {
-        let Reader { mut module, groups, group_uses, type_order, .. } = self;
+        let Reader { mut module, groups, group_uses, .. } = self;
         let source = module.source;
         // LLVM reads a group that is never defined as empty.
         for (index, group) in group_uses.iter().filter_map(|(index, id)| Some((*index, groups.get(id)?))) {
             let attributes = &mut module.functions[index].attributes;
             *attributes = joined(attributes, group);
         }
-        for (name, offset) in type_order {
-            lay_out_named(&mut module, &Type::Named(name), 0).map_err(|kind| source.error(offset, kind))?;
-        }
+        let data_layout = std::mem::take(&mut module.data_layout);
+        module.lay_out_with(data_layout)?;
         let mut globals = std::mem::take(&mut module.globals);
         for global in &mut globals {
             let symbol = &global.symbol;
-            lay_out_named(&mut module, &global.ty, 0).map_err(|kind| source.error(symbol.offset, kind))?;
-            let layout = module.layout_of(&global.ty);
-            if layout.is_none() && global.initializer.is_some() {
-                return Err(source.error(symbol.offset, ErrorKind::Unsized(symbol.name.to_string())));
-            }
-            global.size = layout.map_or(0, |layout| layout.size);
-            if global.align == 0 {
-                global.align = layout.map_or(1, |layout| layout.align);
-            }
             if let Some(node) = symbol.metadata.get("absolute_symbol") {
                 let Some(&[start, end]) = module.integers(node).as_deref() else {
                     return Err(

@@ -4,13 +4,15 @@
 //! id is never reused within a function. Each virtual register knows its definition and how many
 //! operands read it. All changes go through [`Function`]'s methods, which keep both true.
 
+mod census;
+mod edit;
 mod entries;
 
 pub use entries::*;
 
-use crate::{FunctionInfo, ListId, MemOperand, Operand, Reg, RegFlags};
+use crate::{FunctionInfo, ListId, MemOperand, Operand, Reg};
 use std::ops::{Index, IndexMut, Range};
-use tinsel_tables::{InstFlags, Opcode, PhysReg, Ty, op};
+use tinsel_tables::{Ty, op};
 
 /// A machine function.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +30,7 @@ pub struct Function {
     names: Vec<Range<u32>>,
     numbers: Vec<i64>,
     lists: Vec<Range<u32>>,
+    census: census::Census,
 }
 
 impl Function {
@@ -50,6 +53,7 @@ impl Function {
         self.names.clear();
         self.numbers.clear();
         self.lists.clear();
+        self.census = Default::default();
     }
 
     /// One more than the highest block index.
@@ -172,6 +176,12 @@ impl Function {
         MemList { start, len: operands.len() as u32 }
     }
 
+    /// The memory operands of all instructions, and of those that are gone.
+    #[inline]
+    pub fn all_memory(&self) -> &[MemOperand] {
+        &self.memory
+    }
+
     /// The memory operands of `inst`.
     #[inline]
     pub fn memory(&self, inst: InstId) -> &[MemOperand] {
@@ -231,6 +241,12 @@ impl Function {
         OperandSpan { start: self[inst].operand_start, count: self[inst].operand_count }
     }
 
+    /// The operands in `span`.
+    #[inline]
+    pub fn operands_in(&self, span: OperandSpan) -> &[Operand] {
+        &self.operands[span.start as usize..span.start as usize + span.count as usize]
+    }
+
     /// Operand `index` of those in `span`.
     #[inline]
     pub fn operand(&self, span: OperandSpan, index: u32) -> Option<&Operand> {
@@ -263,225 +279,6 @@ impl Function {
             Point::End(block) => block,
         }
     }
-
-    /// Adds an instruction. Its leading explicit writes are its results.
-    #[inline]
-    pub fn insert(&mut self, at: Point, opcode: Opcode, operands: &[Operand]) -> InstId {
-        self.insert_with(at, opcode, operands, InstFlags::empty(), Source::default())
-    }
-
-    /// Does what [`Function::insert`] does, and gives the instruction `flags` and a `source`.
-    pub fn insert_with(
-        &mut self,
-        at: Point,
-        opcode: Opcode,
-        operands: &[Operand],
-        flags: InstFlags,
-        source: Source,
-    ) -> InstId {
-        let id = InstId::new(self.insts.len());
-        let (block, prev, next) = match at {
-            Point::Before(next) => (self[next].block, self[next].prev.replace(id), Some(next)),
-            Point::End(block) => (block, self[block].last.replace(id), None),
-        };
-        match prev {
-            Some(prev) => self[prev].next = Some(id),
-            None => self[block].first = Some(id),
-        }
-        let (operand_start, operand_count) = (self.operands.len() as u32, operands.len() as u32);
-        let results = self.add_operands(id, operands);
-        let (memory, bundled, erased) = (MemList::default(), false, false);
-        self.insts.push(Inst {
-            opcode,
-            flags,
-            memory,
-            source,
-            bundled,
-            erased,
-            results,
-            operand_start,
-            operand_count,
-            block,
-            prev,
-            next,
-        });
-        id
-    }
-
-    /// Gives `inst`, which was the last to get its operands, one more that is implicit.
-    #[inline]
-    pub fn add_implicit(&mut self, inst: InstId, reg: PhysReg, flags: RegFlags) {
-        debug_assert_eq!(self[inst].operand_range().end, self.operands.len());
-        self.operands.push(Operand::physical(reg, flags | RegFlags::IMPLICIT));
-        self[inst].operand_count += 1;
-    }
-
-    /// Moves `inst` to `at`, which is not just before itself. It keeps its id.
-    #[inline]
-    pub fn move_to(&mut self, inst: InstId, at: Point) {
-        self.link(self[inst].block, self[inst].prev, self[inst].next);
-        let (block, prev, next) = match at {
-            Point::Before(next) => (self[next].block, self[next].prev, Some(next)),
-            Point::End(block) => (block, self[block].last, None),
-        };
-        self[inst].block = block;
-        self.link(block, prev, Some(inst));
-        self.link(block, Some(inst), next);
-    }
-
-    /// Takes `inst` out of its block.
-    #[inline]
-    pub fn erase(&mut self, inst: InstId) {
-        self.erase_noting(inst, |_| {});
-    }
-
-    /// Takes `inst` out of its block, and calls `unread` with the definition of each input that has lost its last use.
-    #[inline]
-    pub fn erase_noting(&mut self, inst: InstId, mut unread: impl FnMut(InstId)) {
-        let data = &mut self[inst];
-        debug_assert!(!data.erased);
-        data.erased = true;
-        let (block, prev, next, operands) = (data.block, data.prev, data.next, data.operand_range());
-        self.link(block, prev, next);
-        for operand in &self.operands[operands] {
-            release(&mut self.regs, inst, operand).into_iter().for_each(&mut unread);
-        }
-    }
-
-    /// Lets `new` take the place of `old`, whose definition must then be erased.
-    /// An instruction that reads `old` goes on naming it until [`Function::update_inputs`] is called for it.
-    #[inline]
-    pub fn supersede(&mut self, old: Reg, new: Reg) {
-        let new = current(&self.regs, new);
-        self[new].uses += std::mem::take(&mut self[old].uses);
-        self[old].successor = Some(Successor::new(new));
-    }
-
-    /// Makes `inst` name the registers that have superseded its inputs.
-    #[inline]
-    pub fn update_inputs(&mut self, inst: InstId) {
-        let data = &self.insts[inst.index()];
-        for operand in self.operands[data.operand_range()].iter_mut().skip(data.result_count()) {
-            if let Operand::Reg { reg, flags, .. } = operand
-                && let Some(successor) = self.regs[reg.index()].successor
-            {
-                (*reg, *flags) = (current(&self.regs, successor.reg()), *flags - RegFlags::KILLED);
-            }
-        }
-    }
-
-    /// Replaces one operand. Results stay results, and inputs inputs.
-    #[inline]
-    pub fn set_operand(&mut self, inst: InstId, index: usize, operand: Operand) {
-        let range = self[inst].operand_range();
-        let old = std::mem::replace(&mut self.operands[range][index], operand);
-        release(&mut self.regs, inst, &old);
-        acquire(&mut self.regs, inst, &operand);
-    }
-
-    /// Makes the virtual-register operand at `index` name `reg`. It is killed or dead only if `more` says so.
-    #[inline]
-    pub fn make_physical(&mut self, inst: InstId, index: usize, reg: PhysReg, more: RegFlags) {
-        let operand = &mut self.operands[self.insts[inst.index()].operand_start as usize + index];
-        if let Operand::Reg { flags, .. } = *operand {
-            release(&mut self.regs, inst, operand);
-            *operand = Operand::physical(reg, (flags - (RegFlags::KILLED | RegFlags::DEAD)) | more);
-        }
-    }
-
-    /// Lets two inputs change places.
-    #[inline]
-    pub fn swap_operands(&mut self, inst: InstId, a: usize, b: usize) {
-        let range = self[inst].operand_range();
-        self.operands[range].swap(a, b);
-    }
-
-    /// Makes the virtual-register operand at `index` name `reg`, and keeps the rest of it.
-    #[inline]
-    pub fn set_reg(&mut self, inst: InstId, index: usize, reg: Reg) {
-        if let Operand::Reg { flags, subreg, tied, .. } = self.operands(inst)[index] {
-            self.set_operand(
-                inst,
-                index,
-                Operand::Reg { reg, flags: flags - RegFlags::KILLED, subreg, tied },
-            );
-        }
-    }
-
-    /// Replaces all operands.
-    pub fn set_operands(&mut self, inst: InstId, operands: &[Operand]) {
-        for index in self[inst].operand_range() {
-            release(&mut self.regs, inst, &self.operands[index]);
-        }
-        self[inst].operand_start = self.operands.len() as u32;
-        self[inst].operand_count = operands.len() as u32;
-        self[inst].results = self.add_operands(inst, operands);
-    }
-
-    /// Appends `operands` to the arena, and counts the results among them.
-    #[inline(always)]
-    fn add_operands(&mut self, inst: InstId, operands: &[Operand]) -> u16 {
-        self.operands.extend_from_slice(operands);
-        let regs = &mut self.regs[..];
-        operands.iter().for_each(|operand| acquire(regs, inst, operand));
-        let is_result = |it: &&Operand| it.flags() & (RegFlags::DEF | RegFlags::IMPLICIT) == RegFlags::DEF;
-        operands.iter().take_while(is_result).count() as u16
-    }
-
-    #[inline]
-    fn link(&mut self, block: BlockId, prev: Option<InstId>, next: Option<InstId>) {
-        match prev {
-            Some(prev) => self[prev].next = next,
-            None => self[block].first = next,
-        }
-        match next {
-            Some(next) => self[next].prev = prev,
-            None => self[block].last = prev,
-        }
-    }
-}
-
-/// `reg`, or what has superseded it.
-#[inline(always)]
-fn current(regs: &[RegInfo], mut reg: Reg) -> Reg {
-    while let Some(successor) = regs[reg.index()].successor {
-        reg = successor.reg();
-    }
-    reg
-}
-
-/// The entry that counts the uses of `reg`.
-#[inline(always)]
-fn counted(regs: &mut [RegInfo], reg: Reg) -> &mut RegInfo {
-    match regs[reg.index()].successor {
-        None => &mut regs[reg.index()],
-        Some(successor) => &mut regs[current(regs, successor.reg()).index()],
-    }
-}
-
-#[inline(always)]
-fn acquire(regs: &mut [RegInfo], inst: InstId, operand: &Operand) {
-    match *operand {
-        Operand::Reg { reg, flags, .. } if flags.contains(RegFlags::DEF) => {
-            regs[reg.index()].def = Some(inst)
-        }
-        Operand::Reg { reg, .. } => counted(regs, reg).uses += 1,
-        _ => {}
-    }
-}
-
-/// Gives the definition of an input that has lost its last use.
-#[inline(always)]
-fn release(regs: &mut [RegInfo], inst: InstId, operand: &Operand) -> Option<InstId> {
-    let Operand::Reg { reg, flags, .. } = *operand else { return None };
-    if flags.contains(RegFlags::DEF) {
-        // A replacement may already have taken the register over.
-        regs[reg.index()].def.take_if(|def| *def == inst);
-        return None;
-    }
-    let info = counted(regs, reg);
-    info.uses -= 1;
-    info.def.filter(|_| info.uses == 0)
 }
 
 macro_rules! indexed_by {

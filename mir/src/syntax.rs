@@ -69,7 +69,7 @@ pub(crate) fn carrier(traits: Traits) -> Opcode {
 
 /// Whether control can run off the end of `block`.
 pub(crate) fn falls_through(function: &Function, tables: &Tables, block: BlockId) -> bool {
-    let mut traits = function.insts_reversed(block).map(|inst| tables[function[inst].opcode].traits);
+    let mut traits = function.insts_reversed(block).map(|inst| tables[function[inst].opcode()].traits);
     traits.find(|traits| !traits.contains(Traits::DEBUG)).is_none_or(|last| !last.contains(Traits::BARRIER))
 }
 
@@ -80,7 +80,8 @@ pub(crate) fn implied_successors(
     block: BlockId,
     next: Option<BlockId>,
 ) -> Vec<BlockId> {
-    let others = function.insts(block).filter(|&inst| !matches!(function[inst].opcode, op::PHI | op::G_PHI));
+    let others =
+        function.insts(block).filter(|&inst| !matches!(function[inst].opcode(), op::PHI | op::G_PHI));
     let named = others.flat_map(|inst| function.operands(inst)).filter_map(|operand| operand.block());
     let mut seen = rustc_hash::FxHashSet::default();
     named

@@ -47,12 +47,13 @@ struct Combiner<'c, 'a> {
 pub fn combine_atomics(cx: &mut Context<'_>, machine: &Machine, wave: &WaveOperations) -> PassResult {
     let kind_of = |cx: &Context, inst: InstId| {
         let &[access] = cx.function.memory(inst) else { return None };
-        let kind = wave.atomics.iter().find(|it| it.atomic == cx.function[inst].opcode)?;
+        let kind = wave.atomics.iter().find(|it| it.atomic == cx.function[inst].opcode())?;
         // A flat address may lead to each lane's own memory.
         let is_shared = ![machine.flat, machine.private].contains(&access.address_space);
         (is_shared && !access.flags.contains(MemFlags::VOLATILE)).then_some(*kind)
     };
-    if !cx.function.all_insts().any(|inst| kind_of(cx, inst).is_some()) {
+    let may_have = wave.atomics.iter().any(|it| cx.function.may_have(it.atomic));
+    if !(may_have && cx.function.all_insts().any(|inst| kind_of(cx, inst).is_some())) {
         return Ok(());
     }
     let Ok(ends) = graph::ends(cx.function) else { return Ok(()) };
@@ -116,7 +117,7 @@ pub fn combine_atomics(cx: &mut Context<'_>, machine: &Machine, wave: &WaveOpera
 fn is_for_one_lane(cx: &Context, flow: &Flow, ends: &[End], block: BlockId) -> bool {
     let &[pred] = flow.cfg.preds(block) else { return false };
     let End::Branch(condition, [taken, _]) = ends[pred.index()] else { return false };
-    let test = cx.function[condition].def().filter(|&def| cx.function[def].opcode == op::G_ICMP);
+    let test = cx.function[condition].def_if(op::G_ICMP);
     taken == block
         && !cx.function[condition].uniform
         && test.is_some_and(|def| cx.function.operands(def)[1] == Operand::Predicate(Predicate::EQUAL))

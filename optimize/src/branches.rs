@@ -157,9 +157,9 @@ impl Simplifier<'_, '_> {
         let mut walk = Walk::new(function, guest);
         while let Some(inst) = walk.next(function) {
             function.move_to(inst, Point::End(host));
-            if function[inst].opcode == op::G_PHI {
+            if function[inst].opcode() == op::G_PHI {
                 let operands = [function.operands(inst)[0], function.operands(inst)[1]];
-                function[inst].opcode = op::COPY;
+                function.set_opcode(inst, op::COPY);
                 function.set_operands(inst, &operands);
             }
         }
@@ -171,7 +171,7 @@ impl Simplifier<'_, '_> {
     fn cost_of(&self, arm: BlockId) -> Option<u32> {
         let (cx, mut cost) = (&*self.cx, 0);
         let is_code =
-            |&inst: &InstId| !matches!(cx.function[inst].opcode, op::G_BR | op::G_BRCOND | op::G_PHI);
+            |&inst: &InstId| !matches!(cx.function[inst].opcode(), op::G_BR | op::G_BRCOND | op::G_PHI);
         (self.pred_counts[arm.index()] == 1).then_some(())?;
         for inst in cx.function.insts(arm).filter(is_code) {
             cost = Some(cost + self.machine.cost_of_speculating(cx, inst)?)

@@ -7,7 +7,7 @@ use tinsel_engine::mir::InstId;
 use tinsel_engine::tables::op;
 
 pub fn remove(cx: &mut Context) {
-    let may_go = |inst: InstId| match cx.function[inst].opcode {
+    let may_go = |inst: InstId| match cx.function[inst].opcode() {
         op::G_PHI => true,
         op::G_LOAD => plain_access(cx, inst).is_some(),
         _ => is_pure(cx, inst) || cx.copied(inst).is_some(),

@@ -36,9 +36,9 @@ impl End {
 
 /// The `G_BRCOND` and the `G_BR` at the end of `block`.
 pub fn branches(function: &Function, block: BlockId) -> [Option<InstId>; 2] {
-    let jump = function[block].last().filter(|&it| function[it].opcode == op::G_BR);
+    let jump = function[block].last().filter(|&it| function[it].opcode() == op::G_BR);
     let before = jump.map_or(function[block].last(), |it| function[it].prev());
-    [before.filter(|&it| function[it].opcode == op::G_BRCOND), jump]
+    [before.filter(|&it| function[it].opcode() == op::G_BRCOND), jump]
 }
 
 /// How each block ends, by its index. The error is a block that ends in some other way.

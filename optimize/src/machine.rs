@@ -96,7 +96,7 @@ impl Machine {
     /// How `inst` loads from a buffer, if it does so in the plain way.
     #[inline]
     pub(crate) fn buffer_load(&self, cx: &Context, inst: InstId) -> Option<BufferLoad> {
-        let opcode = Some(cx.function[inst].opcode).filter(|it| it.index() >= op::NAMES.len())?;
+        let opcode = Some(cx.function[inst].opcode()).filter(|it| it.index() >= op::NAMES.len())?;
         let is_plain = |_: &_| {
             cx.function
                 .operands(inst)
@@ -119,7 +119,7 @@ impl Machine {
 
     /// About how many instructions `inst` becomes, if it may run where it is not needed.
     pub(crate) fn cost_of_speculating(&self, cx: &Context, inst: InstId) -> Option<u32> {
-        let (opcode, operands) = (cx.function[inst].opcode, cx.function.operands(inst));
+        let (opcode, operands) = (cx.function[inst].opcode(), cx.function.operands(inst));
         let moves_known_lane = matches!(opcode, op::G_EXTRACT_VECTOR_ELT | op::G_INSERT_VECTOR_ELT)
             && operands[operands.len() - 1].reg().is_some_and(|index| cx.constant_value(index).is_some());
         if cx.tables.is_in(self.free, opcode) || moves_known_lane || cx.copied(inst).is_some() {
@@ -145,17 +145,17 @@ pub(crate) fn is_pure(cx: &Context, inst: InstId) -> bool {
         .union(Traits::CONVERGENT)
         .union(Traits::TERMINATOR)
         .union(Traits::WAVE_STATE);
-    let (data, info) = (&cx.function[inst], &cx.tables[cx.function[inst].opcode]);
+    let (data, info) = (&cx.function[inst], &cx.tables[cx.function[inst].opcode()]);
     info.is_generic()
         && !info.traits.intersects(IMPURE)
-        && !matches!(data.opcode, op::G_PHI | op::G_INTRINSIC)
+        && !matches!(data.opcode(), op::G_PHI | op::G_INTRINSIC)
         && data.result_count() > 0
 }
 
 /// The memory operand of a `G_LOAD` or `G_STORE` that is neither volatile nor atomic, and takes its whole value.
 #[inline]
 pub(crate) fn plain_access(cx: &Context, inst: InstId) -> Option<MemOperand> {
-    if !matches!(cx.function[inst].opcode, op::G_LOAD | op::G_STORE) {
+    if !matches!(cx.function[inst].opcode(), op::G_LOAD | op::G_STORE) {
         return None;
     }
     let (&[access], &[Operand::Reg { reg, .. }, _]) = (cx.function.memory(inst), cx.function.operands(inst))

@@ -48,7 +48,7 @@ fn sink(cx: &mut Context, machine: &Machine, flow: &Flow) {
     let mut changed_in = u32::MAX;
     for &block in cycles.order().iter().rev() {
         let mut next = cx.function[block].last();
-        while let Some(inst) = next.filter(|&it| cx.function[it].opcode != op::G_PHI) {
+        while let Some(inst) = next.filter(|&it| cx.function[it].opcode() != op::G_PHI) {
             next = cx.function[inst].prev();
             let mut place = block;
             let mut furthest = (is_pure(cx, inst) || cx.copied(inst).is_some()).then_some(u32::MAX);
@@ -79,7 +79,7 @@ fn sink(cx: &mut Context, machine: &Machine, flow: &Flow) {
                 });
                 if let Some(target) = target.filter(|_| pays_to_sink(cx, inst)) {
                     let first = cx.function.insts(target).find(|&it| {
-                        cx.function[it].opcode != op::G_PHI && !cx.traits(it).contains(Traits::PROLOGUE)
+                        cx.function[it].opcode() != op::G_PHI && !cx.traits(it).contains(Traits::PROLOGUE)
                     });
                     cx.function.move_to(inst, first.map_or(Point::End(target), Point::Before));
                     place = target;
@@ -106,7 +106,7 @@ fn may_change_quick_memory(cx: &Context, machine: &Machine, inst: InstId) -> boo
 }
 
 fn pays_to_sink(cx: &Context, inst: InstId) -> bool {
-    let (function, info) = (&*cx.function, &cx.tables[cx.function[inst].opcode]);
+    let (function, info) = (&*cx.function, &cx.tables[cx.function[inst].opcode()]);
     let words = |operands: &[Operand], only_own: bool| -> u32 {
         let regs = operands
             .iter()

@@ -12,8 +12,7 @@ pub fn base_and_offset(cx: &Context, mut pointer: Reg) -> (Reg, i64) {
     let mut offset = 0i64;
     // Value numbering leaves one step, and longer chains are not worth following.
     for _ in 0..4 {
-        let Some(def) = cx.function[pointer].def().filter(|&def| cx.function[def].opcode == op::G_PTR_ADD)
-        else {
+        let Some(def) = cx.function[pointer].def_if(op::G_PTR_ADD) else {
             break;
         };
         let Some(step) = cx.constant_value(cx.reg_at(def, 2)).filter(|it| it.unsigned_abs() < 1 << 30) else {
@@ -52,7 +51,7 @@ pub fn origins<T: Copy + PartialEq>(cx: &Context, ask: impl Fn(InstId) -> Says<T
         else {
             continue;
         };
-        let says = match function[inst].opcode {
+        let says = match function[inst].opcode() {
             op::G_PTR_ADD | op::G_PHI | op::G_SELECT => Says::Inherited,
             _ if cx.copied(inst).is_some_and(|source| function[source].ty.is_pointer()) => Says::Inherited,
             _ => ask(inst),

@@ -127,10 +127,10 @@ impl Promotion<'_, '_> {
         let (function, word) = (&*self.cx.function, self.cx.tables.target.word_bits / 8);
         let all = || flow.cfg.order().iter().flat_map(|&block| function.insts(block));
         for inst in all().filter(|&it| {
-            matches!(function[it].opcode, op::G_FRAME_INDEX | op::G_PTR_ADD) || self.cx.copied(it).is_some()
+            matches!(function[it].opcode(), op::G_FRAME_INDEX | op::G_PTR_ADD) || self.cx.copied(it).is_some()
         }) {
             let Some(mut place) = self.place_of(function.operands(inst)[1]) else { continue };
-            if function[inst].opcode == op::G_PTR_ADD {
+            if function[inst].opcode() == op::G_PTR_ADD {
                 let step = self.cx.constant_value(self.cx.reg_at(inst, 2));
                 place.offset = place.offset.zip(step).map(|(offset, step)| offset.saturating_add(step));
             }
@@ -138,7 +138,7 @@ impl Promotion<'_, '_> {
         }
         let mut accesses = Vec::new();
         for inst in
-            all().filter(|&it| !self.cx.tables.is_in(self.machine.lifetime_markers, function[it].opcode))
+            all().filter(|&it| !self.cx.tables.is_in(self.machine.lifetime_markers, function[it].opcode()))
         {
             let operands = function.operands(inst);
             let derives = function[inst].result_count() == 1 && self.place_of(operands[0]).is_some();
@@ -227,9 +227,9 @@ impl Promotion<'_, '_> {
             accesses.iter().filter_map(|&it| Some((&self.cx.function[it], self.access(it)?)))
         {
             for piece in self.pieces_of(access) {
-                let reads = inst.opcode == op::G_LOAD || access.place.offset.is_none();
+                let reads = inst.opcode() == op::G_LOAD || access.place.offset.is_none();
                 crosses[piece] |= reads && writers.get(piece).next() != Some(inst.block());
-                if inst.opcode == op::G_STORE {
+                if inst.opcode() == op::G_STORE {
                     writers.push_new(piece, inst.block());
                 }
             }
@@ -262,7 +262,7 @@ impl Promotion<'_, '_> {
             let mut walk = Walk::new(self.cx.function, block);
             while let Some(inst) = walk.next(self.cx.function) {
                 let is_marker =
-                    self.cx.tables.is_in(self.machine.lifetime_markers, self.cx.function[inst].opcode);
+                    self.cx.tables.is_in(self.machine.lifetime_markers, self.cx.function[inst].opcode());
                 let marked = || self.cx.function.operands(inst).first().and_then(|&it| self.place_of(it));
                 if let Some(access) = self.access(inst) {
                     self.replace(inst, access);
@@ -313,9 +313,9 @@ impl Promotion<'_, '_> {
     fn offset_of(&mut self, mut pointer: Reg) -> (Reg, i64) {
         let (ty, mut sum, mut constant) = (Ty::scalar(self.cx.ty(pointer).bits()), None, 0i64);
         while let Some(def) =
-            self.cx.function[pointer].def().filter(|&it| self.cx.function[it].opcode != op::G_FRAME_INDEX)
+            self.cx.function[pointer].def().filter(|&it| self.cx.function[it].opcode() != op::G_FRAME_INDEX)
         {
-            if self.cx.function[def].opcode == op::G_PTR_ADD {
+            if self.cx.function[def].opcode() == op::G_PTR_ADD {
                 let step = self.cx.reg_at(def, 2);
                 if let Some(known) = self.cx.constant_value(step) {
                     constant = constant.wrapping_add(known);
@@ -332,7 +332,7 @@ impl Promotion<'_, '_> {
     fn replace(&mut self, inst: InstId, access: Access) {
         self.cx.build_for(inst);
         let (pieces, data, is_store) =
-            (self.pieces_of(access), self.cx.reg_at(inst, 0), self.cx.function[inst].opcode == op::G_STORE);
+            (self.pieces_of(access), self.cx.reg_at(inst, 0), self.cx.function[inst].opcode() == op::G_STORE);
         let loaded = match (access.place.offset, is_store) {
             (Some(_), false) => Some(self.read(pieces, access.ty)),
             (Some(_), true) => {
@@ -351,7 +351,7 @@ impl Promotion<'_, '_> {
     /// Chooses among the places that the low bits of the index allow. Gives the value of a load.
     fn replace_indexed(&mut self, inst: InstId, access: Access) -> Option<Reg> {
         let (word, is_store) =
-            (Ty::scalar(self.cx.tables.target.word_bits), self.cx.function[inst].opcode == op::G_STORE);
+            (Ty::scalar(self.cx.tables.target.word_bits), self.cx.function[inst].opcode() == op::G_STORE);
         let (object, step) = (access.place.object, word.bits() / 8);
         let (size, bytes) = (self.cx.function.info.frame.locals[object].size as u32, access.ty.bits() / 8);
         let (index, constant) = self.offset_of(self.cx.reg_at(inst, 1));

@@ -17,7 +17,7 @@ pub fn resolve_pointers(cx: &mut Context<'_>, machine: &Machine) {
     }
     let spaces = origins(cx, |inst| {
         let source = cx.function.inputs(inst).first().and_then(|it| cx.ty(it.reg()?).address_space());
-        match (cx.function[inst].opcode, source) {
+        match (cx.function[inst].opcode(), source) {
             (opcode, Some(space)) if opcode == machine.space_cast && machine.space(space).widest > 0 => {
                 Says::Origin(space)
             }
@@ -25,7 +25,7 @@ pub fn resolve_pointers(cx: &mut Context<'_>, machine: &Machine) {
             _ => Says::Unknown,
         }
     });
-    let is_access = |&inst: &InstId| cx.tables.is_in(machine.accesses, cx.function[inst].opcode);
+    let is_access = |&inst: &InstId| cx.tables.is_in(machine.accesses, cx.function[inst].opcode());
     let accesses: Vec<InstId> = cx.function.all_insts().filter(is_access).collect();
     let mut twins = Twins { machine, known: FxHashMap::default(), unbuilt: Vec::new() };
     for inst in accesses {
@@ -69,7 +69,7 @@ impl Twins<'_> {
 
     /// Defines `twin` as `def` does its flat pointer.
     fn build(&mut self, cx: &mut Context, def: InstId, twin: Reg) {
-        let (opcode, ty) = (cx.function[def].opcode, cx.function[twin].ty);
+        let (opcode, ty) = (cx.function[def].opcode(), cx.function[twin].ty);
         (cx.at, cx.source) =
             (if opcode == op::G_PHI { Point::Before(def) } else { cx.after(def) }, cx.function[def].source);
         if opcode == op::G_LOAD {

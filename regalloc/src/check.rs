@@ -109,7 +109,7 @@ impl Checker<'_> {
             let reg = operand.reg().filter(|_| !operand.flags().contains(RegFlags::UNDEF))?;
             word += self.words(operand).start;
             let def = self.before[reg].def()?;
-            match (self.before[def].opcode, self.before.operands(def)) {
+            match (self.before[def].opcode(), self.before.operands(def)) {
                 (op::IMPLICIT_DEF, _) => return None,
                 (op::COPY, &[_, from @ Operand::Reg { .. }, ..]) => operand = from,
                 (op::REG_SEQUENCE, [_, parts @ ..]) => {
@@ -128,7 +128,7 @@ impl Checker<'_> {
     /// What `value`, at the start of `block`, is at the end of `pred`.
     fn across(&self, value: Value, pred: BlockId, block: BlockId) -> Option<Value> {
         let def = self.before[value.0].def()?;
-        if self.before[def].opcode != op::PHI || self.before[def].block() != block {
+        if self.before[def].opcode() != op::PHI || self.before[def].block() != block {
             return Some(value);
         }
         let pair = self.before.inputs(def).chunks_exact(2).find(|pair| pair[1] == Operand::Block(pred))?;
@@ -149,7 +149,7 @@ impl Checker<'_> {
     /// Adds the questions that the inputs of `inst` ask.
     fn ask(&self, inst: InstId, open: &mut Vec<Question>) -> Result<(), Mistake> {
         let (new, declared) =
-            (self.after.operands(inst), &self.tables.signature(self.after[inst].opcode).operands);
+            (self.after.operands(inst), &self.tables.signature(self.after[inst].opcode()).operands);
         for (index, (&old, &operand)) in self.old_operands(inst).iter().zip(new).enumerate() {
             let Some((shape, words)) = self.registers.words_of(self.before, old) else {
                 continue;
@@ -187,7 +187,7 @@ impl Checker<'_> {
     fn step_back(&self, inst: InstId, open: &mut Vec<Question>) -> Result<(), Mistake> {
         let (transfer, mut outcome) = ((self.transfer)(self.after, inst), Ok(()));
         let (old, new) = (self.old_operands(inst), self.after.operands(inst));
-        let moves = match (&transfer, self.after[inst].opcode, new) {
+        let moves = match (&transfer, self.after[inst].opcode(), new) {
             (Transfer::Moves(moves), ..) => moves.clone(),
             (_, op::COPY, &[to, from, ..]) => self.cells(to).zip(self.cells(from)).collect(),
             _ => Vec::new(),

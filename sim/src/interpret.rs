@@ -56,7 +56,7 @@ impl<'t> Interpreter<'t> {
         while let Some(block) = next {
             next = following[block.index()];
             let mut insts = function.insts(block).peekable();
-            let is_phi = |&inst: &InstId| matches!(function[inst].opcode, op::PHI | op::G_PHI);
+            let is_phi = |&inst: &InstId| matches!(function[inst].opcode(), op::PHI | op::G_PHI);
             phis(function, std::iter::from_fn(|| insts.next_if(is_phi)), from, wave)?;
             for inst in insts {
                 steps += 1;
@@ -99,7 +99,7 @@ impl<'t> Interpreter<'t> {
         inst: InstId,
         wave: &mut Wave<W>,
     ) -> Result<Flow, Fault> {
-        let (opcode, results) = (function[inst].opcode, function[inst].result_count());
+        let (opcode, results) = (function[inst].opcode(), function[inst].result_count());
         let all = function.operands(inst);
         let (operands, implicit) =
             all.split_at(all.iter().take_while(|each| !each.flags().contains(RegFlags::IMPLICIT)).count());
@@ -170,7 +170,7 @@ impl<'t> Interpreter<'t> {
             Passing::Known(shape) => shape.clone(),
         };
         let instance = Instance {
-            opcode: function[inst].opcode,
+            opcode: function[inst].opcode(),
             format: None,
             flags: function[inst].flags,
             results: function[inst].result_count(),
@@ -190,7 +190,7 @@ impl<'t> Interpreter<'t> {
     }
 
     fn passing<W: Domain>(&self, function: &Function, inst: InstId, index: usize, wave: &Wave<W>) -> Passing {
-        let (opcode, operand) = (function[inst].opcode, function.operands(inst)[index]);
+        let (opcode, operand) = (function[inst].opcode(), function.operands(inst)[index]);
         let declared = self.tables.signature(opcode).operands.get(index).map(|declared| declared.kind);
         let separate = |ty| Passing::Value(Form { ty, sharing: Sharing::Separate });
         match (self.tables[opcode].kind, declared, operand) {

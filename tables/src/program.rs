@@ -4,8 +4,9 @@
 //! and one that fails says where to go on, so backtracking takes no stack.
 
 mod flatten;
+mod makers;
 
-use crate::{Expr, Lazy, Node, Place};
+use crate::{Expr, Lazy, Node, Opcode, Place};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::borrow::Cow;
 
@@ -65,14 +66,24 @@ macro_rules! in_a_byte {
 in_a_byte!(
     /// What a probe looks at. A number is held to its [`Check`], and a truth passes if it is [`Probe::wanted`].
     Ask {
-        /// The rule whose index is the value matches.
-        Accept,
-        /// Nothing: the probe always fails.
-        Jump,
         /// The number [`Question::Type`](crate::Question::Type).
         Type,
+        /// Whether the opcode that defines the register is one that the probe [admits](Probe::admits).
+        Maker,
         /// The number [`Question::Bank`](crate::Question::Bank).
         Bank,
+        /// The rule whose index is the value matches.
+        Accept,
+        /// The number of bits in the register's type.
+        Bits,
+        /// Whether the register is a vector.
+        IsVector,
+        /// Whether the register is one number.
+        IsScalar,
+        /// Whether one operand reads the register.
+        OneUse,
+        /// Nothing: the probe always fails.
+        Jump,
         /// The number [`Question::Definition`](crate::Question::Definition), for the slot [`Probe::target`].
         Definition,
         /// The number [`Question::Constant`](crate::Question::Constant).
@@ -85,22 +96,14 @@ in_a_byte!(
         MemoryBits,
         /// The number [`Question::Uniform`](crate::Question::Uniform).
         Uniform,
-        /// The number of bits in the register's type.
-        Bits,
         /// The number of bytes to which the root's access is aligned.
         Alignment,
         /// The number of the root's atomic ordering.
         Ordering,
-        /// Whether the register is a vector.
-        IsVector,
-        /// Whether the register is one number.
-        IsScalar,
         /// Whether the register holds a constant.
         IsConstant,
         /// Whether the operand is the same value as [`Probe::other`].
         Same,
-        /// Whether one operand reads the register.
-        OneUse,
         /// Whether the slot's instruction has the flags in the value.
         Flags,
         /// Whether the chip meets the condition whose id is the value.
@@ -144,8 +147,8 @@ pub struct Probe<'a>(&'a Cell);
 
 /// Where the fields of a probe start. A probe whose value needs only four bytes may have a target.
 const ASK: usize = 0;
-const CHECK: usize = 1;
-const PLACE: usize = 2;
+const PLACE: usize = 1;
+const CHECK: usize = 3;
 const OTHERWISE: usize = 4;
 const VALUE: usize = 8;
 const TARGET: usize = 12;
@@ -160,6 +163,25 @@ impl Probe<'_> {
     #[inline(always)]
     pub fn ask(self) -> Ask {
         Ask::from_byte(self.0[ASK])
+    }
+
+    /// Whether it looks at `ask`.
+    #[inline(always)]
+    pub fn is(self, ask: Ask) -> bool {
+        self.0[ASK] == ask as u8
+    }
+
+    /// Whether it asks for the type, the maker or the bank of an operand of slot 0, as most do.
+    #[inline(always)]
+    pub fn is_shallow(self) -> bool {
+        // The slot follows the kind, and those kinds come first.
+        u16::from_le_bytes(field(self.0, ASK)) < Ask::Accept as u16
+    }
+
+    /// Whether an [`Ask::Maker`] passes for what `maker` defines.
+    #[inline(always)]
+    pub fn admits(self, maker: Option<Opcode>) -> bool {
+        u64::from_le_bytes(field(self.0, VALUE)) & opcode_bit(maker.unwrap_or(Opcode(u16::MAX))) != 0
     }
 
     /// The operand that it looks at. The subject of an operand pattern is operand 0 of slot 0.
@@ -199,6 +221,12 @@ impl Probe<'_> {
     }
 }
 
+/// Opcodes share bits, so a set of them may seem to have more than it has.
+#[inline(always)]
+fn opcode_bit(opcode: Opcode) -> u64 {
+    1 << (opcode.0 % 64)
+}
+
 /// Where the search for `answer` starts in a table of `mask + 1` entries.
 #[inline(always)]
 fn home(answer: u32, mask: u32) -> u32 {
@@ -217,7 +245,7 @@ impl<'a> Probes<'a> {
     }
 
     /// Where to go on if the probe at `position` passes with `number`.
-    #[inline]
+    #[inline(always)]
     pub fn pass(self, position: usize, number: i64) -> Option<usize> {
         let cell = &self.0[position];
         let value = i64::from_le_bytes(field(cell, VALUE));

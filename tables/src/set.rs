@@ -26,6 +26,12 @@ impl InstructionSet {
         self.0.get(opcode.index() / 8).is_some_and(|byte| byte >> (opcode.index() % 8) & 1 != 0)
     }
 
+    /// A bit for each opcode up to the last member, from the lowest of the first byte.
+    #[inline]
+    pub fn bits(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Whether it has a member in common with `other`.
     pub fn meets(&self, other: &InstructionSet) -> bool {
         self.0.iter().zip(&*other.0).any(|(own, other)| own & other != 0)

@@ -35,7 +35,7 @@ fn object(machine: u32) -> Vec<u8> {
         });
         codec
             .encode(
-                &Inst { opcode: function[inst].opcode, format: None, operands: operands.collect() },
+                &Inst { opcode: function[inst].opcode(), format: None, operands: operands.collect() },
                 &mut text,
             )
             .unwrap();

@@ -123,7 +123,9 @@ fn tries_find_the_rule_that_a_naive_matcher_finds() {
                 .iter()
                 .flat_map(|&inst| (0..RuleSetId::KEYWORDS.len() as u8).map(move |set| (inst, RuleSetId(set))))
             {
-                let Some(matcher) = target.engine().matcher(set, cx.function[inst].opcode) else { continue };
+                let Some(matcher) = target.engine().matcher(set, cx.function[inst].opcode()) else {
+                    continue;
+                };
                 let naive =
                     matcher.rules.iter().find(|rule| cx.try_rule(matcher, rule, inst, 0).unwrap().is_ok());
                 let by_trie = cx.find(set, inst).unwrap().map(|found| found.rule);

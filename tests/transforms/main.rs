@@ -46,7 +46,7 @@ fn lower_lane_phis(function: &mut Function) {
     let tables = common::tables();
     let class_of = |function: &Function, phi| function[function.operands(phi)[0].reg().unwrap()].class;
     let is_lane_phi = |&it: &InstId| {
-        function[it].opcode == op::PHI
+        function[it].opcode() == op::PHI
             && tables[tables[class_of(function, it).unwrap()].bank.unwrap()].is_per_lane()
     };
     for phi in function.all_insts().filter(is_lane_phi).collect::<Vec<_>>() {
@@ -56,7 +56,7 @@ fn lower_lane_phis(function: &mut Function) {
             // The lanes that leave a loop keep the value of their last round.
             let next = function.add_reg(Ty::NONE);
             (function[next].class, written) = (class_of(function, phi), Operand::write(next));
-            let top = function.insts(block).find(|&it| function[it].opcode != op::PHI);
+            let top = function.insts(block).find(|&it| function[it].opcode() != op::PHI);
             function.insert(
                 top.map_or(Point::End(block), Point::Before),
                 op::COPY,
@@ -68,7 +68,7 @@ fn lower_lane_phis(function: &mut Function) {
             let pred = pair[1].block().unwrap();
             let end = function
                 .insts(pred)
-                .find(|&it| tables[function[it].opcode].traits.contains(Traits::TERMINATOR));
+                .find(|&it| tables[function[it].opcode()].traits.contains(Traits::TERMINATOR));
             function.insert(end.map_or(Point::End(pred), Point::Before), op::COPY, &[written, pair[0]]);
         }
     }

@@ -117,7 +117,7 @@ impl<'t> Comparison<'_, 't> {
     fn lanes(&self) -> u32 {
         let (function, root) = (&self.before.function, self.before.root);
         let handles_mask =
-            self.tables[function[root].opcode].traits.intersects(Traits::WAVE_STATE | Traits::PROLOGUE);
+            self.tables[function[root].opcode()].traits.intersects(Traits::WAVE_STATE | Traits::PROLOGUE);
         let sizes =
             function.operands(root).iter().filter_map(|operand| Some(function[operand.reg()?].ty.bits()));
         sizes.filter(|_| handles_mask).max().unwrap_or(LANES).clamp(LANES, 64)
@@ -142,7 +142,7 @@ impl<'t> Comparison<'_, 't> {
     pub fn random_wave(&self, rng: &mut Rng) -> Wave<'t> {
         // A mask in a physical register may be too short for the last lanes, and a permute may reach for any.
         let crosses_lanes =
-            self.tables[self.before.function[self.before.root].opcode].traits.contains(Traits::CONVERGENT);
+            self.tables[self.before.function[self.before.root].opcode()].traits.contains(Traits::CONVERGENT);
         let is_whole = (crosses_lanes || self.writes_physical_register()) && rng.u8(..4) == 0;
         let lanes = if is_whole { self.wave_size } else { self.lanes() };
         let mut wave = self.blank_wave(lanes, rng);
@@ -227,7 +227,7 @@ impl<'t> Comparison<'_, 't> {
     }
 
     fn result_difference(&self, old: &Wave, new: &Wave, active: u64) -> Option<String> {
-        let opcode = self.before.function[self.before.root].opcode;
+        let opcode = self.before.function[self.before.root].opcode();
         let lanes = if counts_inactive_lanes(opcode) { u64::MAX } else { active };
         let is_float = self.tables[opcode].traits.contains(Traits::FLOAT);
         self.before.outputs.iter().find_map(|&reg| {

@@ -61,7 +61,7 @@ impl Instance {
     pub fn outline(&self) -> u64 {
         let (function, mut hasher) = (&self.function, FxHasher::default());
         for inst in function.all_insts().filter(|inst| !self.hints.contains(inst)) {
-            (function[inst].opcode, function[inst].flags).hash(&mut hasher);
+            (function[inst].opcode(), function[inst].flags).hash(&mut hasher);
             for reg in function.operands(inst).iter().filter_map(|operand| operand.reg()) {
                 (function[reg].ty, function[reg].bank, function[reg].uniform).hash(&mut hasher);
             }
@@ -445,7 +445,7 @@ impl Builder<'_> {
             .iter()
             .filter_map(|operand| Some(self.function[operand.reg()?].ty))
             .collect();
-        let (opcode, whole) = (self.function[inst].opcode, types.first().copied().unwrap_or(Ty::S32));
+        let (opcode, whole) = (self.function[inst].opcode(), types.first().copied().unwrap_or(Ty::S32));
         let is_plain = matches!(opcode, op::G_LOAD | op::G_ZEXTLOAD | op::G_SEXTLOAD | op::G_STORE);
         let smaller = [whole, whole, Ty::S8, Ty::S16, Ty::S32][self.choices.at((node, 0, "size")).usize(..5)];
         let ty = if is_plain && smaller.bits() < whole.bits() && whole.is_scalar() { smaller } else { whole };

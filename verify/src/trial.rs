@@ -127,10 +127,10 @@ impl<'t> Trial<'_, 't> {
             if !is_legal || cx.run(Stage::Banks, true).is_err() {
                 return Attempt::Short(WELL_FORMED);
             }
-            if cx.function[instance.root].is_erased() || cx.function[instance.root].opcode != opcode {
+            if cx.function[instance.root].is_erased() || cx.function[instance.root].opcode() != opcode {
                 // A constant is built again for each user, and a transfer only by this stage.
                 let Some(root) =
-                    cx.function.all_insts().filter(|&inst| cx.function[inst].opcode == opcode).last()
+                    cx.function.all_insts().filter(|&inst| cx.function[inst].opcode() == opcode).last()
                 else {
                     return Attempt::Short(WELL_FORMED + 1);
                 };
@@ -141,7 +141,8 @@ impl<'t> Trial<'_, 't> {
             let mut cx = self.site().open(&mut instance.function);
             let insts: Vec<InstId> = cx.function.all_insts().collect();
             let is_illegal = |inst: InstId| {
-                let has_rules = self.engine.matcher(RuleSetId::LEGALIZE, cx.function[inst].opcode).is_some();
+                let has_rules =
+                    self.engine.matcher(RuleSetId::LEGALIZE, cx.function[inst].opcode()).is_some();
                 has_rules
                     && !matches!(cx.find(RuleSetId::LEGALIZE, inst), Ok(Some(found)) if found.rule.action == Action::Keep)
             };
@@ -149,7 +150,7 @@ impl<'t> Trial<'_, 't> {
                 return Attempt::Short(WELL_FORMED);
             }
             cx.widen_booleans();
-            if cx.function[instance.root].opcode != opcode {
+            if cx.function[instance.root].opcode() != opcode {
                 return Attempt::Short(WELL_FORMED);
             }
         }

@@ -24,7 +24,7 @@ impl Context<'_> {
 
     /// What fills the bits of a loaded value that memory does not give.
     fn extension_of(&self, inst: InstId) -> Opcode {
-        match self.function[inst].opcode {
+        match self.function[inst].opcode() {
             op::G_ZEXTLOAD => op::G_ZEXT,
             op::G_SEXTLOAD => op::G_SEXT,
             _ => op::G_ANYEXT,
@@ -106,7 +106,7 @@ impl Context<'_> {
         }
         let narrow = Ty::scalar(bits / ty.lanes()).with_lanes(ty.lanes());
         let access = access.piece(0, narrow);
-        if self.function[inst].opcode == op::G_STORE {
+        if self.function[inst].opcode() == op::G_STORE {
             let stored = self.build(op::G_TRUNC, narrow, &[value]);
             self.emit_access(op::G_STORE, stored, pointer, 0, access);
         } else {
@@ -128,7 +128,7 @@ impl Context<'_> {
             return Err(does_not_apply(Reshape::Chop));
         }
         let whole = if ty.bits() == bits { ty } else { Ty::scalar(bits) };
-        let stored = (self.function[inst].opcode == op::G_STORE).then(|| self.stored_value(inst));
+        let stored = (self.function[inst].opcode() == op::G_STORE).then(|| self.stored_value(inst));
         let mut parts = Regs::new();
         for (offset, bits) in cuts(bits, most) {
             let (ty, bytes) = (piece_type(whole, offset, bits), i64::from(offset / 8));
@@ -153,12 +153,12 @@ impl Context<'_> {
             return Err(does_not_apply(Reshape::Retype));
         }
         access = access.piece(0, if ty.bits() == bits { ty } else { Ty::scalar(bits) });
-        if self.function[inst].opcode == op::G_STORE {
+        if self.function[inst].opcode() == op::G_STORE {
             let stored = self.stored_value(inst);
             let value = self.resize(stored, ty, op::G_ANYEXT);
             self.emit_access(op::G_STORE, value, pointer, 0, access);
         } else {
-            let opcode = if ty.bits() == bits { op::G_LOAD } else { self.function[inst].opcode };
+            let opcode = if ty.bits() == bits { op::G_LOAD } else { self.function[inst].opcode() };
             let loaded = self.function.add_reg(ty);
             self.emit_access(opcode, loaded, pointer, 0, access);
             self.finish_load(inst, loaded);
@@ -172,7 +172,7 @@ impl Context<'_> {
         let size = size.ok_or_else(|| {
             Refusal::new(format!("its size is no constant of at most {MAX_UNROLLED} bytes"))
         })?;
-        let (opcode, word) = (self.function[inst].opcode, Ty::scalar(self.tables.target.word_bits));
+        let (opcode, word) = (self.function[inst].opcode(), Ty::scalar(self.tables.target.word_bits));
         let written = self.access(inst, MemFlags::STORE)?;
         let read = (opcode != op::G_MEMSET).then(|| self.access(inst, MemFlags::LOAD)).transpose()?;
         let filling = read.is_none().then(|| {

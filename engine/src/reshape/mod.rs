@@ -17,7 +17,7 @@ const MAX_BITS: u32 = 1 << 18;
 impl Context<'_> {
     /// Replaces `inst` by taking `step`.
     pub fn reshape(&mut self, inst: InstId, step: Reshape, argument: Option<i64>) -> Result<(), Refusal> {
-        let opcode = self.function[inst].opcode;
+        let opcode = self.function[inst].opcode();
         let amount = argument.unwrap_or(1).clamp(1, Ty::MAX_BITS.into()) as u32;
         let ty = Ty::from_raw(argument.unwrap_or(0));
         let is_access = matches!(opcode, op::G_LOAD | op::G_ZEXTLOAD | op::G_SEXTLOAD | op::G_STORE);

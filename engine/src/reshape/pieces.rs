@@ -42,14 +42,14 @@ impl Context<'_> {
 
     /// The register that `def` gives another type of the same size.
     pub(crate) fn cast_source(&self, def: InstId) -> Option<Reg> {
-        let source = match self.function[def].opcode {
+        let source = match self.function[def].opcode() {
             op::G_BITCAST | op::G_INTTOPTR | op::G_PTRTOINT => self.reg_at(def, 1),
             // A value of several words, cut to a ragged size and extended again, may keep the bits that it had.
             op::G_ANYEXT => {
                 let mut source = self.reg_at(def, 1);
                 while self.is_ragged(self.ty(source)) {
                     let resizes =
-                        |&def: &InstId| matches!(self.function[def].opcode, op::G_TRUNC | op::G_ANYEXT);
+                        |&def: &InstId| matches!(self.function[def].opcode(), op::G_TRUNC | op::G_ANYEXT);
                     source = self.reg_at(self.visible_definition(source).filter(resizes)?, 1);
                 }
                 source
@@ -62,7 +62,7 @@ impl Context<'_> {
     /// Whether slices of `reg` come from what it was made of, and cost nothing.
     pub(crate) fn is_made_of_parts(&self, mut reg: Reg) -> bool {
         while let Some(def) = self.visible_definition(reg) {
-            match (self.function[def].opcode, self.cast_source(def)) {
+            match (self.function[def].opcode(), self.cast_source(def)) {
                 (_, Some(source)) => reg = source,
                 (op::G_CONSTANT | op::G_FCONSTANT | op::G_IMPLICIT_DEF, _) => return true,
                 (op::G_ANYEXT, _) => return self.extends_constant(def),
@@ -73,7 +73,7 @@ impl Context<'_> {
     }
 
     fn is_made_by(&self, reg: Reg, opcode: Opcode) -> bool {
-        self.function[reg].def().is_some_and(|def| self.function[def].opcode == opcode)
+        self.function[reg].maker() == Some(opcode)
     }
 
     /// Whether the extension `def` is of a constant, which no rule folds if it is wide.
@@ -125,7 +125,7 @@ impl Context<'_> {
         let bits = ty.bits();
         while self.ty(reg) != ty && self.ty(reg).bits() != bits {
             let Some(def) = self.visible_definition(reg) else { return self.cut(reg, offset, ty) };
-            let (opcode, operands) = (self.function[def].opcode, self.function.operands(def));
+            let (opcode, operands) = (self.function[def].opcode(), self.function.operands(def));
             // A lane of a vector that was split is the usual slice.
             if is_merge(opcode)
                 && offset.is_multiple_of(bits)
@@ -314,7 +314,7 @@ impl Context<'_> {
     pub(crate) fn reunited(&self, inst: InstId) -> Option<Reg> {
         let parts = self.function.inputs(inst);
         let unmerge = self.function[parts.first()?.reg()?].def()?;
-        let undoes = self.function[unmerge].opcode == op::G_UNMERGE_VALUES
+        let undoes = self.function[unmerge].opcode() == op::G_UNMERGE_VALUES
             && self.sees_inputs_of(unmerge, self.function[inst].block())
             && parts.iter().map(|part| part.reg()).eq(self
                 .function

@@ -12,7 +12,7 @@ impl Context<'_> {
         let result = self.reg_at(inst, 0);
         let (ty, word) = (self.ty(result), self.tables.target.word_bits);
         let offset = |cx: &Self, index: usize| cx.function.operands(inst)[index].number().unwrap_or(0) as u32;
-        let value = match self.function[inst].opcode {
+        let value = match self.function[inst].opcode() {
             op::G_UNMERGE_VALUES => {
                 let count = self.function[inst].result_count();
                 for index in 0..count {
@@ -196,7 +196,7 @@ impl Context<'_> {
         let mut packed = self.constant(word, 0);
         for index in 0..count {
             let part = self.reg_at(inst, index + 1);
-            if self.function[part].def().is_some_and(|def| self.function[def].opcode == op::G_IMPLICIT_DEF) {
+            if self.function[part].maker() == Some(op::G_IMPLICIT_DEF) {
                 continue;
             }
             // What lies above the top part is cut off or shifted out.

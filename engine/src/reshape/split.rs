@@ -62,7 +62,7 @@ impl Context<'_> {
 
     /// Which operand of `inst` is a select's condition. One for each lane would tie the pieces to lanes.
     fn condition_of(&self, inst: InstId, step: Reshape) -> Result<Option<usize>, Refusal> {
-        match self.function[inst].opcode {
+        match self.function[inst].opcode() {
             op::G_SELECT if self.ty(self.reg_at(inst, 1)).is_vector() => Err(does_not_apply(step)),
             op::G_SELECT => Ok(Some(1)),
             _ => Ok(None),
@@ -71,13 +71,13 @@ impl Context<'_> {
 
     /// Where operand `index` of `inst` is read: for a phi, at the end of the block that it comes from.
     pub(crate) fn point_of_use(&self, inst: InstId, index: usize) -> Point {
-        let is_phi = matches!(self.function[inst].opcode, op::G_PHI | op::PHI);
+        let is_phi = matches!(self.function[inst].opcode(), op::G_PHI | op::PHI);
         let from = is_phi.then(|| self.function.operands(inst)[index + 1].block()).flatten();
         from.map_or(Point::Before(inst), |block| self.end_of(block))
     }
 
     fn emit_like(&mut self, inst: InstId, operands: &[Operand]) -> InstId {
-        let copy = self.building_at(Point::Before(inst), |cx| cx.emit(cx.function[inst].opcode, operands));
+        let copy = self.building_at(Point::Before(inst), |cx| cx.emit(cx.function[inst].opcode(), operands));
         self.function[copy].flags = self.function[inst].flags;
         copy
     }
@@ -113,7 +113,7 @@ impl Context<'_> {
     /// A slice of operand `index` of `inst`.
     fn share(&mut self, inst: InstId, index: usize, offset: u32, ty: Ty) -> Reg {
         let reg = self.reg_at(inst, index);
-        if self.function[inst].opcode != op::G_PHI {
+        if self.function[inst].opcode() != op::G_PHI {
             return self.slice(reg, offset, ty);
         }
         // Round a loop the value has not been split yet, so the slice waits until the sweep gets there.

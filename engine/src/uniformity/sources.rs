@@ -1,7 +1,7 @@
 //! What is known of a value from its register and its instruction alone.
 
 use super::Lists;
-use tinsel_mir::{Function, InstId, Operand, Reg, RegFlags};
+use tinsel_mir::{Function, InstId, Operand, Reg, RegFlags, RegInfo};
 use tinsel_tables::{BankId, Opcode, PhysReg, Tables, Traits, Ty, op};
 
 /// Whether `opcode` is a phi, generic or not.
@@ -9,18 +9,16 @@ pub fn is_phi(opcode: Opcode) -> bool {
     matches!(opcode, op::G_PHI | op::PHI)
 }
 
-fn opcode_of(function: &Function, reg: Reg) -> Option<Opcode> {
-    function[reg].def().map(|def| function[def].opcode)
-}
-
 /// Whether any value will do for `reg`.
+#[inline]
 pub fn is_undefined(function: &Function, reg: Reg) -> bool {
-    matches!(opcode_of(function, reg), None | Some(op::G_IMPLICIT_DEF | op::IMPLICIT_DEF))
+    matches!(function[reg].maker(), None | Some(op::G_IMPLICIT_DEF | op::IMPLICIT_DEF))
 }
 
 /// Whether `reg` is the result of a constant.
+#[inline]
 pub fn is_constant(function: &Function, reg: Reg) -> bool {
-    matches!(opcode_of(function, reg), Some(op::G_CONSTANT | op::G_FCONSTANT))
+    matches!(function[reg].maker(), Some(op::G_CONSTANT | op::G_FCONSTANT))
 }
 
 /// Each value of a phi: its index among the operands, its register and its predecessor.
@@ -33,10 +31,9 @@ fn is_uniform_bank(tables: &Tables, bank: Option<BankId>) -> bool {
     bank.is_some_and(|bank| tables[bank].uniform)
 }
 
-/// Whether the class or bank that `reg` has already, if any, is one for uniform values.
+/// Whether the class or bank that a register has already, if any, is one for uniform values.
 #[inline]
-pub(super) fn may_be_uniform(function: &Function, tables: &Tables, reg: Reg) -> bool {
-    let info = &function[reg];
+pub(super) fn may_be_uniform(tables: &Tables, info: &RegInfo) -> bool {
     match info.class {
         // A boolean in a scalar class is a lane mask, unless its bank says otherwise.
         Some(_) if info.ty.shape() == Ty::S1 => is_uniform_bank(tables, info.bank),
@@ -54,7 +51,7 @@ pub(super) fn is_divergent_register(
     flags: RegFlags,
 ) -> bool {
     let is_in_signature = || {
-        let uses = &tables.signature(function[inst].opcode).implicit_uses;
+        let uses = &tables.signature(function[inst].opcode()).implicit_uses;
         flags.contains(RegFlags::IMPLICIT) && uses.iter().any(|&known| tables.overlap(known, register))
     };
     tables.register_bits(register) > 1
@@ -77,25 +74,17 @@ pub(super) fn is_divergent_copy(function: &Function, tables: &Tables, copy: Inst
 /// For each register: whether it is a [`Traits::WAVE_STATE`] result, or a phi or copy that carries one.
 pub(super) fn find_wave_state(function: &Function, tables: &Tables) -> Vec<bool> {
     let mut is_state = vec![false; function.reg_count()];
-    let (mut pending, mut carriers) = (Vec::new(), Vec::new());
-    for reg in (0..function.reg_count() as u32).map(Reg) {
-        let Some(def) = function[reg].def() else { continue };
-        match function[def].opcode {
-            op::COPY | op::G_PHI | op::PHI => carriers.push((reg, def)),
-            opcode if tables[opcode].traits.contains(Traits::WAVE_STATE) => pending.push(reg),
-            _ => {}
-        }
-    }
+    let all = || function.regs().iter().zip((0..).map(Reg));
+    let is_origin =
+        |info: &RegInfo| info.maker().is_some_and(|it| tables[it].traits.contains(Traits::WAVE_STATE));
+    let mut pending: Vec<_> = all().filter(|it| is_origin(it.0)).map(|it| it.1).collect();
     if pending.is_empty() {
         return is_state;
     }
     let mut carried_by = Lists::new(function.reg_count());
-    for (reg, def) in carriers {
-        function
-            .inputs(def)
-            .iter()
-            .filter_map(|input| input.reg())
-            .for_each(|input| carried_by.push(input.index(), reg));
+    for (info, reg) in all().filter(|it| matches!(it.0.maker(), Some(op::COPY | op::G_PHI | op::PHI))) {
+        let inputs = info.def().map_or(&[][..], |def| function.inputs(def));
+        inputs.iter().filter_map(|input| input.reg()).for_each(|input| carried_by.push(input.index(), reg));
     }
     while let Some(reg) = pending.pop() {
         if !std::mem::replace(&mut is_state[reg.index()], true) {

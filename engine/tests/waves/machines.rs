@@ -15,7 +15,7 @@ fn compute(
     value: impl Fn(Reg) -> Option<u32>,
 ) -> Option<u32> {
     let input = |index: usize| value(function.inputs(inst)[index].reg().unwrap());
-    match (function[inst].opcode, function.inputs(inst)) {
+    match (function[inst].opcode(), function.inputs(inst)) {
         (op::COPY, [Operand::Phys { reg, .. }]) => {
             Some(if matches!(reg.kind(), PhysKind::Run { file: 0, .. }) { 77 } else { lane as u32 })
         }
@@ -33,7 +33,7 @@ fn compute(
 
 /// Each phi of `block`, with its value from `from`.
 fn phi_moves(function: &Function, from: BlockId, block: BlockId) -> impl Iterator<Item = (Reg, Reg)> {
-    function.insts(block).filter(|&inst| function[inst].opcode == op::G_PHI).map(move |phi| {
+    function.insts(block).filter(|&inst| function[inst].opcode() == op::G_PHI).map(move |phi| {
         let pair = function.inputs(phi).chunks(2).find(|pair| pair[1] == Operand::Block(from)).unwrap();
         (function.results(phi)[0].reg().unwrap(), pair[0].reg().unwrap())
     })
@@ -46,7 +46,7 @@ pub fn run_lane(function: &Function, lane: usize) -> Vec<Option<u32>> {
     for _ in 0..MOST_BLOCKS {
         let mut next = None;
         for inst in function.insts(block) {
-            match (function[inst].opcode, function.operands(inst)) {
+            match (function[inst].opcode(), function.operands(inst)) {
                 (op::G_PHI, _) => {}
                 (op::G_BR, &[target]) => next = next.or(target.block()),
                 (op::G_BRCOND, &[condition, target]) => match values[condition.reg().unwrap().index()] {
@@ -101,7 +101,7 @@ impl Wave<'_> {
     /// `reg` as a whole mask. Only active lanes get a uniform value that is no constant.
     fn mask(&mut self, reg: Reg, mut held: Lanes) -> Lanes {
         if self.function[reg].uniform
-            && self.function[self.function[reg].def().unwrap()].opcode != op::G_CONSTANT
+            && self.function[self.function[reg].def().unwrap()].opcode() != op::G_CONSTANT
         {
             (0..LANES)
                 .filter(|lane| !self.active.contains(lane))
@@ -130,7 +130,7 @@ pub fn run_wave(function: &Function, cycles: &Cycles, is_linear: bool) -> Option
         for inst in function.insts(block) {
             let operands = function.operands(inst);
             let reg = |index: usize| operands[index].reg().unwrap();
-            match function[inst].opcode {
+            match function[inst].opcode() {
                 op::G_PHI => values[reg(0).index()] = staged[reg(0).index()],
                 op::G_BR => next = next.map(|taken: Option<_>| taken.or(operands[0].block())),
                 op::G_BRCOND => {
@@ -156,7 +156,7 @@ pub fn run_wave(function: &Function, cycles: &Cycles, is_linear: bool) -> Option
         let active = wave.active.clone();
         for edge in &function[block].successors {
             for (phi, value) in phi_moves(function, block, edge.to) {
-                let is_undefined = function[function[value].def().unwrap()].opcode == op::G_IMPLICIT_DEF;
+                let is_undefined = function[function[value].def().unwrap()].opcode() == op::G_IMPLICIT_DEF;
                 wave.active.clone_from(&active);
                 if is_linear && function[phi].uniform {
                     staged[phi.index()] = values[value.index()];
@@ -171,7 +171,7 @@ pub fn run_wave(function: &Function, cycles: &Cycles, is_linear: bool) -> Option
             }
         }
         let is_divergent = |inst: InstId| {
-            function[inst].opcode == op::G_BRCOND
+            function[inst].opcode() == op::G_BRCOND
                 && !function[function.inputs(inst)[0].reg().unwrap()].uniform
         };
         ways = function[block].successors.iter().map(|edge| edge.to).collect();

@@ -29,7 +29,7 @@ fn lowered(function: &Function) -> (Function, Cycles) {
     check_valid(function);
     let (mut function, cfg) = (function.clone(), Cfg::new(function));
     let cycles = Cycles::new(&function, &cfg);
-    let is_source = |function: &Function, inst: tinsel_mir::InstId| function[inst].opcode == op::G_FREEZE;
+    let is_source = |function: &Function, inst: tinsel_mir::InstId| function[inst].opcode() == op::G_FREEZE;
     let found = uniformity::analyze(&mut function, &TABLES, &cfg, &cycles, is_source);
     lane_masks::lower(&mut function, &TABLES, &cfg, &cycles, &found);
     check_valid(&function);
@@ -82,7 +82,7 @@ fn written_cases_agree_with_their_comments() {
         let added = |opcode| {
             lowered
                 .all_insts()
-                .filter(|&i| i.index() >= function.inst_count() && lowered[i].opcode == opcode)
+                .filter(|&i| i.index() >= function.inst_count() && lowered[i].opcode() == opcode)
                 .count()
         };
         let found = format!("; adds {:?}", [op::G_LANE_MERGE, op::G_PHI, op::COPY].map(added));
@@ -90,8 +90,8 @@ fn written_cases_agree_with_their_comments() {
             lines[function.info.position.line as usize..].iter().find(|line| line.contains("; adds"));
         assert_eq!(expected.unwrap().trim(), found, "{}", text_of(&lowered));
         let prologue = TABLES.opcode_named("RESTORE").unwrap();
-        for restore in lowered.all_insts().filter(|&inst| lowered[inst].opcode == prologue) {
-            assert!(lowered[restore].prev().is_none_or(|before| lowered[before].opcode == op::G_PHI));
+        for restore in lowered.all_insts().filter(|&inst| lowered[inst].opcode() == prologue) {
+            assert!(lowered[restore].prev().is_none_or(|before| lowered[before].opcode() == op::G_PHI));
         }
     }
 }

@@ -52,7 +52,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (function, exports) = (select()?, toy::Exports::bind(toy::tables())?);
     for inst in function.all_insts() {
         let note =
-            if function[inst].opcode == exports.ANDI { " ; the hook found this immediate" } else { "" };
+            if function[inst].opcode() == exports.ANDI { " ; the hook found this immediate" } else { "" };
         println!("{}{note}", mir::display_inst(&function, toy::tables(), inst));
     }
     Ok(())
@@ -63,7 +63,7 @@ fn the_hook_decides_which_masks_are_immediates() {
     let (function, tables) = (select().unwrap(), toy::tables());
     let summary = |inst: mir::InstId| {
         (
-            tables[function[inst].opcode].name.as_str(),
+            tables[function[inst].opcode()].name.as_str(),
             function.operands(inst).last().and_then(|last| last.number()),
         )
     };

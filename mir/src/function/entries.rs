@@ -42,7 +42,7 @@ arena_id!(
 );
 
 /// What is known about a virtual register.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct RegInfo {
     /// Its type, or [`Ty::NONE`] once it is selected.
     pub ty: Ty,
@@ -53,38 +53,50 @@ pub struct RegInfo {
     /// Whether uniformity analysis found that all lanes have the same value.
     pub uniform: bool,
     pub(super) def: Option<InstId>,
-    pub(super) uses: u32,
-    /// The register that has taken its place, and counts its uses.
-    pub(super) successor: Option<Successor>,
+    /// The opcode of `def`, or [`NO_MAKER`]. It is what most questions about an input start with.
+    pub(super) maker: Opcode,
+    /// How many operands read it. Once another register has taken its place and counts those: the complement of that one's number.
+    pub(super) uses: i32,
 }
 
-/// A register whose `Option` is as small as itself.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Successor(NonZeroU32);
+pub(super) const NO_MAKER: Opcode = Opcode(u16::MAX);
 
-impl Successor {
+impl Default for RegInfo {
     #[inline]
-    pub fn new(reg: Reg) -> Successor {
-        Successor(NonZeroU32::MIN.saturating_add(reg.0))
-    }
-
-    #[inline]
-    pub fn reg(self) -> Reg {
-        Reg(self.0.get() - 1)
+    fn default() -> Self {
+        RegInfo { ty: Ty::NONE, bank: None, class: None, uniform: false, def: None, maker: NO_MAKER, uses: 0 }
     }
 }
 
 impl RegInfo {
+    /// The register that has taken its place.
+    #[inline(always)]
+    pub(super) fn successor(&self) -> Option<Reg> {
+        (self.uses < 0).then_some(Reg(!self.uses as u32))
+    }
+
     /// The instruction that writes it. Outside SSA, the one that was added last.
     #[inline]
     pub fn def(&self) -> Option<InstId> {
         self.def
     }
 
+    /// The opcode of [`RegInfo::def`].
+    #[inline]
+    pub fn maker(&self) -> Option<Opcode> {
+        (self.maker != NO_MAKER).then_some(self.maker)
+    }
+
+    /// [`RegInfo::def`], if that is an `opcode`.
+    #[inline]
+    pub fn def_if(&self, opcode: Opcode) -> Option<InstId> {
+        self.def.filter(|_| self.maker == opcode)
+    }
+
     /// How many operands read it.
     #[inline]
     pub fn uses(&self) -> u32 {
-        self.uses
+        self.uses.max(0) as u32
     }
 }
 
@@ -115,15 +127,14 @@ impl OperandSpan {
     /// Operand `index` alone, if there is one.
     #[inline]
     pub fn only(self, index: u32) -> OperandSpan {
-        OperandSpan { start: self.start.wrapping_add(index), count: (index < self.count).into() }
+        OperandSpan { start: self.start + index.min(self.count), count: (index < self.count).into() }
     }
 }
 
 /// An instruction. Its operands are in [`Function::operands`](crate::Function::operands).
 #[derive(Clone, Copy, Debug)]
 pub struct Inst {
-    /// What it does.
-    pub opcode: Opcode,
+    pub(super) opcode: Opcode,
     /// Its flags.
     pub flags: InstFlags,
     /// The memory that it touches.
@@ -142,6 +153,12 @@ pub struct Inst {
 }
 
 impl Inst {
+    /// What it does. [`Function::set_opcode`](crate::Function::set_opcode) changes that.
+    #[inline]
+    pub fn opcode(&self) -> Opcode {
+        self.opcode
+    }
+
     /// The block that it is in, or was in.
     #[inline]
     pub fn block(&self) -> BlockId {

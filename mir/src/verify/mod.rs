@@ -10,7 +10,7 @@ pub use problem::Problem;
 use crate::{BlockId, Cfg, Function, InstId, Operand, Properties, Reg, RegFlags, display_inst, syntax};
 use known::Known;
 use std::fmt;
-use tinsel_tables::{Subtarget, Tables, Traits, op};
+use tinsel_tables::{OpcodeInfo, Subtarget, Tables, Traits, op};
 
 /// Code that breaks a rule of machine IR.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,7 +75,7 @@ pub fn verify_to(
         cfg,
         properties,
         rigour,
-        written: vec![false; function.reg_count()],
+        written: vec![None; function.reg_count()],
         marks: vec![Mark::default(); function.block_count()],
         stamp: 0,
         known: Known::default(),
@@ -114,8 +114,8 @@ struct Verifier<'a> {
     cfg: &'a Cfg,
     properties: Properties,
     rigour: Rigour,
-    /// The registers whose definitions the walk has passed.
-    written: Vec<bool>,
+    /// For each register, the block in which the walk has passed its definition.
+    written: Vec<Option<BlockId>>,
     marks: Vec<Mark>,
     stamp: usize,
     known: Known,
@@ -157,9 +157,9 @@ impl Verifier<'_> {
         edges.map_err(|(inst, problem)| self.error(Some(block), inst, problem))
     }
 
-    #[inline]
+    #[inline(always)]
     fn inst(&mut self, inst: InstId, part: &mut Part) -> Checked {
-        let opcode = self.function[inst].opcode;
+        let opcode = self.function[inst].opcode();
         let info = &self.tables[opcode];
         let checked_from = if info.is_generic() { Rigour::Values } else { Rigour::Full };
         require(self.subtarget.allows(info.guard) || self.rigour < checked_from, Problem::NotOnChip)?;
@@ -169,20 +169,39 @@ impl Verifier<'_> {
         }
         // A mistake ends the walk, so whatever is known has passed.
         if !info.is_generic() || !self.known.is_repeat(self.function, inst) {
-            self.operands(inst, info)?;
-            self.shape(inst, info)?;
+            self.fit(inst, info)?;
         }
-        let operands = self.function.operands(inst);
+        let (operands, block) = (self.function.operands(inst), self.function[inst].block());
+        let (results, inputs) = operands.split_at(self.function[inst].result_count());
+        let mut writes = operands;
         if matches!(opcode, op::PHI | op::G_PHI) {
             require(*part == Part::Phis, Problem::LatePhi)?;
             self.phi(inst)?;
         } else if !info.traits.contains(Traits::DEBUG) {
             let here = if info.traits.contains(Traits::TERMINATOR) { Part::Terminators } else { Part::Body };
             require(here >= std::mem::replace(part, here), Problem::AfterTerminator)?;
-            let block = self.function[inst].block();
-            operands.iter().try_for_each(|operand| self.read(operand, block))?;
+            writes = results;
+            for input in inputs {
+                match *input {
+                    Operand::Reg { flags, .. } if flags.contains(RegFlags::DEF) => writes = operands,
+                    // Most values are from earlier in the block.
+                    Operand::Reg { reg, flags, .. } if self.written[reg.index()] != Some(block) => {
+                        self.defined(reg, flags, block, false)?
+                    }
+                    _ => {}
+                }
+            }
         }
-        operands.iter().try_for_each(|operand| self.write(operand, inst))
+        for operand in writes {
+            self.write(operand, inst, block)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn fit(&self, inst: InstId, info: &OpcodeInfo) -> Checked {
+        self.operands(inst, info)?;
+        self.shape(inst, info)
     }
 
     /// Checks what the function's properties demand of any register.
@@ -202,16 +221,6 @@ impl Verifier<'_> {
         )
     }
 
-    #[inline]
-    fn read(&self, operand: &Operand, block: BlockId) -> Checked {
-        match *operand {
-            Operand::Reg { reg, flags, .. } if !flags.contains(RegFlags::DEF) => {
-                self.defined(reg, flags, block, false)
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// Checks a read of `reg` in `block`, at the place of the walk or at its end.
     #[inline(always)]
     fn defined(&self, reg: Reg, flags: RegFlags, block: BlockId, at_end: bool) -> Checked {
@@ -222,7 +231,7 @@ impl Verifier<'_> {
             return self.placed(reg);
         }
         let home = self.function[info.def().ok_or(Problem::NeverDefined(reg))?].block();
-        let is_passed = self.written[reg.index()];
+        let is_passed = self.written[reg.index()].is_some();
         let is_available = if home == block {
             is_passed || at_end
         } else if self.cfg.is_reachable(block) {
@@ -234,18 +243,19 @@ impl Verifier<'_> {
         require(is_available || self.rigour < Rigour::Values, Problem::NotDominated(reg))
     }
 
-    #[inline]
-    fn write(&mut self, operand: &Operand, inst: InstId) -> Checked {
+    #[inline(always)]
+    fn write(&mut self, operand: &Operand, inst: InstId, block: BlockId) -> Checked {
         let Operand::Reg { reg, flags, subreg, .. } = *operand else { return Ok(()) };
         if !flags.contains(RegFlags::DEF) {
             return Ok(());
         }
-        let is_first = !std::mem::replace(&mut self.written[reg.index()], true);
+        let is_first = self.written[reg.index()].replace(block).is_none();
         let is_only = is_first && subreg.is_none() && self.function[reg].def() == Some(inst);
         require(is_only || self.properties.contains(Properties::NOT_SSA), Problem::DefinedTwice(reg))?;
         self.placed(reg)
     }
 
+    #[inline(never)]
     fn phi(&mut self, inst: InstId) -> Checked {
         let (function, block) = (self.function, self.function[inst].block());
         require(block != function.layout[0], Problem::Shape("the entry block cannot have phis"))?;
@@ -266,7 +276,7 @@ impl Verifier<'_> {
                 return Err(not_pairs);
             };
             require(!value.is_def(), not_pairs)?;
-            let agrees = function[inst].opcode == op::PHI || function[reg].ty.shape() == ty.shape();
+            let agrees = function[inst].opcode() == op::PHI || function[reg].ty.shape() == ty.shape();
             require(agrees, Problem::Shape("the values of a phi must have the type of its result"))?;
             require(self.marks[from.index()].stamp == self.stamp, Problem::NoPredecessor(self.number(from)))?;
             let is_alone = *self.marks[from.index()].incoming.get_or_insert(value) == value;
@@ -284,7 +294,7 @@ impl Verifier<'_> {
         let (listed, named) = (self.stamp + 1, self.stamp + 2);
         self.stamp = named;
         edges.iter().for_each(|edge| self.marks[edge.to.index()].stamp = listed);
-        let traits = |inst: InstId| self.tables[function[inst].opcode].traits;
+        let traits = |inst: InstId| self.tables[function[inst].opcode()].traits;
         let ends_block = |&inst: &InstId| traits(inst).intersects(Traits::TERMINATOR | Traits::DEBUG);
         let (mut has_branch, mut is_indirect) = (false, false);
         for inst in function.insts_reversed(block).take_while(ends_block) {

@@ -72,7 +72,7 @@ impl Verifier<'_> {
         }
         match info.kind {
             OpcodeKind::Target | OpcodeKind::Intrinsic => Ok(()),
-            _ if self.function[inst].opcode.index() < op::NAMES.len() => self.fixed_shape(inst, operands),
+            _ if self.function[inst].opcode().index() < op::NAMES.len() => self.fixed_shape(inst, operands),
             _ => self.named_shape(inst, &info.name, operands),
         }
     }
@@ -81,7 +81,7 @@ impl Verifier<'_> {
     fn fixed_shape(&self, inst: InstId, operands: Operands) -> Checked {
         let (ty, number, count) =
             (|index| operands.ty(index), |index| operands.number(index), operands.others());
-        let opcode = self.function[inst].opcode;
+        let opcode = self.function[inst].opcode();
         match (opcode, operands.list) {
             (op::COPY, &[to, from, ..]) => self.copy(to, from),
             (op::REG_SEQUENCE, [_, parts @ ..]) => {

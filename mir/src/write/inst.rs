@@ -8,7 +8,7 @@ impl Writer<'_> {
     pub(super) fn inst(&mut self, id: InstId) {
         let (function, tables) = (self.function, self.tables);
         let (inst, operands) = (&function[id], function.operands(id));
-        let info = &tables[inst.opcode];
+        let info = &tables[inst.opcode()];
         let signature = &tables[info.signature].operands;
         // LLVM writes the type of each type variable once, unless the number of operands varies.
         let shares_types = info.kind == OpcodeKind::Generic

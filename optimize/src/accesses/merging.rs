@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use std::ops::Range;
 use tinsel_engine::Context;
 use tinsel_engine::mir::{InstId, MemBase, MemFlags, MemOperand, Operand, Reg};
-use tinsel_engine::tables::{InstFlags, Opcode, Ty, op};
+use tinsel_engine::tables::{InstFlags, Opcode, OpcodeKind, Traits, Ty, op};
 
 /// These bound the time that each access takes.
 const MOST_GROUPS: usize = 32;
@@ -72,7 +72,14 @@ pub(super) fn merge(cx: &mut Context, aliasing: &Aliasing, unwritten: u8) {
     for position in 0..merger.cx.function.layout.len() {
         let (mut walk, mut rank) = (Walk::new(merger.cx.function, merger.cx.function.layout[position]), 0);
         while let Some(inst) = walk.next(merger.cx.function) {
-            merger.visit(inst, rank);
+            // Most are arithmetic.
+            let touches = merger
+                .cx
+                .traits(inst)
+                .intersects(Traits::MAY_LOAD | Traits::MAY_STORE | Traits::SIDE_EFFECTS);
+            if touches || merger.cx.tables[merger.cx.function[inst].opcode()].kind == OpcodeKind::Intrinsic {
+                merger.visit(inst, rank);
+            }
             rank += 1;
         }
         merger.close(|_| true);
@@ -80,7 +87,7 @@ pub(super) fn merge(cx: &mut Context, aliasing: &Aliasing, unwritten: u8) {
 }
 
 impl Merger<'_, '_> {
-    #[inline]
+    #[inline(never)]
     fn visit(&mut self, inst: InstId, rank: usize) {
         let (aliasing, effect, found) =
             (self.aliasing, self.aliasing.effect(self.cx, inst), self.member(inst, rank));
@@ -139,7 +146,7 @@ impl Merger<'_, '_> {
     /// `inst` as a member of a group, if it can be one.
     #[inline]
     fn member(&self, inst: InstId, rank: usize) -> Option<(Key, Member)> {
-        let opcode = self.cx.function[inst].opcode;
+        let opcode = self.cx.function[inst].opcode();
         let (key, offset, align) = if let Some(access) = plain_access(self.cx, inst) {
             let (base, offset) = base_and_offset(self.cx, self.cx.reg_at(inst, 1));
             let key =
@@ -189,7 +196,7 @@ impl Merger<'_, '_> {
         // A sum that wrapped would be in range where a longer load is not.
         let is_sum = |&def: &InstId| {
             let flags = cx.function[def].flags;
-            match cx.function[def].opcode {
+            match cx.function[def].opcode() {
                 op::G_ADD => flags.contains(InstFlags::NUW),
                 opcode => opcode == op::G_OR && flags.contains(InstFlags::DISJOINT),
             }
@@ -302,7 +309,7 @@ impl Merger<'_, '_> {
                 let sum = cx.build_into(opcode, address, &[from, step]);
                 let like = cx.function[old]
                     .def()
-                    .filter(|&def| cx.function[def].opcode == opcode && cx.reg_at(def, 1) == from);
+                    .filter(|&def| cx.function[def].opcode() == opcode && cx.reg_at(def, 1) == from);
                 cx.function[sum].flags = like.map_or(InstFlags::empty(), |def| cx.function[def].flags);
             }
             operands[index] = Operand::read(address);

@@ -71,21 +71,19 @@ struct Aliasing<'m> {
 /// Marks the loads of what nothing has written since an `entry` began, and merges accesses that lie side by side.
 pub fn improve_accesses(cx: &mut Context<'_>, machine: &Machine, entry: Option<&Entry>) {
     let touches_memory = |it: InstId| {
-        matches!(cx.function[it].opcode, op::G_LOAD | op::G_STORE) || machine.buffer_load(cx, it).is_some()
+        matches!(cx.function[it].opcode(), op::G_LOAD | op::G_STORE) || machine.buffer_load(cx, it).is_some()
     };
     if !cx.function.all_insts().any(touches_memory) {
         return;
     }
     cx.enter(Stage::Combine);
-    let objects = origins(cx, |inst| match (cx.function[inst].opcode, cx.function.inputs(inst)) {
+    let objects = origins(cx, |inst| match (cx.function[inst].opcode(), cx.function.inputs(inst)) {
         (op::G_FRAME_INDEX, &[Operand::Stack(slot @ StackSlot::Local(_))]) => {
             Says::Origin(Object::Stack(slot))
         }
         (op::G_LOAD, &[Operand::Reg { reg, .. }]) => {
             let (base, offset) = base_and_offset(cx, reg);
-            let is_argument = cx.function[base]
-                .def()
-                .is_some_and(|def| cx.function[def].opcode == machine.kernel_arguments);
+            let is_argument = cx.function[base].maker() == Some(machine.kernel_arguments);
             match entry.filter(|_| is_argument) {
                 Some(entry) => {
                     let found = entry.unaliased.binary_search_by_key(&offset, |it| it.0);
@@ -126,12 +124,15 @@ impl Aliasing<'_> {
             }
     }
 
-    #[inline]
+    #[inline(always)]
     fn effect(&self, cx: &Context, inst: InstId) -> Effect {
-        let (traits, opcode) = (cx.traits(inst), cx.function[inst].opcode);
-        if !traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE | Traits::SIDE_EFFECTS) {
-            return Effect::None;
-        }
+        let has_some =
+            cx.traits(inst).intersects(Traits::MAY_LOAD | Traits::MAY_STORE | Traits::SIDE_EFFECTS);
+        if has_some { self.some_effect(cx, inst) } else { Effect::None }
+    }
+
+    fn some_effect(&self, cx: &Context, inst: InstId) -> Effect {
+        let (traits, opcode) = (cx.traits(inst), cx.function[inst].opcode());
         match cx.function.memory(inst) {
             _ if !traits.intersects(Traits::MAY_LOAD | Traits::MAY_STORE)
                 || cx.tables.is_in(self.machine.harmless, opcode) =>

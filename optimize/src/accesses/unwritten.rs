@@ -28,7 +28,7 @@ pub(super) fn mark(cx: &mut Context, aliasing: &Aliasing, flag: u8) {
         while let Some(inst) = walk.next(cx.function) {
             match aliasing.effect(cx, inst) {
                 Effect::Reads(area)
-                    if area.space == machine.global && cx.function[inst].opcode == op::G_LOAD =>
+                    if area.space == machine.global && cx.function[inst].opcode() == op::G_LOAD =>
                 {
                     events.push(Event::Load(inst, area));
                 }
@@ -38,7 +38,7 @@ pub(super) fn mark(cx: &mut Context, aliasing: &Aliasing, flag: u8) {
                     areas.extend((index == areas.len() && bit.is_some()).then_some(area));
                     events.push(Event::Write(bit.unwrap_or(ANYTHING)));
                 }
-                Effect::Orders if cx.tables.is_in(machine.synchronizing, cx.function[inst].opcode) => {
+                Effect::Orders if cx.tables.is_in(machine.synchronizing, cx.function[inst].opcode()) => {
                     events.push(Event::Synchronize)
                 }
                 Effect::Unknown => {

@@ -41,7 +41,7 @@ impl Numbering<'_, '_> {
 
     pub(super) fn step(&mut self, reg: Reg, widening: Widening) -> Step {
         let Some(def) = self.cx.function[reg].def() else { return Step::Opaque };
-        let (opcode, flags) = (self.cx.function[def].opcode, self.cx.function[def].flags);
+        let (opcode, flags) = (self.cx.function[def].opcode(), self.cx.function[def].flags);
         let input = |this: &Self, index| this.cx.reg_at(def, index);
         let is_exact = match widening {
             Widening::None => true,
@@ -156,7 +156,7 @@ impl Numbering<'_, '_> {
         }
         let (mut flags, own) =
             (self.cx.function[inst].flags & IN_BOUNDS, self.constant_part(offset, Widening::None, DEPTH));
-        let inner = self.cx.function[base].def().filter(|&def| self.cx.function[def].opcode == op::G_PTR_ADD);
+        let inner = self.cx.function[base].def_if(op::G_PTR_ADD);
         let inherited = inner.and_then(|def| Some((def, self.cx.constant_value(self.cx.reg_at(def, 2))?)));
         let is_constant = self.cx.constant_value(offset).is_some();
         match inherited {

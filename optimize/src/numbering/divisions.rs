@@ -9,8 +9,11 @@ use tinsel_engine::{Context, PassResult, Stage};
 const STEPS: usize = 3;
 
 pub fn lower(cx: &mut Context, machine: &Machine) -> PassResult {
+    if !cx.function.may_have_any(&cx.tables[machine.divisions]) {
+        return Ok(());
+    }
     let is_division = |cx: &Context, inst: InstId| {
-        cx.tables.is_in(machine.divisions, cx.function[inst].opcode)
+        cx.tables.is_in(machine.divisions, cx.function[inst].opcode())
             && !cx.function[inst].is_erased()
             && cx.ty(cx.reg_at(inst, 0)) == Ty::scalar(cx.tables.target.word_bits)
             && cx.constant_value(cx.reg_at(inst, 2)).is_none()

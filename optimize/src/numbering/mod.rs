@@ -82,7 +82,7 @@ impl Numbering<'_, '_> {
     #[inline]
     fn visit(&mut self, inst: InstId) {
         self.cx.function.update_inputs(inst);
-        let (opcode, flags) = (self.cx.function[inst].opcode, self.cx.function[inst].flags);
+        let (opcode, flags) = (self.cx.function[inst].opcode(), self.cx.function[inst].flags);
         if matches!(opcode, op::G_LOAD | op::G_STORE) {
             self.share_address(inst);
         }
@@ -202,7 +202,7 @@ impl Numbering<'_, '_> {
         };
         let (first, rest) = function.inputs(inst).split_at(function.inputs(inst).len().min(2));
         hasher.write_u64(
-            u64::from(function[inst].opcode.0) << 32 | function[result_of(function, inst)].ty.raw() as u64,
+            u64::from(function[inst].opcode().0) << 32 | function[result_of(function, inst)].ty.raw() as u64,
         );
         hasher.write_u64(
             first
@@ -233,7 +233,7 @@ impl Numbering<'_, '_> {
         };
         let ranges =
             [a, b].map(|it| function.memory(it).first().and_then(|it| it.range).map(|it| function.text(it)));
-        function[a].opcode == function[b].opcode
+        function[a].opcode() == function[b].opcode()
             && (x.len(), function[a].result_count()) == (y.len(), function[b].result_count())
             && (x.iter().zip(y).all(is_equal) || is_swapped())
             && function.results(a).iter().zip(function.results(b)).all(fits)

@@ -86,7 +86,7 @@ impl Numbering<'_, '_> {
         let (mut form, mut base) = (Form::default(), pointer);
         for _ in 0..DEPTH {
             let is_step = |&def: &InstId| {
-                self.cx.function[def].opcode == op::G_PTR_ADD
+                self.cx.function[def].opcode() == op::G_PTR_ADD
                     && self.cx.ty(self.cx.reg_at(def, 2)).bits() == ty.bits()
             };
             let Some(def) = self.cx.function[base].def().filter(is_step) else { break };

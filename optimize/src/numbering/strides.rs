@@ -23,7 +23,8 @@ impl Numbering<'_, '_> {
     fn index_and_constant(&self, reg: Reg) -> (Reg, i64) {
         let is_sum = |&def: &InstId| {
             let data = &self.cx.function[def];
-            data.opcode == op::G_ADD || data.opcode == op::G_OR && data.flags.contains(InstFlags::DISJOINT)
+            data.opcode() == op::G_ADD
+                || data.opcode() == op::G_OR && data.flags.contains(InstFlags::DISJOINT)
         };
         let def = self.cx.function[reg].def().filter(is_sum);
         def.and_then(|def| Some((self.cx.reg_at(def, 1), self.cx.constant_value(self.cx.reg_at(def, 2))?)))
@@ -56,9 +57,10 @@ impl Numbering<'_, '_> {
                 continue;
             };
             if known == constant {
-                return Some(earlier).filter(|&it| it != result && self.cx.function[def].opcode != op::G_MUL);
+                return Some(earlier)
+                    .filter(|&it| it != result && self.cx.function[def].opcode() != op::G_MUL);
             }
-            if self.cx.function[def].opcode == op::G_MUL {
+            if self.cx.function[def].opcode() == op::G_MUL {
                 self.remove_poison(def, index, known, stride);
             }
             self.cx.build_for(inst);
@@ -92,7 +94,7 @@ impl Numbering<'_, '_> {
         }
         let [result, a, b] = [0, 1, 2].map(|index| self.cx.reg_at(inst, index));
         for (product, rest) in [(a, b), (b, a)] {
-            let opcode = self.cx.function[product].def().map(|def| self.cx.function[def].opcode);
+            let opcode = self.cx.function[product].maker();
             let step =
                 (opcode == Some(op::G_ADD)).then(|| self.strides.steps.get(&product).copied()).flatten();
             let earlier =

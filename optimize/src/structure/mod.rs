@@ -109,7 +109,7 @@ fn find_divergent(cx: &mut Context, ends: &[End], known: &[bool]) -> PassResult<
         return Ok(is_divergent);
     }
     let word = cx.tables.target.word_bits;
-    let found = cx.find_uniform_values(|function, inst| match function[inst].opcode {
+    let found = cx.find_uniform_values(|function, inst| match function[inst].opcode() {
         op::G_BRCOND => known.get(function[inst].block().index()) == Some(&true),
         op::G_PHI => is_fragile(function, inst, word),
         _ => false,

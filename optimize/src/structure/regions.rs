@@ -248,7 +248,7 @@ impl Builder<'_> {
     /// Makes `way` an edge to `to`, and gives the predecessor that `to` gets by it.
     fn lead(&mut self, way: &Way, to: BlockId) -> Result<BlockId, BlockId> {
         let returns =
-            |inst: InstId| self.tables[self.function[inst].opcode].traits.contains(Traits::TERMINATOR);
+            |inst: InstId| self.tables[self.function[inst].opcode()].traits.contains(Traits::TERMINATOR);
         let (mut from, mut next) = (way.from, to);
         match self.ends[from.index()] {
             End::Stop if self.function[from].last().is_some_and(returns) => return Err(from),

@@ -24,7 +24,7 @@ pub fn restore_dominance(cx: &mut Context, leaves: &mut Leaves) {
         let mut next = function[block].first();
         while let Some(inst) = next {
             next = function[inst].next();
-            let is_phi = function[inst].opcode == op::G_PHI;
+            let is_phi = function[inst].opcode() == op::G_PHI;
             for index in function[inst].result_count()..function.operands(inst).len() {
                 let Some(value) = function.operands(inst)[index].reg() else { continue };
                 let place =

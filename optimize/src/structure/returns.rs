@@ -15,13 +15,13 @@ pub fn unify(cx: &mut Context, ends: &mut Vec<End>) -> Option<BlockId> {
         .collect();
     let model = *returns.last()?;
     let (opcode, operands, source) =
-        (function[model].opcode, function.operands(model).to_vec(), function[model].source);
+        (function[model].opcode(), function.operands(model).to_vec(), function[model].source);
     let results: Vec<PhysReg> = (operands.iter())
         .filter_map(|it| if let Operand::Phys { reg, .. } = *it { Some(reg) } else { None })
         .filter(|&reg| copy_to(function, model, reg).is_some())
         .collect();
     returns.retain(|&it| {
-        function[it].opcode == opcode
+        function[it].opcode() == opcode
             && function.operands(it) == operands
             && results.iter().all(|&reg| copy_to(function, it, reg).is_some())
     });
@@ -61,5 +61,5 @@ fn copy_to(function: &Function, inst: InstId, register: PhysReg) -> Option<InstI
     let writes =
         |&it: &InstId| matches!(function.results(it), &[Operand::Phys { reg, .. }] if reg == register);
     let last = function.insts_reversed(function[inst].block()).find(writes)?;
-    (function[last].opcode == op::COPY && function.inputs(last)[0].reg().is_some()).then_some(last)
+    (function[last].opcode() == op::COPY && function.inputs(last)[0].reg().is_some()).then_some(last)
 }

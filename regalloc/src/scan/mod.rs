@@ -129,7 +129,7 @@ impl Scan<'_, '_> {
         }
         let rejoins = arrivals[0] != arrivals[1];
         let mut departures = [Traits::BRANCH | Traits::BARRIER, Traits::TERMINATOR].map(|ending| {
-            let traits = |inst: InstId| self.program.tables[function[inst].opcode].traits;
+            let traits = |inst: InstId| self.program.tables[function[inst].opcode()].traits;
             let terminators =
                 function.insts_reversed(block).take_while(|&inst| traits(inst).contains(Traits::TERMINATOR));
             (!incoming.is_empty()).then(|| terminators.filter(|&inst| traits(inst).intersects(ending)).last())
@@ -339,10 +339,10 @@ impl Scan<'_, '_> {
     /// Tells whether `inst` only puts words together or takes them apart.
     fn replace_by_moves(&mut self, function: &mut Function, inst: InstId) -> Result<bool, Error> {
         let (tables, registers, at) = (self.program.tables, self.program.registers, Point::Before(inst));
-        let info = &tables[function[inst].opcode];
+        let info = &tables[function[inst].opcode()];
         let file_of =
             |operand| registers.words_of(function, operand).map(|(shape, it)| (shape.file, it.len()));
-        match (function[inst].opcode, function.operands(inst)) {
+        match (function[inst].opcode(), function.operands(inst)) {
             _ if info.traits.contains(Traits::DEBUG) => {}
             (op::IMPLICIT_DEF, &[result @ Operand::Reg { .. }]) => _ = self.result(function, inst, result)?,
             (op::COPY, &[to, from, ..]) if file_of(to).is_some() && file_of(to) == file_of(from) => {

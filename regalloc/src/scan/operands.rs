@@ -91,7 +91,7 @@ impl Scan<'_, '_> {
     /// Finds the early writes and the ties among the mentions from `first` on.
     fn constrain(&mut self, function: &Function, inst: InstId, first: usize) {
         let (declared, operands) =
-            (&self.program.tables.signature(function[inst].opcode).operands, function.operands(inst));
+            (&self.program.tables.signature(function[inst].opcode()).operands, function.operands(inst));
         let mut writes_early = false;
         for at in first..self.program.mentions.len() {
             let Mention { index, part, access, .. } = self.program.mentions[at];

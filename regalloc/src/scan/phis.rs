@@ -44,7 +44,7 @@ impl Scan<'_, '_> {
             shape.is_some_and(|shape| program.registers.files[usize::from(shape.file)].per_lane)
         };
         let is_leading = |&inst: &InstId| {
-            !program.tables[function[inst].opcode].traits.contains(Traits::TERMINATOR)
+            !program.tables[function[inst].opcode()].traits.contains(Traits::TERMINATOR)
                 && !function.operands(inst).iter().any(is_per_lane)
         };
         let leading = std::iter::successors(first, |&inst| function[inst].next()).take_while(is_leading);
@@ -125,7 +125,7 @@ impl Scan<'_, '_> {
         let web_read = |from: Part| {
             let origin = self.program.node(from.node).origin;
             let result =
-                (function[origin].opcode == op::PHI).then(|| function.operands(origin)[0].reg())??;
+                (function[origin].opcode() == op::PHI).then(|| function.operands(origin)[0].reg())??;
             Some(self.values[result.index()].web)
         };
         if moves.len() < 2 || !moves.iter().any(|it| web_read(it.1).is_some()) {

@@ -52,7 +52,8 @@ impl Scan<'_, '_> {
                 self.program.fixed.push((file, self.position..self.position + 1, Mask::run(words.clone())));
                 self.named.writes.extend(words.clone().map(|word| ((file, word), self.block, self.position)));
             }
-            if let (op::COPY, [mention]) = (function[inst].opcode, &self.program.mentions[first_mention..]) {
+            if let (op::COPY, [mention]) = (function[inst].opcode(), &self.program.mentions[first_mention..])
+            {
                 let node = &mut self.program.nodes[mention.part.node as usize];
                 let start =
                     (words.start as u8).checked_sub(mention.part.offset).filter(|_| node.file == file);

@@ -29,7 +29,7 @@ impl<'a> Allocated<'a> {
             insts.extend(
                 function
                     .insts(block)
-                    .filter(|&inst| !tables[function[inst].opcode].traits.contains(Traits::DEBUG)),
+                    .filter(|&inst| !tables[function[inst].opcode()].traits.contains(Traits::DEBUG)),
             );
         }
         Allocated { tables, subtarget, function, insts, blocks }
@@ -40,7 +40,7 @@ impl<'a> Allocated<'a> {
     }
 
     fn operation(&self, inst: InstId, next: u64) -> Result<Option<Operation>, Fault> {
-        let opcode = self.function[inst].opcode;
+        let opcode = self.function[inst].opcode();
         if opcode == op::IMPLICIT_DEF || matches!(&*self.tables[opcode].name, "KILL" | "CFI_INSTRUCTION") {
             return Ok(None);
         }

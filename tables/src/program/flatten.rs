@@ -1,5 +1,6 @@
 //! Turns a trie into probes, and its conditions into jumps.
 
+use super::makers::Makers;
 use super::{ASK, Ask, CHECK, Cell, Check, OTHERWISE, PLACE, Program, TARGET, VALUE, home};
 use crate::{BinaryOp, Builtin, Expr, Node, Place, Pure, Query, Question, Test};
 use rustc_hash::FxHashMap;
@@ -19,6 +20,8 @@ struct Writer<'a> {
     references: Vec<(usize, Label)>,
     conditions: Vec<&'a Expr>,
     numbers: FxHashMap<&'a Expr, usize>,
+    /// What the probes on the way to the next one have found to hold.
+    known: Vec<Makers>,
 }
 
 pub(super) fn flatten(trie: &Node) -> Program {
@@ -103,25 +106,54 @@ impl<'a> Writer<'a> {
 
     /// Writes probes that accept a rule, or else lead to `otherwise`.
     fn node(&mut self, node: &'a Node, otherwise: Label) {
-        match node {
-            Node::Accept(rule) => self.truth(Ask::Accept, NOWHERE, (*rule).into(), true, otherwise),
+        self.screened(Makers::of(node), otherwise, |this| match node {
+            Node::Accept(rule) => this.truth(Ask::Accept, NOWHERE, (*rule).into(), true, otherwise),
             Node::First(choices) => {
-                let Some((last, earlier)) = choices.split_last() else {
-                    return self.truth(Ask::Jump, NOWHERE, 0, true, otherwise);
-                };
-                for choice in earlier {
-                    let next = self.label();
-                    self.node(choice, next);
-                    self.place(next);
-                }
-                self.node(last, otherwise);
+                let needs: Vec<_> = choices.iter().map(|choice| (choice, Makers::of(choice))).collect();
+                let runs: Vec<_> = needs.chunk_by(|a, b| a.1.is_some() && b.1.is_some()).collect();
+                this.first(&runs, otherwise, |this, run, next| {
+                    let all = run.iter().try_fold(Makers::default(), |all, it| Some(all.or(it.1.as_ref()?)));
+                    this.screened(all, next, |this| {
+                        this.first(run, next, |this, it, next| this.node(it.0, next))
+                    });
+                });
             }
             Node::Check(test, then) => {
-                self.test(test, otherwise);
-                self.node(then, otherwise);
+                this.test(test, otherwise);
+                this.node(then, otherwise);
             }
-            Node::Switch(question, cases) => self.switch(*question, cases, otherwise),
+            Node::Switch(question, cases) => this.switch(*question, cases, otherwise),
+        });
+    }
+
+    /// Has each of `choices` written so that it fails into the next.
+    fn first<T>(&mut self, choices: &[T], otherwise: Label, write: impl Fn(&mut Self, &T, Label)) {
+        let Some((last, earlier)) = choices.split_last() else {
+            return self.truth(Ask::Jump, NOWHERE, 0, true, otherwise);
+        };
+        for choice in earlier {
+            let next = self.label();
+            write(self, choice, next);
+            self.place(next);
         }
+        write(self, last, otherwise);
+    }
+
+    /// Has `write` write what is reached only if `needs` may hold.
+    fn screened(&mut self, needs: Option<Makers>, otherwise: Label, write: impl FnOnce(&mut Self)) {
+        let depth = self.known.len();
+        if let Some(needs) = needs.filter(|needs| !self.known.iter().any(|known| known.implies(needs))) {
+            let end = self.label();
+            for (index, &(place, opcodes)) in needs.0.iter().enumerate() {
+                let (admitted, exit) =
+                    if index + 1 == needs.0.len() { (opcodes, otherwise) } else { (!opcodes, end) };
+                self.truth(Ask::Maker, place, admitted as i64, true, exit);
+            }
+            self.place(end);
+            self.known.push(needs);
+        }
+        write(self);
+        self.known.truncate(depth);
     }
 
     fn ask(&mut self, question: Question, check: Check, value: i64, otherwise: Label) {
@@ -139,8 +171,10 @@ impl<'a> Writer<'a> {
     }
 
     fn switch(&mut self, question: Question, cases: &'a [(i64, Node)], otherwise: Label) {
+        let is_long =
+            cases.len() > if matches!(question, Question::Type(_) | Question::Bank(_)) { 2 } else { 1 };
         let (listed, apart): (Vec<_>, Vec<_>) =
-            cases.iter().partition(|case| cases.len() > 1 && u32::try_from(case.0).is_ok());
+            cases.iter().partition(|case| is_long && u32::try_from(case.0).is_ok());
         if let (Question::Constant(place), 2.., 1..) = (question, cases.len(), apart.len()) {
             self.truth(Ask::IsConstant, place, 0, true, otherwise);
         }

@@ -53,7 +53,7 @@ impl Target for AArch64<'_> {
     fn after(&self, stage: Stage, _combining: bool, cx: &mut Context<'_>) -> PassResult {
         let calls = [self.exports.BL, self.exports.BLR];
         if stage == Stage::Select
-            && cx.function.all_insts().any(|inst| calls.contains(&cx.function[inst].opcode))
+            && cx.function.all_insts().any(|inst| calls.contains(&cx.function[inst].opcode()))
         {
             cx.function.info.frame.info.set("hasCalls", true);
         }

@@ -8,7 +8,7 @@ use tinsel_engine::tables::op;
 
 /// Turns the `G_SI_CALL` `call` into `SI_CALL`, and records that the function needs a frame for calls.
 pub fn select(function: &mut Function, call: InstId, exports: &Exports) {
-    function[call].opcode = exports.SI_CALL;
+    function.set_opcode(call, exports.SI_CALL);
     function.info.frame.info.set("hasCalls", true);
 }
 
@@ -18,12 +18,12 @@ pub fn gather(function: &mut Function, call: InstId, exports: &Exports) -> (Inst
     let copies = |function: &Function, backwards: bool| -> Vec<InstId> {
         let step = |&inst: &InstId| if backwards { function[inst].prev() } else { function[inst].next() };
         let is_within = |&inst: &InstId| {
-            ![exports.ADJCALLSTACKUP, exports.ADJCALLSTACKDOWN].contains(&function[inst].opcode)
+            ![exports.ADJCALLSTACKUP, exports.ADJCALLSTACKDOWN].contains(&function[inst].opcode())
         };
         // An argument is a register that the call reads and a copy writes, and a result the other way round.
         let is_passed = |&inst: &InstId| {
             match function.operands(inst).get(usize::from(!backwards)) {
-            Some(&Operand::Phys { reg: passed, .. }) if function[inst].opcode == op::COPY => function
+            Some(&Operand::Phys { reg: passed, .. }) if function[inst].opcode() == op::COPY => function
                 .inputs(call)
                 .iter()
                 .any(|it| matches!(*it, Operand::Phys { reg, .. } if reg == passed && it.is_def() != backwards)),

@@ -15,8 +15,11 @@ pub fn lower(cx: &mut Context<'_>, exports: &Exports) -> PassResult {
         (exports.int_amdgcn_else, exports.SI_ELSE),
         (exports.int_amdgcn_loop, exports.SI_LOOP),
     ];
+    if !forms.iter().any(|form| cx.function.may_have(form.0)) {
+        return Ok(());
+    }
     let form_of = |cx: &Context, inst: InstId| {
-        forms.iter().find(|form| form.0 == cx.function[inst].opcode).map(|form| form.1)
+        forms.iter().find(|form| form.0 == cx.function[inst].opcode()).map(|form| form.1)
     };
     for position in 0..cx.function.layout.len() {
         let block = cx.function.layout[position];
@@ -29,7 +32,8 @@ pub fn lower(cx: &mut Context<'_>, exports: &Exports) -> PassResult {
                 .or_else(|reason| cx.fail(Stage::Legalize, intrinsic, reason))?;
         }
     }
-    let stray = cx.function.all_insts().find(|&inst| form_of(cx, inst).is_some());
+    let is_stray = |&inst: &InstId| form_of(cx, inst).is_some() && !cx.function[inst].is_erased();
+    let stray = (0..cx.function.inst_count()).map(InstId::new).find(is_stray);
     stray.map_or(Ok(()), |inst| cx.fail(Stage::Legalize, inst, Refusal::new(MISUSED)))
 }
 
@@ -40,7 +44,7 @@ pub fn give_mask_class(cx: &mut Context<'_>, exports: &Exports) -> PassResult {
     let class = Wave::of(cx, exports)?.masks;
     let function = &*cx.function;
     let forms = [exports.SI_IF, exports.SI_ELSE, exports.SI_LOOP];
-    let branches = function.all_insts().filter(|&inst| forms.contains(&function[inst].opcode));
+    let branches = function.all_insts().filter(|&inst| forms.contains(&function[inst].opcode()));
     let masks: Vec<Reg> =
         branches.flat_map(|inst| function.operands(inst)).filter_map(|it| it.reg()).collect();
     for mask in masks {
@@ -63,7 +67,7 @@ struct Branch {
 impl Branch {
     fn ending(cx: &Context, block: BlockId, following: Option<BlockId>) -> Option<Branch> {
         let function = &*cx.function;
-        let is = |opcode: Opcode| move |&inst: &InstId| function[inst].opcode == opcode;
+        let is = |opcode: Opcode| move |&inst: &InstId| function[inst].opcode() == opcode;
         let unconditional = function[block].last().filter(is(op::G_BR));
         let conditional = unconditional
             .map_or(function[block].last(), |inst| function[inst].prev())

@@ -7,13 +7,13 @@ use tinsel_engine::mir::{InstId, Operand, RegFlags};
 /// Tells the register allocator so. The result takes the registers of the addend, as the next product of a chain wants.
 pub fn constrain(cx: &mut Context<'_>, names: &Exports) {
     let (function, slow) = (&*cx.function, &cx.tables[names.EarlyWriters]);
-    let is_product = |&inst: &InstId| slow.contains(function[inst].opcode);
+    let is_product = |&inst: &InstId| slow.contains(function[inst].opcode());
     let mut products = Vec::new();
     for &block in &function.layout {
         function.insts(block).for_each(|inst| products.extend(Some(inst).filter(is_product)));
     }
     for inst in products {
-        let declared = &cx.tables.signature(cx.function[inst].opcode).operands;
+        let declared = &cx.tables.signature(cx.function[inst].opcode()).operands;
         if let Operand::Reg { reg, flags, subreg, tied } = cx.function.operands(inst)[0] {
             let flags = flags | RegFlags::EARLY_CLOBBER;
             cx.function.set_operand(inst, 0, Operand::Reg { reg, flags, subreg, tied });

@@ -35,7 +35,7 @@ pub fn address(cx: &mut Context<'_>, name: &str, capacity: i64) -> Result<i64, R
 }
 
 fn lay_out(cx: &mut Context<'_>, address_space: u32, capacity: i64) -> Result<HashMap<String, i64>, Refusal> {
-    let uses = cx.function.all_insts().filter(|&inst| cx.function[inst].opcode == op::G_GLOBAL_VALUE);
+    let uses = cx.function.all_insts().filter(|&inst| cx.function[inst].opcode() == op::G_GLOBAL_VALUE);
     let is_unplaced = |global: &&Global| {
         global.symbol.address_space == address_space && global.absolute_address().is_none()
     };

@@ -15,22 +15,25 @@ use tinsel_engine::{Context, PassResult};
 pub struct FullRestores(pub FxHashSet<InstId>);
 
 pub fn lower(cx: &mut Context<'_>, names: &Exports) -> PassResult {
+    if !cx.function.may_have_any(&cx.tables[names.StructuredFlow]) {
+        return Ok(());
+    }
     let (wave, function) = (Wave::of(cx, names)?, &*cx.function);
     let (mut masking, mut loses_lanes) = (Vec::new(), false);
     for inst in function.all_insts() {
-        let opcode = function[inst].opcode;
+        let opcode = function[inst].opcode();
         masking.extend(cx.tables.is_in(names.StructuredFlow, opcode).then_some(inst));
         loses_lanes |= cx.tables.is_in(names.LosesLanes, opcode);
     }
-    let has_breaks = masking.iter().any(|&inst| function[inst].opcode == names.SI_IF_BREAK);
+    let has_breaks = masking.iter().any(|&inst| function[inst].opcode() == names.SI_IF_BREAK);
     let switches_modes = has_breaks && whole_quad::switches_modes(cx, names)?;
     let function = &*cx.function;
     // Where only its end reads what an `if` saves, that may as well be all lanes, unless some of them end on the way.
     let saved_by_if = |&inst: &InstId| {
         let saved =
-            function.operands(inst).first()?.reg().filter(|_| function[inst].opcode == names.SI_END_CF)?;
+            function.operands(inst).first()?.reg().filter(|_| function[inst].opcode() == names.SI_END_CF)?;
         (function[saved].uses() == 1
-            && function[function[saved].def()?].opcode == names.SI_IF
+            && function[function[saved].def()?].opcode() == names.SI_IF
             && !loses_lanes)
             .then_some(saved)
     };
@@ -41,7 +44,7 @@ pub fn lower(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     for inst in masking {
         let operand =
             |index: usize| cx.function.operands(inst).get(index).copied().unwrap_or(Operand::Imm(0));
-        let ([first, second, third], opcode) = ([0, 1, 2].map(operand), cx.function[inst].opcode);
+        let ([first, second, third], opcode) = ([0, 1, 2].map(operand), cx.function[inst].opcode());
         cx.build_for(inst);
         if opcode == names.SI_IF {
             if is_all(first) {
@@ -114,7 +117,8 @@ const REACH: usize = 64;
 pub fn is_of_active_lanes(cx: &Context, names: &Exports, wave: &Wave, mask: Operand, user: InstId) -> bool {
     let function = &*cx.function;
     let Operand::Reg { reg, subreg: None, flags, .. } = mask else { return false };
-    let def = function[reg].def().filter(|&def| cx.tables.is_in(names.VectorCompares, function[def].opcode));
+    let def =
+        function[reg].def().filter(|&def| cx.tables.is_in(names.VectorCompares, function[def].opcode()));
     let earlier = std::iter::successors(function[user].prev(), |&inst| function[inst].prev());
     let mut alike = earlier.take(REACH).take_while(|&inst| !wave.is_switched_by(names, function, inst));
     def.is_some() && !flags.contains(RegFlags::UNDEF) && alike.any(|inst| Some(inst) == def)

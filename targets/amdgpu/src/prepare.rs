@@ -10,15 +10,17 @@ pub fn once(cx: &mut Context<'_>, stage: Stage, exports: &Exports) -> PassResult
     if cx.has_started {
         return Ok(());
     }
+    let has_copies = cx.function.may_have_any(&cx.tables[exports.CopiesIntoLds]);
     for position in 0..cx.function.layout.len() {
         let mut next = cx.function[cx.function.layout[position]].first();
         while let Some(inst) = next {
             next = cx.function[inst].next();
-            if cx.function[inst].opcode == exports.G_SI_CALL {
+            let opcode = cx.function[inst].opcode();
+            if opcode == exports.G_SI_CALL {
                 calls::select(cx.function, inst, exports);
             } else if let [Operand::Intrinsic(_), ..] = cx.function.inputs(inst) {
                 images::select(cx, exports, inst).or_else(|why| cx.fail(stage, inst, why))?;
-            } else if cx.tables.is_in(exports.CopiesIntoLds, cx.function[inst].opcode) {
+            } else if has_copies && cx.tables.is_in(exports.CopiesIntoLds, opcode) {
                 lds_copies::describe(cx, inst);
             }
         }

@@ -35,7 +35,7 @@ pub fn expand(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         lift_lds_bound(cx, names);
     }
     let is_pseudo = |&inst: &InstId| {
-        cx.tables.is_in(names.EarlyPseudos, cx.function[inst].opcode) || is_sparse_load(cx, names, inst)
+        cx.tables.is_in(names.EarlyPseudos, cx.function[inst].opcode()) || is_sparse_load(cx, names, inst)
     };
     let pseudos: Vec<InstId> = cx.function.all_insts().filter(is_pseudo).collect();
     if pseudos.is_empty() {
@@ -49,14 +49,14 @@ pub fn expand(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 
 #[inline]
 fn is_sparse_load(cx: &Context, names: &Exports, inst: InstId) -> bool {
-    let opcode = cx.function[inst].opcode;
+    let opcode = cx.function[inst].opcode();
     cx.tables.is_in(names.SparseBufferLoads, opcode) || cx.tables[opcode].stem.is_some() && reports(cx, inst)
 }
 
 /// Whether the image instruction `inst` says what was resident.
 #[inline(never)]
 fn reports(cx: &Context, inst: InstId) -> bool {
-    let declared = &cx.tables.signature(cx.function[inst].opcode).operands;
+    let declared = &cx.tables.signature(cx.function[inst].opcode()).operands;
     let mut operands = declared.iter().zip(cx.function.operands(inst));
     operands.any(|(declared, &it)| it != Operand::Imm(0) && matches!(declared.name.as_str(), "tfe" | "lwe"))
 }
@@ -64,7 +64,7 @@ fn reports(cx: &Context, inst: InstId) -> bool {
 /// Lets each flat access that may reach LDS reach all of it. Folding takes away the moves that repeat one.
 fn lift_lds_bound(cx: &mut Context, names: &Exports) {
     let may_reach_lds = |&inst: &InstId| {
-        cx.tables.is_in(names.WindowedOps, cx.function[inst].opcode)
+        cx.tables.is_in(names.WindowedOps, cx.function[inst].opcode())
             && cx.function.memory(inst).iter().all(|access| i64::from(access.address_space) == names.FLAT)
     };
     for inst in cx.function.all_insts().filter(may_reach_lds).collect::<Vec<_>>() {
@@ -100,7 +100,7 @@ fn remove_unreachable(cx: &mut Context) {
 
 impl Expander<'_, '_> {
     fn expand(&mut self, inst: InstId) -> PassResult {
-        let (opcode, names) = (self.cx.function[inst].opcode, self.names);
+        let (opcode, names) = (self.cx.function[inst].opcode(), self.names);
         let operand =
             |index: usize| self.cx.function.operands(inst).get(index).copied().unwrap_or(Operand::Imm(0));
         let [result, a, b] = [0, 1, 2].map(operand);

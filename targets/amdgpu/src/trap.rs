@@ -2,7 +2,7 @@
 
 use crate::rules::Exports;
 use tinsel_engine::Context;
-use tinsel_engine::mir::{InstId, Operand, Point, RegFlags};
+use tinsel_engine::mir::{Operand, Point, RegFlags};
 use tinsel_engine::tables::op;
 
 /// What tells the handler that this is `llvm.trap`.
@@ -10,11 +10,7 @@ const TRAP_ID: i64 = 2;
 
 /// Replaces each `SI_QUEUE_TRAP` of selected code.
 pub fn hand_over_queue(cx: &mut Context<'_>, names: &Exports) {
-    if !cx.subtarget.allows(cx.tables[names.SI_QUEUE_TRAP].guard) {
-        return;
-    }
-    let is_trap = |&inst: &InstId| cx.function[inst].opcode == names.SI_QUEUE_TRAP;
-    for trap in cx.function.all_insts().filter(is_trap).collect::<Vec<_>>() {
+    for trap in cx.function.all_of(names.SI_QUEUE_TRAP) {
         let pair = cx.tables.register_named("sgpr0_sgpr1").expect("the description has scalar registers");
         (cx.at, cx.source) = (Point::Before(trap), cx.function[trap].source);
         cx.emit(op::COPY, &[Operand::physical(pair, RegFlags::DEF), cx.function.operands(trap)[0]]);

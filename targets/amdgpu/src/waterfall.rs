@@ -31,7 +31,7 @@ fn build_loop(
     operands: impl Iterator<Item = usize>,
 ) {
     let (read_exec, write_exec) = (read(wave.exec), write(wave.exec));
-    let is_call = cx.function[inst].opcode == names.SI_CALL;
+    let is_call = cx.function[inst].opcode() == names.SI_CALL;
     let (first, last) = if is_call { calls::gather(cx.function, inst, names) } else { (inst, inst) };
     let [before, head, body, rest] = split_around(cx, first, last);
     cx.source = cx.function[inst].source;
@@ -43,7 +43,7 @@ fn build_loop(
     for index in operands {
         let (varying, mut sequence) = (cx.reg_at(inst, index), Vec::new());
         let OperandKind::Register { bank, ty, .. } =
-            cx.tables.signature(cx.function[inst].opcode).operands[index].kind
+            cx.tables.signature(cx.function[inst].opcode()).operands[index].kind
         else {
             continue;
         };

@@ -91,7 +91,7 @@ pub fn define(cx: &mut Context, opcode: Opcode, class: ClassId, inputs: &[Operan
 pub fn reshape(function: &mut Function, inst: InstId, opcode: Opcode, explicit: &[Operand]) {
     let implicit = function.operands(inst).iter().filter(|it| it.flags().contains(RegFlags::IMPLICIT));
     let operands: SmallVec<[Operand; 12]> = explicit.iter().chain(implicit).copied().collect();
-    function[inst].opcode = opcode;
+    function.set_opcode(inst, opcode);
     function.set_operands(inst, &operands);
 }
 

@@ -232,7 +232,7 @@ impl Builder<'_> {
                 function.update_inputs(inst);
                 if !is_reached[block.index()] {
                     function.erase(inst);
-                } else if has_dead_code && function[inst].opcode == op::G_PHI {
+                } else if has_dead_code && function[inst].opcode() == op::G_PHI {
                     let is_live =
                         |pair: &&[Operand]| pair[1].block().is_some_and(|from| is_reached[from.index()]);
                     let live = function.inputs(inst).chunks(2).filter(is_live).flatten();

@@ -57,7 +57,7 @@ impl<'a> Builder<'a> {
             at: Point::End(entry),
             source: Source::default(),
             order: vec![entry],
-            shared: FxHashMap::default(),
+            shared: FxHashMap::with_capacity_and_hasher(56, Default::default()),
             has_superseded: false,
             marks: Vec::new(),
         }
@@ -193,7 +193,7 @@ impl<'a> Builder<'a> {
     /// The value of `reg`, sign-extended, if it is a constant of at most 64 bits.
     #[inline]
     pub fn number_in(&self, reg: Reg) -> Option<i64> {
-        let def = self.function[reg].def().filter(|&def| self.function[def].opcode == op::G_CONSTANT)?;
+        let def = self.function[reg].def_if(op::G_CONSTANT)?;
         let Operand::Int { value, bits: ..=64 } = self.function.operands(def)[1] else { return None };
         Some(value)
     }

@@ -415,7 +415,7 @@ impl<'m> Body<'_, '_, 'm> {
 
     fn same_in_all_lanes(&self, value: Reg) -> Option<i64> {
         let function = &*self.b.function;
-        let vector = function[value].def().filter(|&def| function[def].opcode == op::G_BUILD_VECTOR);
+        let vector = function[value].def_if(op::G_BUILD_VECTOR);
         let Some([first, rest @ ..]) = vector.map(|def| function.inputs(def)) else {
             return self.b.number_in(value);
         };

@@ -173,7 +173,7 @@ impl<'m> Body<'_, '_, 'm> {
         }
         loop {
             let more = match self.p.token {
-                Token::Group => self.module.group(self.p.number_after(1)?).cloned().unwrap_or_default(),
+                Token::Group => self.module.group(self.p.group_number()?).cloned().unwrap_or_default(),
                 Token::Word if self.starts_instruction() => break,
                 _ => match self.p.attribute()? {
                     Some(attribute) => vec![attribute].into(),

@@ -12,11 +12,11 @@ use tinsel_tables::{Element, InstFlags, Opcode, OpcodeKind, OperandKind, Traits,
 
 /// `name` without its last part, if that spells a type, as `v4f32`, `p1` and `sl_f32i32s` do.
 fn without_type(name: &str) -> Option<&str> {
-    if let Some(start) = name.find(".s_") {
+    if let Some(start) = name.as_bytes().windows(3).position(|it| it == b".s_") {
         return Some(&name[..start]);
     }
     let (rest, last) = name.rsplit_once('.')?;
-    let digits = last.trim_start_matches("bf").trim_start_matches(['i', 'f', 'p', 'v', 'a']);
+    let digits = last.strip_prefix("bf").unwrap_or(last).trim_start_matches(['i', 'f', 'p', 'v', 'a']);
     (digits.len() < last.len() && digits.starts_with(|c: char| c.is_ascii_digit()) || last.starts_with("sl_"))
         .then_some(rest)
 }

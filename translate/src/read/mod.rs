@@ -263,9 +263,7 @@ impl<'b, 'a, 'm> Body<'b, 'a, 'm> {
                 let mut cases = Vec::new();
                 while !self.p.eat(b']') {
                     let (_, case) = self.typed()?;
-                    let is_constant = self.b.function[case]
-                        .def()
-                        .is_some_and(|def| self.b.function[def].opcode == op::G_CONSTANT);
+                    let is_constant = self.b.function[case].maker() == Some(op::G_CONSTANT);
                     if !is_constant || self.b.ty(case) != ty.shape() || !ty.is_scalar() {
                         return self.refuse("each case must be an integer constant of the value's type");
                     }

@@ -97,7 +97,7 @@ impl Body<'_, '_, '_> {
                     Some(&(_, Incoming::Later(constant))) => {
                         let function = &*self.b.function;
                         let is_branch =
-                            |&inst: &InstId| matches!(function[inst].opcode, op::G_BR | op::G_BRCOND);
+                            |&inst: &InstId| matches!(function[inst].opcode(), op::G_BR | op::G_BRCOND);
                         let branch = function.insts_reversed(from).take_while(is_branch).last();
                         self.b.at = branch.map_or(Point::End(from), Point::Before);
                         self.p.jump(constant);

@@ -210,7 +210,7 @@ impl Sides<'_, '_> {
                 assumed = assumed & held.equals(number.value.zext(held.width()));
             }
         }
-        let counts_all = counts_inactive_lanes(self.function()[self.root].opcode);
+        let counts_all = counts_inactive_lanes(self.function()[self.root].opcode());
         let mut holds = self.is_in_order & new.memory.refines(&old.memory, tables.target.word_bits / 8);
         for &reg in self.outputs {
             holds = holds

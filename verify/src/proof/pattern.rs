@@ -208,7 +208,7 @@ impl<'a, 'c> Pattern<'a, 'c> {
             return value;
         }
         let type_of = |operand: Operand| operand.reg().map_or(Ty::NONE, |reg| self.cx.ty(reg));
-        let (first, opcode) = (type_of(self.operand((site.0, 0))), self.cx.function[site.0].opcode);
+        let (first, opcode) = (type_of(self.operand((site.0, 0))), self.cx.function[site.0].opcode());
         let any = (i64::MIN, i64::MAX);
         let (bits, range) = match self.operand(site) {
             Operand::Reg { reg, .. } => (self.cx.ty(reg).bits(), any),

@@ -226,7 +226,7 @@ impl Machine for Gpu<'_> {
     }
 
     fn facts(&mut self, function: &Function, inst: InstId) -> Facts {
-        let (tables, names, opcode) = (self.tables, self.names, function[inst].opcode);
+        let (tables, names, opcode) = (self.tables, self.names, function[inst].opcode());
         let bits = self.known.0.get(opcode, || self.facts_of(opcode));
         let mut facts = Facts::from_bits_retain(bits & !HAS_EFFECTS);
         // An undefined value writes no lane wherever it stands, and may be the input of a phi in which lanes wait.
@@ -257,12 +257,12 @@ impl Machine for Gpu<'_> {
     }
 
     fn rejoins(&self, function: &Function, inst: InstId) -> bool {
-        [self.wave.or, self.wave.or_saving].contains(&function[inst].opcode)
+        [self.wave.or, self.wave.or_saving].contains(&function[inst].opcode())
             && self.wave.is_switched_by(self.names, function, inst)
     }
 
     fn switches_lanes(&self, function: &Function, inst: InstId) -> bool {
-        let (names, opcode) = (self.names, function[inst].opcode);
+        let (names, opcode) = (self.names, function[inst].opcode());
         opcode == names.SI_CALL
             || [names.StrictEntries, names.StrictExits].iter().any(|&set| self.tables.is_in(set, opcode))
             || self.wave.is_switched_by(names, function, inst)
@@ -277,7 +277,7 @@ impl Machine for Gpu<'_> {
     }
 
     fn untie(&self, function: &mut Function, inst: InstId) -> bool {
-        let forms = self.multiply_adds.iter().find(|it| it.tied == function[inst].opcode);
+        let forms = self.multiply_adds.iter().find(|it| it.tied == function[inst].opcode());
         forms.inspect(|forms| forms.untie(self.tables, function, inst)).is_some()
     }
 
@@ -368,8 +368,9 @@ impl Machine for Gpu<'_> {
     }
 
     fn loosen(&self, function: &mut Function, terminator: InstId) {
-        if let Some(&(_, plain)) = self.plain_forms.0.iter().find(|it| it.0 == function[terminator].opcode) {
-            function[terminator].opcode = plain;
+        if let Some(&(_, plain)) = self.plain_forms.0.iter().find(|it| it.0 == function[terminator].opcode())
+        {
+            function.set_opcode(terminator, plain);
         }
     }
 }

@@ -98,7 +98,7 @@ impl Gpu<'_> {
 
     /// What the checker must know of `inst`, read from the code alone.
     pub(super) fn effect(&self, function: &Function, inst: InstId) -> Transfer {
-        let (opcode, operands) = (function[inst].opcode, function.operands(inst));
+        let (opcode, operands) = (function[inst].opcode(), function.operands(inst));
         let words = |index: usize| {
             let position = operands.get(index).and_then(|&it| self.files.position(physical(it)?));
             position.into_iter().flat_map(|(file, words)| words.map(move |word| Cell::Register(file, word)))

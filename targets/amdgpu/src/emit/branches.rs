@@ -77,7 +77,7 @@ fn may_cut_before(cx: &Context<'_>, encoder: &Encoder, inst: InstId) -> bool {
     let (function, names) = (&*cx.function, &encoder.names);
     let has_symbol =
         |inst: InstId| function.operands(inst).iter().any(|it| matches!(it, Operand::Global { .. }));
-    [names.ScalarAluOps, names.VectorAluOps].iter().any(|&set| cx.tables.is_in(set, function[inst].opcode))
+    [names.ScalarAluOps, names.VectorAluOps].iter().any(|&set| cx.tables.is_in(set, function[inst].opcode()))
         && !function[inst].bundled
         && !std::iter::successors(Some(inst), |&inst| function[inst].next()).take(3).any(has_symbol)
 }

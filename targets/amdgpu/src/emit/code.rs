@@ -175,7 +175,7 @@ impl<'a> Encoder<'a> {
             draft.blocks[block.index()] = draft.bytes.len() as u32;
             for id in function
                 .insts(block)
-                .filter(|&id| !cx.tables.is_in(self.names.SilentOps, function[id].opcode))
+                .filter(|&id| !cx.tables.is_in(self.names.SilentOps, function[id].opcode()))
             {
                 if let Some([first, second]) = self.pair(cx, id, &mut halves)? {
                     let encoded = self.codec.encode_pair(first, second, &mut draft.bytes);
@@ -248,7 +248,7 @@ impl<'a> Encoder<'a> {
         inst: &mut Inst,
     ) -> PassResult<Option<Open<'f>>> {
         let (function, mut open) = (&*cx.function, None);
-        let (mut opcode, mut operands) = (function[id].opcode, function.operands(id));
+        let (mut opcode, mut operands) = (function[id].opcode(), function.operands(id));
         if let Some(&(_, real)) = self.encoding.stand_ins.iter().find(|it| it.0 == opcode) {
             (opcode, operands) =
                 (real, &operands[..cx.tables.signature(real).operands.len().min(operands.len())]);

@@ -75,7 +75,7 @@ impl Usage {
                 };
                 extents[usize::from(file)] = extents[usize::from(file)].max(usize::from(end));
             }
-            let opcode = function[inst].opcode;
+            let opcode = function[inst].opcode();
             if opcode == names.SI_CALL
                 || cx.tables.is_in(names.LeavingOps, opcode) && cx.traits(inst).contains(Traits::MAY_STORE)
             {

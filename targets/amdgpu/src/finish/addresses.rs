@@ -5,7 +5,7 @@ use super::expand::Step;
 use crate::rules::Exports;
 use crate::wave::{build, physical, read, write};
 use serde::Deserialize;
-use tinsel_engine::mir::{InstId, Operand};
+use tinsel_engine::mir::Operand;
 use tinsel_engine::{Context, PassResult};
 
 /// The size of a scalar instruction, and of its literal.
@@ -16,8 +16,7 @@ const WORD_BYTES: i64 = 4;
 struct Between(Vec<Step>);
 
 pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
-    let is_address = |&inst: &InstId| cx.function[inst].opcode == names.SI_PC_ADD_REL_OFFSET;
-    for inst in cx.function.all_insts().filter(is_address).collect::<Vec<_>>() {
+    for inst in cx.function.all_of(names.SI_PC_ADD_REL_OFFSET) {
         let between = cx.read::<Between>(names.BETWEEN_ADDRESS_STEPS)?;
         let [result, low_symbol, high_symbol] = [0, 1, 2].map(|index| cx.function.operands(inst)[index]);
         let halves = physical(result).and_then(|pair| word(cx.tables, pair, 0).zip(word(cx.tables, pair, 1)));

@@ -52,7 +52,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     for &block in order.iter().rev() {
         if let Ending { conditional: Some((branch, target)), otherwise: Some(region), is_unusual: false } =
             endings[block.index()]
-            && cx.function[branch].opcode == names.S_CBRANCH_EXECZ
+            && cx.function[branch].opcode() == names.S_CBRANCH_EXECZ
             && is_short(cx, names, &endings, region, target)
         {
             endings[block.index()].conditional = None;
@@ -76,14 +76,14 @@ fn take_branches_off(cx: &mut Context, names: &Exports) -> Vec<Ending> {
     for position in 0..function.layout.len() {
         let block = function.layout[position];
         let last = |function: &Function, traits| {
-            function[block].last().filter(|&it| tables[function[it].opcode].traits.contains(traits))
+            function[block].last().filter(|&it| tables[function[it].opcode()].traits.contains(traits))
         };
         let target = |function: &Function, branch| {
             function.operands(branch).first().and_then(|it: &Operand| it.block())
         };
         let ending = &mut endings[block.index()];
         match last(function, Traits::BARRIER) {
-            Some(jump) if function[jump].opcode == names.S_BRANCH => {
+            Some(jump) if function[jump].opcode() == names.S_BRANCH => {
                 ending.otherwise = target(function, jump);
                 function.erase(jump);
             }
@@ -108,7 +108,7 @@ fn take_branches_off(cx: &mut Context, names: &Exports) -> Vec<Ending> {
 
 /// Whether `inst` is `exec = exec | saved`.
 fn is_restore(cx: &Context, wave: &Wave, inst: InstId) -> bool {
-    cx.function[inst].opcode == wave.or
+    cx.function[inst].opcode() == wave.or
         && cx.function.operands(inst)[..2].iter().all(|&it| physical(it) == Some(wave.exec))
 }
 
@@ -126,17 +126,17 @@ fn tidy_masks(cx: &mut Context, names: &Exports, wave: &Wave, endings: &[Ending]
     let Some(next) = following(cx, first) else { return };
     // Lanes need not be switched on just before they all are, or the wave ends.
     if is_restore(cx, wave, first)
-        && (cx.function[next].opcode == names.S_ENDPGM || cx.state::<FullRestores>().0.contains(&next))
+        && (cx.function[next].opcode() == names.S_ENDPGM || cx.state::<FullRestores>().0.contains(&next))
     {
         return cx.function.erase(first);
     }
     let function = &mut *cx.function;
     if let (&[saved, ..], &[to, a, b, ..]) = (function.operands(first), function.operands(next))
-        && (function[first].opcode, function[next].opcode, function[next].block())
+        && (function[first].opcode(), function[next].opcode(), function[next].block())
             == (wave.or_saving, wave.xor, block)
         && [to, a, b].map(physical) == [Some(wave.exec), Some(wave.exec), physical(saved)]
     {
-        function[first].opcode = wave.others_saving;
+        function.set_opcode(first, wave.others_saving);
         function.erase(next);
     }
 }
@@ -154,7 +154,7 @@ fn is_short(cx: &Context, names: &Exports, endings: &[Ending], mut block: BlockI
                 .any(|&it| physical(it).is_some_and(|it| cx.tables.overlap(it, names.exec)));
             if left < 0
                 || writes_exec
-                || !cx.tables.is_in(names.HarmlessWithoutLanes, cx.function[inst].opcode)
+                || !cx.tables.is_in(names.HarmlessWithoutLanes, cx.function[inst].opcode())
             {
                 return false;
             }
@@ -173,7 +173,7 @@ fn is_short(cx: &Context, names: &Exports, endings: &[Ending], mut block: BlockI
 fn end_with_epilog(cx: &mut Context, names: &Exports, endings: &mut [Ending]) {
     let function = &mut *cx.function;
     let returns = |&block: &BlockId| {
-        function[block].last().filter(|&last| function[last].opcode == names.SI_RETURN_TO_EPILOG)
+        function[block].last().filter(|&last| function[last].opcode() == names.SI_RETURN_TO_EPILOG)
     };
     let all: Vec<InstId> = function.layout.iter().filter_map(returns).collect();
     if all.iter().all(|&inst| Some(&function[inst].block()) == function.layout.last()) {
@@ -200,7 +200,7 @@ fn put_branches_back(cx: &mut Context, names: &Exports, endings: &[Ending]) -> P
         let Ending { conditional, mut otherwise, .. } = endings[block.index()];
         cx.at = Point::End(block);
         if let Some((branch, mut target)) = conditional {
-            let mut opcode = cx.function[branch].opcode;
+            let mut opcode = cx.function[branch].opcode();
             if let (Some(opposite), Some(other)) =
                 (opposite(opcode).filter(|_| Some(target) == next), otherwise)
             {

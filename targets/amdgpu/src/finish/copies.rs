@@ -69,7 +69,7 @@ impl Moves {
     pub fn expand(&self, cx: &mut Context, names: &Exports, copy: InstId) -> PassResult {
         let ends = |cx: &Context, inst: InstId| match *cx.function.operands(inst) {
             [to, from, ..]
-                if cx.function[inst].opcode == op::COPY && !from.flags().contains(RegFlags::UNDEF) =>
+                if cx.function[inst].opcode() == op::COPY && !from.flags().contains(RegFlags::UNDEF) =>
             {
                 physical(to).zip(physical(from))
             }
@@ -177,16 +177,16 @@ impl Moves {
     pub fn join_constants(&self, cx: &mut Context, inst: InstId) {
         let function = &mut *cx.function;
         if let Some(next) =
-            function[inst].next().filter(|&next| function[next].opcode == function[inst].opcode)
+            function[inst].next().filter(|&next| function[next].opcode() == function[inst].opcode())
             && let (&[low, Operand::Imm(value), ..], &[high, Operand::Imm(top), ..]) =
                 (function.operands(inst), function.operands(next))
             && cx.tables.target.free_immediates.contains(&value)
             && top == value >> 32
             && let Some(both) = physical(low).zip(physical(high)).and_then(|(low, high)| pair(low, high))
             && let Some(wide) =
-                self.ways.iter().find(|way| way.single == function[inst].opcode).and_then(|way| way.pair)
+                self.ways.iter().find(|way| way.single == function[inst].opcode()).and_then(|way| way.pair)
         {
-            function[inst].opcode = wide;
+            function.set_opcode(inst, wide);
             function.set_operand(inst, 0, write(both));
             function.erase(next);
         }

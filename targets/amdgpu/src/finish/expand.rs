@@ -49,7 +49,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     for position in 0..cx.function.layout.len() {
         let mut next = cx.function[cx.function.layout[position]].first();
         while let Some(inst) = next {
-            let opcode = cx.function[inst].opcode;
+            let opcode = cx.function[inst].opcode();
             if opcode == names.S_MOV_B32 || opcode == names.V_MOV_B32_e32 {
                 moves.join_constants(cx, inst);
                 shorten_constant(cx, names, inst);
@@ -70,7 +70,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     }
     let mut endings: Vec<(Opcode, BlockId)> = Vec::new();
     for trap in traps.into_iter().rev() {
-        let opcode = cx.function[trap].opcode;
+        let opcode = cx.function[trap].opcode();
         if !endings.iter().any(|ending| ending.0 == opcode) {
             endings.push((opcode, build_ending(cx, names, opcode)?));
         }
@@ -89,12 +89,12 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 
 /// A scalar constant of 16 bits needs no word of its own.
 fn shorten_constant(cx: &mut Context, names: &Exports, inst: InstId) {
-    if cx.function[inst].opcode == names.S_MOV_B32
+    if cx.function[inst].opcode() == names.S_MOV_B32
         && let Operand::Imm(value) = cx.function.operands(inst)[1]
         && let Ok(short) = i16::try_from(value as i32)
         && !cx.tables.target.free_immediates.contains(&short.into())
     {
-        cx.function[inst].opcode = names.S_MOVK_I32;
+        cx.function.set_opcode(inst, names.S_MOVK_I32);
         cx.function.set_operand(inst, 1, Operand::Imm(short.into()));
     }
 }
@@ -118,7 +118,7 @@ fn build_ending(cx: &mut Context, names: &Exports, trap: Opcode) -> PassResult<B
 }
 
 fn expand(cx: &mut Context, names: &Exports, wave: &Wave, moves: &Moves, inst: InstId) -> PassResult {
-    let opcode = cx.function[inst].opcode;
+    let opcode = cx.function[inst].opcode();
     if opcode == op::COPY {
         return moves.expand(cx, names, inst);
     } else if cx.tables.is_in(names.OrderingMarks, opcode) {

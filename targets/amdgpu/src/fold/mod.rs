@@ -94,12 +94,12 @@ impl Folder<'_, '_> {
         let mut next = self.cx.function[self.block].first();
         while let Some(inst) = next {
             next = self.cx.function[inst].next();
-            visit(self, inst, self.cx.function[inst].opcode);
+            visit(self, inst, self.cx.function[inst].opcode());
         }
     }
 
     fn fold(&mut self, inst: InstId) {
-        let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode);
+        let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode());
         let inputs = self.survey(inst);
         if inputs.contains(Origin::PIECES) {
             self.skip_copies(inst, tables[opcode].kind == OpcodeKind::Target);
@@ -126,14 +126,16 @@ impl Folder<'_, '_> {
     /// What made the inputs of `inst`.
     #[inline]
     fn survey(&self, inst: InstId) -> Origin {
-        let function = &*self.cx.function;
-        let mut all = Origin::empty();
-        for def in function.inputs(inst).iter().filter_map(|input| function[input.reg()?].def()) {
-            let opcode = function[def].opcode;
-            if let op::COPY | op::REG_SEQUENCE = opcode {
-                all |= Origin::PIECES;
-            } else if self.is_move(opcode) {
-                all |= Origin::MOVE;
+        let (regs, mut all) = (self.cx.function.regs(), Origin::empty());
+        for operand in self.cx.function.operands(inst) {
+            if let Operand::Reg { reg, flags, .. } = *operand
+                && !flags.contains(RegFlags::DEF)
+            {
+                match regs[reg.index()].maker() {
+                    Some(op::COPY | op::REG_SEQUENCE) => all |= Origin::PIECES,
+                    Some(opcode) if self.is_move(opcode) => all |= Origin::MOVE,
+                    _ => {}
+                }
             }
         }
         all
@@ -168,7 +170,7 @@ impl Folder<'_, '_> {
     /// Takes the named registers that operand `index` cannot be out of the class of `reg`.
     fn narrow_class(&mut self, inst: InstId, index: usize, reg: Reg) {
         let (tables, function) = (self.cx.tables, &mut *self.cx.function);
-        let declared = tables.signature(function[inst].opcode).operands.get(index).map(|it| it.kind);
+        let declared = tables.signature(function[inst].opcode()).operands.get(index).map(|it| it.kind);
         if let Some(OperandKind::Register { class: Some(wanted), .. }) = declared
             && let Some(both) = function[reg].class.and_then(|own| tables.common_subclass(own, wanted))
         {
@@ -195,12 +197,12 @@ impl Folder<'_, '_> {
             _ => return,
         };
         if self.is_undefined(from) && result.reg().is_some() {
-            self.cx.function[copy].opcode = op::IMPLICIT_DEF;
+            self.cx.function.set_opcode(copy, op::IMPLICIT_DEF);
             self.cx.function.set_operands(copy, &[result]);
         } else if let Some(value) = self.constant(from) {
             let opcode = if is_scalar { self.names.S_MOV_B32 } else { self.names.V_MOV_B32_e32 };
             let lanes = Operand::physical(self.names.exec, RegFlags::IMPLICIT);
-            self.cx.function[copy].opcode = opcode;
+            self.cx.function.set_opcode(copy, opcode);
             self.cx
                 .function
                 .set_operands(copy, &[result, Operand::Imm(value), lanes][..if is_scalar { 2 } else { 3 }]);
@@ -222,7 +224,7 @@ impl Folder<'_, '_> {
             self.fold(part);
             sequence.extend([value, Operand::SubRegIndex(place)]);
         }
-        self.cx.function[copy].opcode = op::REG_SEQUENCE;
+        self.cx.function.set_opcode(copy, op::REG_SEQUENCE);
         self.cx.function.set_operands(copy, &sequence);
         self.skip_copies(copy, false);
     }
@@ -252,7 +254,7 @@ impl Folder<'_, '_> {
 
     fn become_copy(&mut self, inst: InstId, source: Operand) {
         let result = self.cx.function.operands(inst)[0];
-        self.cx.function[inst].opcode = op::COPY;
+        self.cx.function.set_opcode(inst, op::COPY);
         self.cx.function[inst].flags = Default::default();
         self.cx.function.set_operands(inst, &[result, source]);
     }
@@ -273,8 +275,9 @@ impl Folder<'_, '_> {
     fn fold_frame_index(&mut self, access: InstId) {
         let function = &mut *self.cx.function;
         let slot_in = |(index, operand): (usize, &Operand)| {
-            let def =
-                function[operand.reg()?].def().filter(|&def| function[def].opcode == self.names.S_MOV_B32)?;
+            let def = function[operand.reg()?]
+                .def()
+                .filter(|&def| function[def].opcode() == self.names.S_MOV_B32)?;
             Some((index, function.operands(def)[1])).filter(|it| matches!(it.1, Operand::Stack(_)))
         };
         if let Some((index, slot)) = function.operands(access).iter().enumerate().skip(1).find_map(slot_in) {

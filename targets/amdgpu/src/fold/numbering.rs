@@ -1,11 +1,12 @@
 //! Finds instructions that compute what an earlier one has.
 
 use super::Folder;
+use super::origin::Words;
 use crate::wave::physical;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use tinsel_engine::mir::{Function, InstId, Operand, RegFlags};
-use tinsel_engine::tables::{Opcode, Traits, op};
+use tinsel_engine::tables::{Traits, op};
 
 /// A move is made again if the same one lies more instructions back than this, since it would hold a register all the way.
 const MOVE_REACH: u32 = 64;
@@ -23,7 +24,7 @@ pub struct Numbering {
 
 impl Numbering {
     pub fn new(function: &Function) -> Numbering {
-        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 8, FxBuildHasher);
+        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 4, FxBuildHasher);
         Numbering {
             seen,
             is_seen: vec![false; function.reg_count()],
@@ -34,19 +35,9 @@ impl Numbering {
     }
 }
 
-/// A hash of what an instruction computes.
-#[inline]
-fn hash(opcode: Opcode, operands: &[Operand]) -> u64 {
-    let word = |operand: &Operand| match *operand {
-        Operand::Imm(value) => Some(value as u64),
-        Operand::Reg { reg, subreg, flags, .. } if !flags.contains(RegFlags::DEF) => {
-            Some(u64::from(reg.0) << 16 | subreg.map_or(0, |it| u64::from(it.0) + 1))
-        }
-        Operand::Reg { .. } | Operand::Phys { .. } => None,
-        _ => rarer_word(operand),
-    };
-    let mix = |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    operands.iter().filter_map(word).fold(opcode.0.into(), mix)
+#[inline(always)]
+fn mix(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 #[inline(never)]
@@ -58,7 +49,7 @@ impl Folder<'_, '_> {
     /// Turns `inst` into a copy of an earlier instruction that is the same, or else remembers it.
     pub fn reuse(&mut self, inst: InstId) {
         let (function, names) = (&*self.cx.function, self.names);
-        let (opcode, operands) = (function[inst].opcode, function.operands(inst));
+        let (opcode, operands) = (function[inst].opcode(), function.operands(inst));
         self.numbering.place += 1;
         let effects = Traits::MAY_LOAD
             | Traits::MAY_STORE
@@ -66,19 +57,29 @@ impl Folder<'_, '_> {
             | Traits::CONVERGENT
             | Traits::TERMINATOR;
         let mut is_pure = !self.cx.traits(inst).intersects(effects) && function[inst].result_count() > 0;
-        let mut reads_mode = false;
+        let (regs, mut reads_mode, mut hash) = (function.regs(), false, u64::from(opcode.0));
         for operand in operands {
-            let (reg, flags) = match *operand {
-                Operand::Phys { reg, flags, .. } => (reg, flags),
-                Operand::Reg { reg, flags, .. } if is_pure && !flags.contains(RegFlags::DEF) => {
+            let (reg, flags) = if let Operand::Imm(value) = *operand {
+                hash = mix(hash, value as u64);
+                continue;
+            } else if let Operand::Reg { reg, flags, subreg, .. } = *operand {
+                if !flags.contains(RegFlags::DEF) {
                     // Another instruction can only be the same if it reads this too, or a twin of it.
-                    is_pure =
-                        function[reg].uses() > 1 || self.numbering.is_seen.get(reg.index()) == Some(&true);
-                    continue;
+                    is_pure = is_pure
+                        && (regs[reg.index()].uses() > 1
+                            || self.numbering.is_seen.get(reg.index()) == Some(&true));
+                    hash = mix(hash, u64::from(reg.0) << 16 | subreg.map_or(0, |it| u64::from(it.0) + 1));
                 }
-                _ => continue,
+                continue;
+            } else if let Operand::Phys { reg, flags, .. } = *operand {
+                (reg, flags)
+            } else {
+                hash = rarer_word(operand).map_or(hash, |word| mix(hash, word));
+                continue;
             };
-            if !flags.contains(RegFlags::DEF) {
+            if flags == RegFlags::IMPLICIT && reg == names.exec {
+                continue;
+            } else if !flags.contains(RegFlags::DEF) {
                 is_pure &= flags.contains(RegFlags::IMPLICIT) && (reg == names.exec || reg == names.mode);
                 reads_mode |= reg == names.mode;
                 continue;
@@ -105,7 +106,7 @@ impl Folder<'_, '_> {
         if opcode == op::IMPLICIT_DEF || is_plain_copy {
             return;
         }
-        let (place, hash) = (self.numbering.place, hash(opcode, operands));
+        let place = self.numbering.place;
         if self.numbering.is_seen.len() < function.reg_count() {
             self.numbering.is_seen.resize(function.reg_count(), false);
         }
@@ -113,7 +114,25 @@ impl Folder<'_, '_> {
         for reg in operands[1..function[inst].result_count()].iter().filter_map(|it| it.reg()) {
             self.numbering.is_seen[reg.index()] = true;
         }
-        let Some((earlier, then)) = self.numbering.seen.insert(hash, (inst, place)) else { return };
+        if let Some(earlier) = self.numbering.seen.insert(hash, (inst, place))
+            && self.may_reuse(earlier, inst, result, reads_mode)
+        {
+            self.numbering.seen.insert(hash, earlier);
+            self.copy_results(earlier.0, inst);
+        }
+    }
+
+    /// Whether `earlier`, at the place `then`, can stand for `inst`, which has the first `result`.
+    #[inline(never)]
+    fn may_reuse(
+        &self,
+        (earlier, then): (InstId, u32),
+        inst: InstId,
+        result: Words,
+        reads_mode: bool,
+    ) -> bool {
+        let (function, names, place) = (&*self.cx.function, self.names, self.numbering.place);
+        let opcode = function[inst].opcode();
         let home = function[earlier].block();
         let is_move = [op::COPY, op::REG_SEQUENCE, names.V_MOV_B32_e32].contains(&opcode)
             && result.file != self.forms.sgprs;
@@ -138,13 +157,14 @@ impl Folder<'_, '_> {
         let is_alike = |(&a, &b): (&Operand, &Operand)| {
             self.words(a).zip(self.words(b)).is_some_and(|(a, b)| (a.file, a.count) == (b.file, b.count))
         };
-        let is_same = function[earlier].opcode == opcode
+        let is_same = function[earlier].opcode() == opcode
             && function.inputs(earlier) == function.inputs(inst)
             && function.results(earlier).iter().zip(function.results(inst)).all(is_alike);
-        if !(is_within_reach && is_same) {
-            return;
-        }
-        self.numbering.seen.insert(hash, (earlier, then));
+        is_within_reach && is_same
+    }
+
+    #[inline(never)]
+    fn copy_results(&mut self, earlier: InstId, inst: InstId) {
         self.cx.build_for(inst);
         for index in 0..self.cx.function[inst].result_count() {
             let [result, value] = [inst, earlier].map(|it| self.cx.function.operands(it)[index]);

@@ -9,6 +9,9 @@ use tinsel_engine::mir::{InstId, Operand, RegFlags};
 use tinsel_engine::tables::encoding::Filled;
 use tinsel_engine::tables::sign_extend;
 
+/// Nothing is folded into an instruction that has more sources.
+const MOST_SOURCES: usize = 4;
+
 /// What an input is, or could be.
 #[derive(Clone, Copy, PartialEq)]
 enum Input {
@@ -28,30 +31,34 @@ impl Input {
 
 /// How many different scalar registers and literals `inputs` are, and how many literals.
 fn shared(inputs: &[Input]) -> (usize, usize) {
-    let distinct =
-        inputs.iter().enumerate().filter(|&(at, input)| !inputs[..at].contains(input)).map(|it| it.1);
-    distinct.fold((0, 0), |(all, literals), input| match input {
-        Input::Literal(_) => (all + 1, literals + 1),
-        Input::Scalar(_) => (all + 1, literals),
-        _ => (all, literals),
-    })
+    let (mut all, mut literals) = (0, 0);
+    for (at, input) in inputs.iter().enumerate() {
+        if matches!(input, Input::Literal(_) | Input::Scalar(_)) && !inputs[..at].contains(input) {
+            (all, literals) = (all + 1, literals + usize::from(matches!(input, Input::Literal(_))));
+        }
+    }
+    (all, literals)
 }
 
 impl Folder<'_, '_> {
     pub fn fold_sources(&mut self, inst: InstId) {
         let forms = self.forms;
-        let mut form = forms.form(self.cx, self.names, self.cx.function[inst].opcode);
+        let mut form = forms.form(self.cx, self.names, self.cx.function[inst].opcode());
         let multiply_add = form.multiply_add.map(|index| &forms.multiply_adds[index]);
-        if let Some(kinds) = multiply_add.filter(|kinds| kinds.tied == self.cx.function[inst].opcode)
+        if let Some(kinds) = multiply_add.filter(|kinds| kinds.tied == self.cx.function[inst].opcode())
             && self.is_better_untied(inst)
         {
             kinds.untie(self.cx.tables, self.cx.function, inst);
             form = forms.form(self.cx, self.names, kinds.free);
         }
-        let mut all_inputs = SmallVec::<[Input; 4]>::from_elem(Input::Free, form.sources.len());
-        let mut all_constants = SmallVec::<[Option<i64>; 4]>::from_elem(None, form.sources.len());
-        let (inputs, constants) = (&mut all_inputs[..], &mut all_constants[..]);
-        for ((source, input), constant) in form.sources.iter().zip(&mut *inputs).zip(&mut *constants) {
+        let sources = &form.sources[..];
+        let (mut all_inputs, mut all_constants) = ([Input::Free; MOST_SOURCES], [None; MOST_SOURCES]);
+        let Some((inputs, constants)) =
+            all_inputs.get_mut(..sources.len()).zip(all_constants.get_mut(..sources.len()))
+        else {
+            return;
+        };
+        for ((source, input), constant) in sources.iter().zip(&mut *inputs).zip(&mut *constants) {
             (*input, *constant) = self.fold_if_free(inst, source);
         }
         if let Some(kinds) = multiply_add
@@ -61,7 +68,7 @@ impl Folder<'_, '_> {
         }
         // Those that are scalar already have their room, and a literal takes it over.
         for takes_vectors in [false, true] {
-            for (at, source) in form.sources.iter().enumerate() {
+            for (at, source) in sources.iter().enumerate() {
                 if inputs[at].is_vector() != takes_vectors {
                     continue;
                 }
@@ -94,7 +101,7 @@ impl Folder<'_, '_> {
         if is_vector(b.index) || !is_vector(a.index) || chooses_result() {
             return;
         }
-        self.cx.function[inst].opcode = swapped;
+        self.cx.function.set_opcode(inst, swapped);
         for back in 0..=usize::from(a.has_modifiers) {
             self.cx.function.swap_operands(inst, a.index - back, b.index - back);
         }
@@ -103,7 +110,7 @@ impl Folder<'_, '_> {
     /// Gives `inst` its short opcode, if only that has a literal.
     fn shorten(&mut self, inst: InstId) {
         let Literals::First(short) =
-            self.forms.form(self.cx, self.names, self.cx.function[inst].opcode).literals
+            self.forms.form(self.cx, self.names, self.cx.function[inst].opcode()).literals
         else {
             return;
         };
@@ -123,9 +130,9 @@ impl Folder<'_, '_> {
     /// Tells what the source then is, and its value if that is a constant without a code.
     fn fold_if_free(&mut self, inst: InstId, source: &Source) -> (Input, Option<i64>) {
         let (operand, tables) = (self.cx.function.operands(inst)[source.index], self.cx.tables);
-        let floats = self.cx.subtarget.value(self.names.FREE_FLOATS) as usize;
         let is_free = |value| {
             source.constants.is_some_and(|id| {
+                let floats = self.cx.subtarget.value(self.names.FREE_FLOATS) as usize;
                 forms::is_free(tables, &tables.encodings.get()[id], floats, source.bits, value)
             })
         };
@@ -137,8 +144,9 @@ impl Folder<'_, '_> {
             (Operand::Reg { .. } | Operand::Phys { .. }, _) => return (Input::Scalar(operand), None),
             _ => return (Input::Literal(operand), None),
         };
-        let plain = self.operand(words).unwrap_or(operand);
-        let input = if words.file == self.forms.sgprs { Input::Scalar(plain) } else { Input::Vector(words) };
+        let plain = || self.operand(words).unwrap_or(operand);
+        let input =
+            if words.file == self.forms.sgprs { Input::Scalar(plain()) } else { Input::Vector(words) };
         let Some(value) = source.constants.and_then(|_| self.constant(words)) else { return (input, None) };
         let modifiers = if source.has_modifiers {
             self.cx.function.operands(inst)[source.index - 1].number().unwrap_or(0)
@@ -187,20 +195,20 @@ impl Folder<'_, '_> {
 
     /// Makes the source `at`, and any other that is the same, `new`, if the instruction then has an encoding.
     fn try_input(&mut self, inst: InstId, form: &Form, inputs: &mut [Input], at: usize, new: Input) -> bool {
-        let is_twin = |other: usize| {
-            inputs[other] == inputs[at] && form.sources[other].constants == form.sources[at].constants
-        };
-        let mut changed = SmallVec::<[Input; 3]>::from_slice(inputs);
-        (0..inputs.len()).filter(|&other| is_twin(other)).for_each(|other| changed[other] = new);
-        let (all, literals) = shared(&changed);
+        let (sources, mut twins, mut changed) = (&form.sources[..], 0_u8, [new; MOST_SOURCES]);
+        for (other, (input, source)) in inputs.iter().zip(sources).enumerate() {
+            match other == at || source.constants == sources[at].constants && *input == inputs[at] {
+                true => twins |= 1 << other,
+                false => changed[other] = *input,
+            }
+        }
+        let changed = &changed[..inputs.len()];
+        let (all, literals) = shared(changed);
         // One literal cannot be read in two sizes.
-        let mut sizes = changed
-            .iter()
-            .zip(&form.sources)
-            .filter(|it| matches!(it.0, Input::Literal(_)))
-            .map(|it| it.1.bits);
+        let mut sizes =
+            changed.iter().zip(sources).filter(|it| matches!(it.0, Input::Literal(_))).map(|it| it.1.bits);
         let is_placed = sizes.next().is_none_or(|first| sizes.all(|bits| bits == first))
-            && match (form.literals, &changed[..]) {
+            && match (form.literals, changed) {
                 _ if literals == 0 => true,
                 (Literals::Anywhere, _) => literals == 1,
                 (Literals::First(_), [Input::Literal(_)] | [Input::Literal(_), Input::Vector(_)]) => {
@@ -215,10 +223,10 @@ impl Folder<'_, '_> {
         if all > form.room || !is_placed {
             return false;
         }
-        for (source, _) in form.sources.iter().zip(0..).filter(|it| is_twin(it.1)) {
+        for (source, _) in sources.iter().zip(0..).filter(|it| twins >> it.1 & 1 != 0) {
             self.cx.function.set_operand(inst, source.index, operand);
         }
-        inputs.copy_from_slice(&changed);
+        inputs.copy_from_slice(changed);
         true
     }
 

@@ -59,9 +59,7 @@ impl Folder<'_, '_> {
 
     #[inline]
     pub fn is_made_of_others(&self, reg: Reg) -> bool {
-        self.cx.function[reg]
-            .def()
-            .is_some_and(|def| matches!(self.cx.function[def].opcode, op::COPY | op::REG_SEQUENCE))
+        matches!(self.cx.function[reg].maker(), Some(op::COPY | op::REG_SEQUENCE))
     }
 
     #[inline]
@@ -72,10 +70,10 @@ impl Folder<'_, '_> {
     /// The words that the definition of `words` takes them from, in whichever file.
     #[inline(always)]
     fn step_back(&self, words: Words) -> Option<Words> {
-        let def = self.cx.function[words.reg].def()?;
-        let opcode = self.cx.function[def].opcode;
+        let info = &self.cx.function[words.reg];
+        let opcode = info.maker()?;
         let passes_on = matches!(opcode, op::COPY | op::REG_SEQUENCE) || opcode == self.names.V_MOV_B32_e32;
-        if passes_on { self.step_through(def, words) } else { None }
+        if passes_on { self.step_through(info.def()?, words) } else { None }
     }
 
     fn step_through(&self, def: InstId, words: Words) -> Option<Words> {
@@ -86,7 +84,7 @@ impl Folder<'_, '_> {
                 words.first.checked_sub(start).filter(|offset| offset + words.count <= input.count)?;
             Some(Words { first: input.first + offset, count: words.count, ..input })
         };
-        match function[def].opcode {
+        match function[def].opcode() {
             op::REG_SEQUENCE => function.inputs(def).chunks_exact(2).find_map(|pair| {
                 let Operand::SubRegIndex(place) = pair[1] else { return None };
                 let place = self.files.words_at(place).filter(|it| it.contains(&words.first.into()))?;
@@ -117,26 +115,39 @@ impl Folder<'_, '_> {
 
     pub fn is_undefined(&self, word: Words) -> bool {
         word.count == 1
-            && self.maker(word).is_some_and(|(def, _)| self.cx.function[def].opcode == op::IMPLICIT_DEF)
+            && self.maker(word).is_some_and(|(def, _)| self.cx.function[def].opcode() == op::IMPLICIT_DEF)
     }
 
     /// The value of one word or two, sign-extended. A high word that is undefined follows the low one.
     #[inline]
     pub fn constant(&self, words: Words) -> Option<i64> {
-        let word = |offset: u8| {
-            let (def, index) = self.maker(words.word(offset))?;
-            let &Operand::Imm(value) = self.cx.function.inputs(def).first()? else { return None };
-            self.is_move(self.cx.function[def].opcode).then(|| i64::from((value >> (32 * index)) as i32))
-        };
-        let low = word(0).filter(|_| words.count <= 2)?;
+        let opcode = self.cx.function[words.reg].maker()?;
+        let may_be = self.is_move(opcode) || matches!(opcode, op::COPY | op::REG_SEQUENCE);
+        if may_be && words.count <= 2 { self.traced_constant(words) } else { None }
+    }
+
+    fn traced_constant(&self, words: Words) -> Option<i64> {
+        let low = self.constant_word(words.word(0))?;
         match words.count == 1 || self.is_undefined(words.word(1)) {
             true => Some(low),
-            false => Some(word(1)? << 32 | low & 0xffff_ffff),
+            false => Some(self.constant_word(words.word(1))? << 32 | low & 0xffff_ffff),
         }
     }
 
+    #[inline(always)]
+    fn constant_word(&self, word: Words) -> Option<i64> {
+        let (def, index) = self.maker(word)?;
+        let &Operand::Imm(value) = self.cx.function.inputs(def).first()? else { return None };
+        self.is_move(self.cx.function[def].opcode()).then(|| i64::from((value >> (32 * index)) as i32))
+    }
+
     /// The scalar register that the vector register `words` is a copy of, where this block may read that.
+    #[inline]
     pub fn scalar(&self, words: Words) -> Option<Words> {
+        self.step_back(words.word(0)).and_then(|_| self.traced_scalar(words))
+    }
+
+    fn traced_scalar(&self, words: Words) -> Option<Words> {
         let word = |offset: u8| {
             let copy = self.source(words.word(offset));
             let scalar = self.step_back(copy).filter(|&from| from.file == self.forms.sgprs)?;

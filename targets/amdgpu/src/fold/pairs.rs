@@ -83,7 +83,7 @@ impl<'f> Folder<'f, '_> {
             if traits.contains(Traits::SIDE_EFFECTS)
                 || memory.is_empty()
                 || !memory.iter().all(MemOperand::is_plain)
-                || self.cx.tables.is_in(self.names.LoadsIntoLds, self.cx.function[inst].opcode)
+                || self.cx.tables.is_in(self.names.LoadsIntoLds, self.cx.function[inst].opcode())
             {
                 open.clear();
             } else if let Some(access) = self.access(inst, place) {
@@ -108,7 +108,7 @@ impl<'f> Folder<'f, '_> {
 
     fn access(&self, inst: InstId, place: u32) -> Option<Access<'f>> {
         let function = &*self.cx.function;
-        let kind = self.forms.pairings.iter().find(|it| it.single == function[inst].opcode)?;
+        let kind = self.forms.pairings.iter().find(|it| it.single == function[inst].opcode())?;
         let (is_store, operands) = (function[inst].result_count() == 0, function.operands(inst));
         let is_aligned = matches!(function.memory(inst), [it] if it.align() >= kind.bytes as u64);
         let address = self.operand(self.words(operands[usize::from(!is_store)])?).filter(|_| is_aligned)?;

@@ -2,8 +2,8 @@
 
 use crate::rules::Exports;
 use tinsel_engine::Context;
-use tinsel_engine::mir::{BlockId, Function, InstId, MemOperand, Operand};
-use tinsel_engine::tables::{PhysReg, Traits};
+use tinsel_engine::mir::{BlockId, Function, InstId, Operand};
+use tinsel_engine::tables::PhysReg;
 
 /// Whether the flag is live before some instruction, or at the end of the block. Few instructions ask, so it lags behind.
 struct Flag {
@@ -28,10 +28,10 @@ impl Flag {
 }
 
 pub fn erase(cx: &mut Context, names: &Exports, block: BlockId) {
-    let (function, mut flag) =
-        (&mut *cx.function, Flag { register: names.scc, before: None, is_live: false });
-    let mut next = function[block].last();
+    let mut flag = Flag { register: names.scc, before: None, is_live: false };
+    let mut next = cx.function[block].last();
     while let Some(inst) = next {
+        let function = &*cx.function;
         next = function[inst].prev();
         let (mut writes, mut writes_flag) = (false, false);
         let is_needed =
@@ -49,14 +49,8 @@ pub fn erase(cx: &mut Context, names: &Exports, block: BlockId) {
         if is_needed || !(writes || writes_flag) {
             continue;
         }
-        let traits = cx.tables[function[inst].opcode].traits;
-        let is_plain_load =
-            || !function.memory(inst).is_empty() && function.memory(inst).iter().all(MemOperand::is_plain);
-        let must_stay = traits.intersects(Traits::MAY_STORE | Traits::SIDE_EFFECTS | Traits::TERMINATOR)
-            || traits.contains(Traits::MAY_LOAD) && !is_plain_load()
-            || writes_flag && flag.is_live_after(function, inst);
-        if !must_stay {
-            function.erase(inst);
+        if cx.only_writes_registers(inst) && !(writes_flag && flag.is_live_after(function, inst)) {
+            cx.function.erase(inst);
         }
     }
 }

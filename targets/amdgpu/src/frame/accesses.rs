@@ -31,7 +31,7 @@ impl Frame<'_, '_> {
         place: Place,
         site: &mut Site,
     ) -> PassResult<bool> {
-        let (opcode, facts) = (self.cx.function[inst].opcode, &self.facts);
+        let (opcode, facts) = (self.cx.function[inst].opcode(), &self.facts);
         let (all, called, reach) = match self.is_flat {
             true => (&facts.scratch_accesses, SCRATCH, facts.scratch_reach),
             false => (&facts.buffer_accesses, BUFFER, facts.buffer_reach),
@@ -89,7 +89,7 @@ impl Frame<'_, '_> {
     }
 
     fn operand_called(&self, inst: InstId, name: &str) -> Option<Operand> {
-        let signature = self.cx.tables.signature(self.cx.function[inst].opcode);
+        let signature = self.cx.tables.signature(self.cx.function[inst].opcode());
         Some(self.cx.function.operands(inst)[signature.operands.iter().position(|it| it.name == name)?])
     }
 
@@ -101,9 +101,9 @@ impl Frame<'_, '_> {
         };
         let explicit = tables.signature(opcode).operands.iter().map(|it| value(&it.name).unwrap_or(Imm(0)));
         let implicit = &self.cx.function.operands(inst)
-            [tables.signature(self.cx.function[inst].opcode).operands.len()..];
+            [tables.signature(self.cx.function[inst].opcode()).operands.len()..];
         let operands: SmallVec<[Operand; 12]> = explicit.chain(implicit.iter().copied()).collect();
-        self.cx.function[inst].opcode = opcode;
+        self.cx.function.set_opcode(inst, opcode);
         self.cx.function.set_operands(inst, &operands);
     }
 }

@@ -26,7 +26,7 @@ impl Frame<'_, '_> {
     /// Builds the result of a move, or of a sum with a constant, straight in its register.
     fn replace_whole(&mut self, inst: InstId, index: usize, mut place: Place, site: &Site) -> bool {
         let (tables, function) = (self.cx.tables, &*self.cx.function);
-        let (opcode, operands) = (function[inst].opcode, function.operands(inst));
+        let (opcode, operands) = (function[inst].opcode(), function.operands(inst));
         let signature = tables.signature(opcode);
         let is_usual = operands.len()
             == signature.operands.len() + signature.implicit_defs.len() + signature.implicit_uses.len();
@@ -62,7 +62,7 @@ impl Frame<'_, '_> {
         site: &mut Site,
     ) -> PassResult<Operand> {
         let kind =
-            self.cx.tables.signature(self.cx.function[inst].opcode).operands.get(index).map(|it| it.kind);
+            self.cx.tables.signature(self.cx.function[inst].opcode()).operands.get(index).map(|it| it.kind);
         let (is_scalar, takes_constant) = match kind {
             Some(OperandKind::Register { bank, immediate, ty, .. })
                 if ty.bits() <= 32 && !ty.is_none() && index >= self.cx.function[inst].result_count() =>
@@ -109,7 +109,7 @@ impl Frame<'_, '_> {
     /// Whether the ALU instruction `inst` can read the constant or scalar register `new` at `index`, besides its other sources.
     fn takes(&self, inst: InstId, index: usize, new: Operand) -> bool {
         let (tables, names, function) = (self.cx.tables, self.names, &*self.cx.function);
-        let opcode = function[inst].opcode;
+        let opcode = function[inst].opcode();
         let is_scalar = tables.is_in(names.ScalarAluOps, opcode);
         let is_short = tables.is_in(names.ShortVectorOps, opcode);
         if !is_scalar && !tables.is_in(names.PlainVectorOps, opcode)

@@ -168,7 +168,7 @@ impl Frame<'_, '_> {
         let scc = self.has(&live, self.names.scc);
         let mut site = Site { free: *pool, live, scc_before: scc, scc_after: scc, ..Site::default() };
         site.free -= &live;
-        let signature = self.cx.tables.signature(self.cx.function[inst].opcode);
+        let signature = self.cx.tables.signature(self.cx.function[inst].opcode());
         for (index, operand) in self.cx.function.operands(inst).iter().enumerate() {
             let Operand::Phys { reg, flags, .. } = *operand else { continue };
             site.named.insert(self.chip.units.of(reg));
@@ -183,7 +183,7 @@ impl Frame<'_, '_> {
     }
 
     fn rewrite(&mut self, inst: InstId, site: Site) -> PassResult {
-        let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode);
+        let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode());
         (self.cx.at, self.cx.source) = (Point::Before(inst), self.cx.function[inst].source);
         if self.cx.traits(inst).contains(Traits::DEBUG) {
             while let Some((index, _)) = self.first_slot(inst) {

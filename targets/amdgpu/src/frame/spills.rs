@@ -52,7 +52,7 @@ impl Frame<'_, '_> {
         site.free -= &site.named;
         if !is_agpr && !self.chip.vgprs.holds(data) {
             self.transfer_scalars(way, &self.words(data), slot, site)
-        } else if self.cx.tables.is_in(self.names.WholeWaveSpillOps, self.cx.function[inst].opcode) {
+        } else if self.cx.tables.is_in(self.names.WholeWaveSpillOps, self.cx.function[inst].opcode()) {
             self.transfer_all_lanes(way, &[(data, slot, offset)], site)
         } else if is_agpr && !self.facts.memory_takes_agprs {
             self.transfer_agprs(inst, way, data, (slot, offset), site)

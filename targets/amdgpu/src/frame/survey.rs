@@ -32,7 +32,7 @@ pub struct Survey {
 }
 
 pub fn needs_rewriting(cx: &Context<'_>, names: &Exports, inst: InstId) -> bool {
-    cx.tables.is_in(names.FrameOps, cx.function[inst].opcode)
+    cx.tables.is_in(names.FrameOps, cx.function[inst].opcode())
         || cx.function.operands(inst).iter().any(|operand| matches!(operand, Operand::Stack(_)))
 }
 
@@ -49,7 +49,7 @@ impl Survey {
                 function[block].successors.iter().any(|it| it.to == function.layout[0]);
             let mut has_work = false;
             for inst in function.insts(block) {
-                let opcode = function[inst].opcode;
+                let opcode = function[inst].opcode();
                 let mut has_text = false;
                 for operand in function.operands(inst) {
                     match *operand {
@@ -105,7 +105,7 @@ impl Survey {
 
     fn note_call(&mut self, cx: &Context<'_>, names: &Exports, chip: &ChipRegisters, inst: InstId) {
         let preserved = chip.preserved_by(cx.tables, cx.function, inst);
-        if preserved.is_some() || cx.function[inst].opcode == names.SI_CALL {
+        if preserved.is_some() || cx.function[inst].opcode() == names.SI_CALL {
             let mut clobbered = Units::default();
             clobbered.insert(0..chip.units.count());
             clobbered -= &preserved.unwrap_or(chip.special);

@@ -11,9 +11,9 @@ pub fn align_addresses(cx: &mut Context<'_>, names: &Exports) {
     if !cx.subtarget.has(names.AlignedVGPRs) {
         return;
     }
-    let is_image = |&inst: &InstId| cx.tables[cx.function[inst].opcode].stem.is_some();
+    let is_image = |&inst: &InstId| cx.tables[cx.function[inst].opcode()].stem.is_some();
     for inst in cx.function.all_insts().filter(is_image).collect::<Vec<_>>() {
-        let word = cx.tables.signature(cx.function[inst].opcode).operands.iter().position(|operand| {
+        let word = cx.tables.signature(cx.function[inst].opcode()).operands.iter().position(|operand| {
             operand.name == "vaddr0"
                 && matches!(operand.kind, OperandKind::Register { ty, .. } if ty.bits() == 32)
         });

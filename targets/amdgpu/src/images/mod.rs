@@ -44,7 +44,7 @@ pub fn select(cx: &mut Context<'_>, names: &Exports, inst: InstId) -> Result<(),
     let [Operand::Intrinsic(text), operands @ ..] = cx.function.inputs(inst) else { return Ok(()) };
     let Some(text) = cx.function.text(*text).strip_prefix(PREFIX).map(str::to_owned) else { return Ok(()) };
     let name = Name::parse(&text).ok_or_else(|| Refusal::new("this image intrinsic is not supported"))?;
-    let opcode = cx.function[inst].opcode;
+    let opcode = cx.function[inst].opcode();
     let has_halves =
         [names.G_AMDGPU_INTRIN_IMAGE_LOAD_D16, names.G_AMDGPU_INTRIN_IMAGE_STORE_D16].contains(&opcode);
     let is_legalized =

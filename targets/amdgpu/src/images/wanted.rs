@@ -13,14 +13,22 @@ struct Wanted(Vec<u8>);
 /// The lanes of `vector`, a register that the function came with, that something reads.
 pub fn lanes(cx: &mut Context<'_>, vector: Reg) -> u8 {
     if cx.state::<Wanted>().0.is_empty() {
-        let mut wanted = vec![0; cx.function.reg_count()];
-        for inst in cx.function.all_insts() {
+        // For each register, its lanes that are picked, and how many of its uses pick lanes.
+        let mut picked = vec![(0, 0); cx.function.reg_count()];
+        let picks = |&inst: &InstId| {
+            matches!(cx.function[inst].opcode(), op::G_EXTRACT_VECTOR_ELT | op::G_SHUFFLE_VECTOR)
+        };
+        for inst in cx.function.all_insts().filter(picks) {
             for (position, input) in cx.function.inputs(inst).iter().enumerate() {
                 if let Some(reg) = input.reg() {
-                    wanted[reg.index()] |= lanes_read(cx, inst, position, reg).unwrap_or(ALL);
+                    let (lanes, uses) = &mut picked[reg.index()];
+                    (*lanes, *uses) =
+                        (*lanes | lanes_read(cx, inst, position, reg).unwrap_or(ALL), *uses + 1);
                 }
             }
         }
+        let all = picked.into_iter().zip(cx.function.regs());
+        let wanted = all.map(|((lanes, uses), info)| if uses == info.uses() { lanes } else { ALL }).collect();
         cx.state::<Wanted>().0 = wanted;
     }
     cx.state::<Wanted>().0[vector.index()]
@@ -30,7 +38,7 @@ pub fn lanes(cx: &mut Context<'_>, vector: Reg) -> u8 {
 fn lanes_read(cx: &Context<'_>, inst: InstId, position: usize, reg: Reg) -> Option<u8> {
     let bit = |lane: i64| if (0..8).contains(&lane) { 1 << lane } else { 0 };
     let lanes = i64::from(cx.ty(reg).lanes());
-    match (cx.function[inst].opcode, cx.function.inputs(inst)) {
+    match (cx.function[inst].opcode(), cx.function.inputs(inst)) {
         (op::G_EXTRACT_VECTOR_ELT, [_, index]) if position == 0 => {
             Some(bit(cx.constant_value(index.reg()?)?))
         }

@@ -169,7 +169,7 @@ impl Graph {
         (self.has_loads, self.has_delays, self.sees_lanes) = (false, false, false);
         let (mut effects, mut wall, mut flag_from) = (Vec::new(), NONE, None);
         for inst in function.insts(block) {
-            let opcode = function[inst].opcode;
+            let opcode = function[inst].opcode();
             if opcode == op::PHI {
                 let size = function.operands(inst)[0].reg().map(|reg| lives.size(cx, reg));
                 let (is_vector, width) = size.unwrap_or_default();

@@ -68,7 +68,7 @@ impl<'k> Kinds<'k> {
     /// The kind of `inst` apart from its operands, and how many instructions after it its results are ready.
     #[inline(always)]
     pub fn of(&self, cx: &Context, inst: InstId) -> (Kind, u8) {
-        let (Known(known, delays), opcode) = (&*self.known, cx.function[inst].opcode);
+        let (Known(known, delays), opcode) = (&*self.known, cx.function[inst].opcode());
         let bits = known.get(opcode, || {
             let kind = kind_of(cx, self.names, opcode);
             let delay =
@@ -153,7 +153,7 @@ fn may_change(cx: &Context, names: &Exports, effect: InstId, load: InstId) -> bo
 /// The registers of an access's address, and the offset from their sum, if it has no other parts.
 fn address(cx: &Context, access: InstId) -> Option<([Option<Operand>; 2], i64)> {
     let (declared, operands) =
-        (&cx.tables.signature(cx.function[access].opcode).operands, cx.function.operands(access));
+        (&cx.tables.signature(cx.function[access].opcode()).operands, cx.function.operands(access));
     let named = |name: &str| declared.iter().position(|it| it.name == name).map(|index| operands[index]);
     let offset =
         named("offset").filter(|_| named("srsrc").is_none() && named("soffset").is_none())?.number()?;

@@ -33,7 +33,7 @@ impl<'r> Lives<'r> {
         };
         let mut far = Vec::new();
         for inst in cycles.order().iter().filter(|_| count > 1).flat_map(|&block| function.insts(block)) {
-            let (inputs, is_phi) = (function.inputs(inst), function[inst].opcode == op::PHI);
+            let (inputs, is_phi) = (function.inputs(inst), function[inst].opcode() == op::PHI);
             for (index, input) in inputs.iter().enumerate() {
                 let Some((reg, Some(def))) = input.reg().map(|reg| (reg, function[reg].def())) else {
                     continue;
@@ -46,7 +46,7 @@ impl<'r> Lives<'r> {
                         .filter(|_| is_phi)
                         .unwrap_or(function[inst].block()),
                 );
-                if home == block && !is_phi || function[def].opcode == op::IMPLICIT_DEF {
+                if home == block && !is_phi || function[def].opcode() == op::IMPLICIT_DEF {
                     continue;
                 }
                 // What a loop reads from outside lives through all of it.

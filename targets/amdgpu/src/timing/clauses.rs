@@ -30,7 +30,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     for position in 0..cx.function.layout.len() {
         let mut next = cx.function[cx.function.layout[position]].first();
         while let Some(first) = next {
-            let (function, opcode) = (&*cx.function, cx.function[first].opcode);
+            let (function, opcode) = (&*cx.function, cx.function[first].opcode());
             next = function[first].next();
             if opcode == names.S_CLAUSE {
                 // The input has clauses of its own here.
@@ -41,7 +41,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             let Some(kind) = kinds.iter().find(|kind| tables.is_in(kind.ops, opcode)) else { continue };
             let mut more = 0;
             while let Some(inst) =
-                next.filter(|&it| more + 1 < longest && tables.is_in(kind.ops, function[it].opcode))
+                next.filter(|&it| more + 1 < longest && tables.is_in(kind.ops, function[it].opcode()))
             {
                 (next, more) = (function[inst].next(), more + 1);
             }

@@ -77,7 +77,9 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     if !cx.subtarget.allows(cx.tables[names.S_DELAY_ALU].guard) {
         return Ok(());
     }
-    let (units, tables) = (cx.units()?, cx.tables);
+    let units = cx.units()?;
+    let [vector, scalar, transcendental] =
+        [names.VectorAluOps, names.ScalarAluOps, names.Transcendental].map(|set| &cx.tables[set]);
     let mut pipes = [Pipe::new(VECTOR), Pipe::new(TRANSCENDENTAL)];
     // For each unit and pipe, the number of the instruction that last wrote it.
     let mut writers = vec![[0_u32; 2]; units.count()];
@@ -89,17 +91,17 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         while let Some(inst) = next {
             let partner = pairs::partner(cx.function, inst);
             next = cx.function[partner.unwrap_or(inst)].next();
-            let opcode = cx.function[inst].opcode;
+            let opcode = cx.function[inst].opcode();
             open = open.map(|(hint, since)| (hint, since + 1)).filter(|it| it.1 <= FURTHEST);
-            if !tables.is_in(names.VectorAluOps, opcode) {
+            if !vector.contains(opcode) {
                 // Memory instructions wait for all results themselves. What is not encoded as one instruction spoils the count.
-                if !tables.is_in(names.ScalarAluOps, opcode) {
+                if !scalar.contains(opcode) {
                     pipes.iter_mut().for_each(|pipe| pipe.done = pipe.issued);
                     open = None;
                 }
                 continue;
             }
-            let (own, mut latest) = (usize::from(tables.is_in(names.Transcendental, opcode)), [0; 2]);
+            let (own, mut latest) = (usize::from(transcendental.contains(opcode)), [0; 2]);
             // The second of a pair may overwrite what the first reads, and reads nothing that it writes.
             let mut written = [0; 2];
             written[own] = pipes[own].issued + 1;
@@ -109,6 +111,9 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             }
             let codes = [0, 1].map(|pipe| pipes[pipe].wait_for(latest[pipe]));
             pipes[own].issued += 1;
+            if let [None, None] = codes {
+                continue;
+            }
             (cx.at, cx.source) = (Point::Before(inst), cx.function[inst].source);
             open = match (codes, open) {
                 ([None, None], _) => open,

@@ -195,7 +195,7 @@ fn foresee(model: &Model, cx: &Context) -> (u64, Vec<u64>) {
         // For each number of states, the hazards that something heeds before more than so many have passed.
         let mut near = [u64::MAX; FORESIGHT];
         for inst in function.insts_reversed(block) {
-            let roles = model.roles(cx.tables, function[inst].opcode);
+            let roles = model.roles(cx.tables, function[inst].opcode());
             let unmet = may_be_needless & !met;
             (opened, met) = (opened | roles.first, met | roles.heeds);
             if roles.is_terminator {
@@ -255,7 +255,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 /// Two waits for results in a row are one, which has the lower limit in each field. The remedies' limits are 0 or all ones.
 fn merge_with_previous(function: &mut Function, names: &Exports, wait: InstId) {
     let limits = |inst: InstId| {
-        (function[inst].opcode == names.S_WAITCNT_DEPCTR).then(|| function.operands(inst)[0].number())?
+        (function[inst].opcode() == names.S_WAITCNT_DEPCTR).then(|| function.operands(inst)[0].number())?
     };
     if let Some(previous) = function[wait].prev()
         && let Some((earlier, own)) = limits(previous).zip(limits(wait))
@@ -271,7 +271,7 @@ fn claim_next_blocks(cx: &mut Context, names: &Exports) -> PassResult {
     for shift in cx
         .function
         .all_insts()
-        .filter(|&inst| cx.tables.is_in(names.WideShifts, cx.function[inst].opcode))
+        .filter(|&inst| cx.tables.is_in(names.WideShifts, cx.function[inst].opcode()))
         .collect::<Vec<_>>()
     {
         if let Some(PhysKind::Run { file, first, .. }) =
@@ -317,7 +317,7 @@ impl Walk<'_> {
     /// Whether operand `index` of `inst` has one of `names`.
     #[inline(never)]
     fn is_called(&self, inst: InstId, index: usize, names: &[String]) -> bool {
-        let declared = self.tables.signature(self.function[inst].opcode).operands.get(index);
+        let declared = self.tables.signature(self.function[inst].opcode()).operands.get(index);
         declared.is_some_and(|it| names.iter().any(|name| it.name == **name))
     }
 
@@ -330,7 +330,7 @@ impl Walk<'_> {
 
     /// How many states are missing before `inst`.
     fn missing(&self, open: &Open, index: usize, inst: InstId) -> u8 {
-        let (hazard, opcode) = (&self.model.hazards[index], self.function[inst].opcode);
+        let (hazard, opcode) = (&self.model.hazards[index], self.function[inst].opcode());
         let is_met_anyway = hazard.also_before.is_some_and(|set| self.tables.is_in(set, opcode))
             || hazard.is_clause && self.overwrites_own_input(inst, hazard);
         let Some(to) = hazard.to.as_ref().filter(|_| !is_met_anyway) else {
@@ -349,7 +349,7 @@ impl Walk<'_> {
         let has_bits = |(name, mask): &(String, i64)| {
             let index = self
                 .tables
-                .signature(self.function[inst].opcode)
+                .signature(self.function[inst].opcode())
                 .operands
                 .iter()
                 .position(|it| it.name == **name);
@@ -401,7 +401,7 @@ impl Walk<'_> {
         let mut new = Vec::new();
         let mut next = self.function[block].first();
         while let Some(inst) = next {
-            let (opcode, partner) = (self.function[inst].opcode, pairs::partner(self.function, inst));
+            let (opcode, partner) = (self.function[inst].opcode(), pairs::partner(self.function, inst));
             let (roles, mut nops) = (self.model.roles(self.tables, opcode), 0);
             let last = partner.unwrap_or(inst);
             let opens = self.possible & !self.needless[last.index()];
@@ -414,7 +414,7 @@ impl Walk<'_> {
                 continue;
             }
             // The halves of a pair are one instruction to the hardware.
-            let partner = partner.map(|it| (it, self.model.roles(self.tables, self.function[it].opcode)));
+            let partner = partner.map(|it| (it, self.model.roles(self.tables, self.function[it].opcode())));
             let halves = || std::iter::once((inst, roles)).chain(partner);
             for (half, roles) in halves() {
                 for index in bits(roles.second & open.any) {

@@ -49,9 +49,10 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
         it.ordering > Ordering::Unordered || it.flags.intersects(MemFlags::VOLATILE | MemFlags::NON_TEMPORAL)
     };
     let is_concerned = |&inst: &InstId| {
-        cx.function[inst].opcode == names.ATOMIC_FENCE || cx.function.memory(inst).iter().any(is_special)
+        cx.function[inst].opcode() == names.ATOMIC_FENCE || cx.function.memory(inst).iter().any(is_special)
     };
-    for inst in cx.function.all_insts().filter(is_concerned).collect::<Vec<_>>() {
+    let has_any = cx.function.may_have(names.ATOMIC_FENCE) || cx.function.all_memory().iter().any(is_special);
+    for inst in cx.function.all_insts().take_while(|_| has_any).filter(is_concerned).collect::<Vec<_>>() {
         cx.build_for(inst);
         match cx.function.memory(inst).iter().copied().find(is_special) {
             Some(access) if access.ordering > Ordering::Unordered => atomic(cx, names, inst, access)?,
@@ -132,7 +133,7 @@ fn acquires(ordering: Ordering) -> bool {
 
 /// Which operand of a vector memory instruction is its cache policy, and that policy.
 fn policy_of(cx: &Context, names: &Exports, inst: InstId) -> Option<(usize, i64)> {
-    let opcode = Some(cx.function[inst].opcode).filter(|&it| cx.tables.is_in(names.VectorMemoryOps, it))?;
+    let opcode = Some(cx.function[inst].opcode()).filter(|&it| cx.tables.is_in(names.VectorMemoryOps, it))?;
     let index = cx.tables.signature(opcode).operands.iter().position(|it| it.name == "cpol")?;
     Some((index, cx.function.operands(inst)[index].number().unwrap_or(0)))
 }
@@ -194,7 +195,7 @@ fn plain(cx: &mut Context, names: &Exports, inst: InstId, access: MemOperand) ->
     let (policies, traits) = (cx.read::<Policies>(names.PlainPolicies)?, cx.traits(inst));
     let stores = traits.contains(Traits::MAY_STORE);
     if stores && traits.contains(Traits::MAY_LOAD)
-        || !cx.tables.is_in(names.VectorMemoryOps, cx.function[inst].opcode)
+        || !cx.tables.is_in(names.VectorMemoryOps, cx.function[inst].opcode())
     {
         return Ok(());
     }

@@ -147,7 +147,7 @@ impl Model {
 
     #[inline]
     fn half(&self, tables: &Tables, function: &Function, inst: InstId, position: u32) -> Option<Half<'_>> {
-        let shape = self.shapes.get(usize::from(self.places[function[inst].opcode.index()]))?;
+        let shape = self.shapes.get(usize::from(self.places[function[inst].opcode().index()]))?;
         let banks = [0, if shape.swapped.is_some() { 0 } else { u32::MAX }];
         let mut half = Half {
             inst,
@@ -266,7 +266,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             (next, position) = (function[inst].next(), position + 1);
             let is_alone = !function[inst].bundled && next.is_none_or(|next| !function[next].bundled);
             let Some(own) = model.half(tables, function, inst, position).filter(|_| is_alone) else {
-                let opcode = function[inst].opcode;
+                let opcode = function[inst].opcode();
                 // What no instruction waits across need not be noted.
                 if waiting.last().is_none_or(|last| position - last.position > WINDOW)
                     || !is_alone
@@ -308,7 +308,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
                 match rises {
                     true => function.move_to(inst, function.after(other.inst)),
                     false => {
-                        let is_wait = |it: &InstId| tables.is_in(model.facts.waits, function[*it].opcode);
+                        let is_wait = |it: &InstId| tables.is_in(model.facts.waits, function[*it].opcode());
                         bared_waits.extend(function[other.inst].next().filter(is_wait));
                         function.move_to(other.inst, Point::Before(inst))
                     }
@@ -319,7 +319,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
                 touches.note(model, function, half.inst, if rises { other.position } else { position });
                 if let Some((opcode, a, b)) = half.shape.swapped.filter(|_| is_swapped) {
                     let [first, second] = [a, b].map(|index| function.operands(half.inst)[index]);
-                    function[half.inst].opcode = opcode;
+                    function.set_opcode(half.inst, opcode);
                     function.set_operand(half.inst, a, second);
                     function.set_operand(half.inst, b, first);
                 }

@@ -34,9 +34,9 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let is_called = facts.called_conventions.iter().any(|it| it == convention);
     let mut is_raised = false;
     for inst in cx.function.all_insts().collect::<Vec<_>>() {
-        let (opcode, next) = (cx.function[inst].opcode, cx.function[inst].next());
+        let (opcode, next) = (cx.function[inst].opcode(), cx.function[inst].next());
         let is_in =
-            |set, inst: Option<InstId>| inst.is_some_and(|it| tables.is_in(set, cx.function[it].opcode));
+            |set, inst: Option<InstId>| inst.is_some_and(|it| tables.is_in(set, cx.function[it].opcode()));
         if opcode == facts.set {
             let asked = cx.function.operands(inst)[0].number().unwrap_or(0);
             cx.function.set_operand(inst, 0, Operand::Imm((asked + facts.usual).min(facts.highest)));

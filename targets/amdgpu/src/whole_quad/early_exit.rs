@@ -3,13 +3,12 @@
 
 use super::{LaneModes, Shader};
 use crate::rules::Exports;
-use tinsel_engine::mir::{BlockId, Edge, InstId, Operand, Point, RegFlags};
+use tinsel_engine::mir::{BlockId, Edge, Operand, Point, RegFlags};
 use tinsel_engine::{Context, PassResult};
 
 /// The pass `si-late-branch-lowering`: each `SI_EARLY_TERMINATE_SCC0` becomes a branch to the end of the program.
 pub fn lower_early_exits(cx: &mut Context<'_>, names: &Exports) -> PassResult {
-    let is_exit = |&inst: &InstId| cx.function[inst].opcode == names.SI_EARLY_TERMINATE_SCC0;
-    let exits: Vec<InstId> = cx.function.all_insts().filter(is_exit).collect();
+    let exits = cx.function.all_of(names.SI_EARLY_TERMINATE_SCC0);
     if exits.is_empty() {
         return Ok(());
     }

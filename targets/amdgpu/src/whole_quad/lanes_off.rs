@@ -80,7 +80,7 @@ impl Shader<'_, '_> {
     fn place_to_rescue(&self, cycles: &Cycles, def: InstId, user: InstId, index: usize) -> Option<Point> {
         let (function, names) = (&*self.cx.function, self.names);
         let (opcode, operands, home) =
-            (function[user].opcode, function.operands(user), function[def].block());
+            (function[user].opcode(), function.operands(user), function[def].block());
         let from = operands.get(index + 1).and_then(|it| it.block()).filter(|_| opcode == op::PHI);
         let is_tied =
             self.cx.tables.signature(opcode).operands.get(index).is_some_and(|it| it.tied_to.is_some());

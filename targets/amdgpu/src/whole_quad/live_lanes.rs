@@ -29,7 +29,7 @@ impl Shader<'_, '_> {
         let mut has_changed = false;
         for (&inst, state) in code.insts.iter().zip(states) {
             if self.is(self.rules.live_queries, inst) {
-                self.cx.function[inst].opcode = op::COPY;
+                self.cx.function.set_opcode(inst, op::COPY);
                 self.cx.function.set_operands(inst, &[self.cx.function.operands(inst)[0], live]);
             } else if let Some(live) = live.reg().filter(|_| self.is_kill_or_demote(inst)) {
                 self.cx.build_for(inst);
@@ -73,7 +73,7 @@ impl Shader<'_, '_> {
             true => [masks.mov_at_end, masks.and_at_end, masks.and_not_at_end],
             false => [masks.mov, masks.and, masks.and_not],
         };
-        let narrowing = if has_helpers && self.cx.function[inst].opcode == self.names.SI_DEMOTE_I1 {
+        let narrowing = if has_helpers && self.cx.function[inst].opcode() == self.names.SI_DEMOTE_I1 {
             let quads = self.define(masks.quads, masks.any_class, &[Operand::read(live)]);
             self.set_exec(and, &[exec, Operand::read(quads)])
         } else if let Operand::Imm(_) = condition {
@@ -100,7 +100,7 @@ impl Shader<'_, '_> {
         function[old].successors.push(Edge { to: new, probability: None });
         for edge in function[new].successors.clone() {
             for phi in
-                function.insts(edge.to).take_while(|&it| function[it].opcode == op::PHI).collect::<Vec<_>>()
+                function.insts(edge.to).take_while(|&it| function[it].opcode() == op::PHI).collect::<Vec<_>>()
             {
                 if let Some(index) = function.operands(phi).iter().position(|it| it.block() == Some(old)) {
                     function.set_operand(phi, index, Operand::Block(new));

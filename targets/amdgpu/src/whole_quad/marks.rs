@@ -11,9 +11,9 @@ impl Shader<'_, '_> {
     pub(super) fn lower_marks(&mut self, code: &Code, needs: &Needs, states: &[State]) {
         let names = self.names;
         for (place, &inst) in code.insts.iter().enumerate() {
-            let opcode = self.cx.function[inst].opcode;
+            let opcode = self.cx.function[inst].opcode();
             if opcode == names.WQM || opcode == names.SOFT_WQM {
-                self.cx.function[inst].opcode = op::COPY;
+                self.cx.function.set_opcode(inst, op::COPY);
             } else if opcode == names.STRICT_WWM || opcode == names.STRICT_WQM {
                 self.take_strict_result(inst);
             } else if opcode == names.V_SET_INACTIVE_B32 {
@@ -29,8 +29,9 @@ impl Shader<'_, '_> {
                         operands.drain(INACTIVE - 1..INACTIVE + 2);
                         operands.remove(1);
                         let is_number = matches!(operands[1], Operand::Imm(_));
-                        self.cx.function[inst].opcode =
-                            if is_number { self.rules.moves[0].1 } else { op::COPY };
+                        self.cx
+                            .function
+                            .set_opcode(inst, if is_number { self.rules.moves[0].1 } else { op::COPY });
                     }
                 }
                 self.cx.function.set_operands(inst, &operands);
@@ -49,7 +50,7 @@ impl Shader<'_, '_> {
         };
         let is_per_lane = self.is_per_lane(operands[0]);
         let found = self.rules.moves.iter().find(|it| is_per_lane && Some(it.0) == bits);
-        self.cx.function[inst].opcode = found.map_or(op::COPY, |it| it.1);
+        self.cx.function.set_opcode(inst, found.map_or(op::COPY, |it| it.1));
         if let Operand::Reg { flags, .. } | Operand::Phys { flags, .. } = &mut operands[0] {
             flags.set(RegFlags::EARLY_CLOBBER, is_per_lane);
         }

@@ -152,18 +152,18 @@ impl<'c, 'a> Shader<'c, 'a> {
 
     #[inline]
     fn is(&self, set: SetId, inst: InstId) -> bool {
-        self.cx.tables.is_in(set, self.cx.function[inst].opcode)
+        self.cx.tables.is_in(set, self.cx.function[inst].opcode())
     }
 
     #[inline(always)]
     fn takes_derivative(&self, inst: InstId) -> bool {
-        let stem = self.cx.tables[self.cx.function[inst].opcode].stem;
+        let stem = self.cx.tables[self.cx.function[inst].opcode()].stem;
         stem.is_some_and(|stem| self.is_pixel_shader && self.names_derivative(inst, stem))
     }
 
     #[inline(never)]
     fn names_derivative(&self, inst: InstId, stem: u8) -> bool {
-        let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode);
+        let (tables, opcode) = (self.cx.tables, self.cx.function[inst].opcode());
         let operation = self.cx.function.operands(inst)[tables.signature(opcode).operands.len() - 1].number();
         let word = operation.and_then(|it| tables.stems[usize::from(stem)].words.get().get(it as usize));
         word.is_some_and(|word| self.rules.derivatives.iter().any(|it| it.eq_ignore_ascii_case(word)))
@@ -207,7 +207,7 @@ impl<'c, 'a> Shader<'c, 'a> {
     }
 
     fn is_kill_or_demote(&self, inst: InstId) -> bool {
-        self.is(self.rules.kills, inst) || self.cx.function[inst].opcode == self.names.SI_DEMOTE_I1
+        self.is(self.rules.kills, inst) || self.cx.function[inst].opcode() == self.names.SI_DEMOTE_I1
     }
 
     fn exec(&self) -> Operand {

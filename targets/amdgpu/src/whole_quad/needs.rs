@@ -142,7 +142,7 @@ impl Solver<'_, '_, '_> {
     /// Notes what the instruction at `place` needs whatever uses it.
     fn seed(&mut self, place: usize) {
         let (shader, inst) = (self.shader, self.code.insts[place]);
-        let (names, rules, opcode) = (shader.names, shader.rules, shader.cx.function[inst].opcode);
+        let (names, rules, opcode) = (shader.names, shader.rules, shader.cx.function[inst].opcode());
         if shader.takes_derivative(inst) {
             // It reads the helpers' registers whether they are on or not.
             self.ask_of_inputs(place, Modes::QUADS);
@@ -180,7 +180,7 @@ impl Solver<'_, '_, '_> {
 
     /// Some marks have helpers only in a function that has them anyway.
     fn join_in(&mut self, place: usize) {
-        let (names, opcode) = (self.shader.names, self.shader.cx.function[self.code.insts[place]].opcode);
+        let (names, opcode) = (self.shader.names, self.shader.cx.function[self.code.insts[place]].opcode());
         if opcode == names.SOFT_WQM || opcode == names.V_SET_INACTIVE_B32 {
             self.tasks.push(Task::Ask(place, Modes::QUADS));
         }

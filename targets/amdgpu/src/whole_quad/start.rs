@@ -10,7 +10,7 @@ impl Shader<'_, '_> {
     pub(super) fn set_first_lanes(&mut self) -> PassResult<Option<Point>> {
         let (function, names, masks) = (&*self.cx.function, self.names, &self.rules.masks);
         let is_start = |&inst: &InstId| {
-            [names.SI_INIT_EXEC, names.SI_INIT_EXEC_FROM_INPUT].contains(&function[inst].opcode)
+            [names.SI_INIT_EXEC, names.SI_INIT_EXEC_FROM_INPUT].contains(&function[inst].opcode())
         };
         let mut last_in_entry = None;
         for inst in function.all_insts().filter(is_start).collect::<Vec<_>>() {
@@ -20,7 +20,7 @@ impl Shader<'_, '_> {
             self.cx.source = self.cx.function[inst].source;
             self.cx.at =
                 last_in_entry.filter(|_| is_entry).map_or(self.cx.start_of(block), |it| self.cx.after(it));
-            let last = if self.cx.function[inst].opcode == names.SI_INIT_EXEC {
+            let last = if self.cx.function[inst].opcode() == names.SI_INIT_EXEC {
                 self.set_exec(masks.mov, &operands[..1])
             } else {
                 let input = self.argument_here(inst, operands[0])?;
@@ -47,7 +47,7 @@ impl Shader<'_, '_> {
         while let Some(def) =
             source.reg().and_then(|reg| function[reg].def()).filter(|&def| function[def].block() == here)
         {
-            if function[def].opcode != op::COPY || copies.contains(&def) {
+            if function[def].opcode() != op::COPY || copies.contains(&def) {
                 return self.cx.give_up(user, "the count of lanes must be an `inreg` argument of the shader");
             }
             copies.push(def);

@@ -64,7 +64,7 @@ impl Shader<'_, '_> {
             Modes::EXACT => Modes::EXACT,
             _ => Modes::PLAIN,
         };
-        let is_phi = |&place: &usize| self.cx.function[code.insts[place]].opcode == op::PHI;
+        let is_phi = |&place: &usize| self.cx.function[code.insts[place]].opcode() == op::PHI;
         let first = span.clone().find(|place| !is_phi(place)).unwrap_or(span.end);
         // The earliest places for a switch between the plain modes, and for any other.
         let (mut plain_from, mut strict_from) = (first, first);
@@ -92,7 +92,7 @@ impl Shader<'_, '_> {
     /// The modes in which the instruction at `place` may run.
     fn allowed(&self, code: &Code, needs: &Needs, place: usize, at_exit: Modes) -> Modes {
         let (inst, need) = (code.insts[place], needs.insts[place]);
-        let fills = self.cx.function[inst].opcode == self.names.V_SET_INACTIVE_B32
+        let fills = self.cx.function[inst].opcode() == self.names.V_SET_INACTIVE_B32
             && need.asked.intersects(Modes::STRICT)
             && self.fills_inactive(inst);
         let wanted = (need.asked - need.barred) | need.own;
@@ -112,7 +112,7 @@ impl Shader<'_, '_> {
     }
 
     fn is_indifferent(&self, inst: InstId) -> bool {
-        let (opcode, operands) = (self.cx.function[inst].opcode, self.cx.function.operands(inst));
+        let (opcode, operands) = (self.cx.function[inst].opcode(), self.cx.function.operands(inst));
         if self.is(self.rules.live_queries, inst) {
             return true;
         }

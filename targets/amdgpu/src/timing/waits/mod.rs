@@ -120,7 +120,7 @@ impl Model {
 
     /// The limits that `inst` states, if it is a wait.
     fn limits_of(&self, function: &Function, inst: InstId) -> Option<Limits> {
-        let waiter = self.waiters.iter().find(|it| it.opcode == function[inst].opcode)?;
+        let waiter = self.waiters.iter().find(|it| it.opcode == function[inst].opcode())?;
         let (registers, rest) = function.operands(inst).split_at_checked(waiter.registers.len())?;
         let is_plain =
             registers.iter().zip(&waiter.registers).all(|(&operand, &it)| physical(operand) == Some(it));

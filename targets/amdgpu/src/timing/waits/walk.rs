@@ -84,7 +84,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
             continue;
         };
         cx.build_for(inst);
-        let opcode = cx.function[inst].opcode;
+        let opcode = cx.function[inst].opcode();
         if let Some(exports) =
             model.counter("exports").filter(|_| cx.tables.is_in(model.facts.own_wait, opcode))
         {
@@ -129,7 +129,7 @@ impl Walk<'_> {
         // What the previous instruction asks to be waited for.
         let mut owed = NO_WAIT;
         for inst in self.function.insts(block) {
-            let (opcode, mut limits) = (self.function[inst].opcode, std::mem::replace(&mut owed, NO_WAIT));
+            let (opcode, mut limits) = (self.function[inst].opcode(), std::mem::replace(&mut owed, NO_WAIT));
             let is_special = model.special.contains(opcode);
             let is_in = |set| is_special && self.tables.is_in(set, opcode);
             if !outstanding.held.is_empty() {
@@ -182,7 +182,7 @@ impl Walk<'_> {
                 // One wait does for a marker and what follows it.
                 match waits.last_mut().filter(|last| {
                     self.function[inst].prev().is_some_and(|it| {
-                        last.0 == Point::Before(it) && self.function[it].opcode == self.names.SI_AWAIT
+                        last.0 == Point::Before(it) && self.function[it].opcode() == self.names.SI_AWAIT
                     })
                 }) {
                     Some(last) if !self.tables.is_in(facts.own_wait, opcode) => {
@@ -214,7 +214,7 @@ impl Walk<'_> {
         if let Some(limits) = self.limits_before_loop(block, outstanding).filter(|it| *it != NO_WAIT) {
             self.retire(outstanding, &limits);
             let ends =
-                |&it: &InstId| self.tables[self.function[it].opcode].traits.contains(Traits::TERMINATOR);
+                |&it: &InstId| self.tables[self.function[it].opcode()].traits.contains(Traits::TERMINATOR);
             let branch = self.function.insts_reversed(block).take_while(ends).last();
             waits.push((branch.map_or(Point::End(block), Point::Before), limits));
         }
@@ -236,7 +236,7 @@ impl Walk<'_> {
         for (count, inst) in blocks.iter().flat_map(|&it| function.insts(it)).enumerate() {
             if count == SHORT_LOOP {
                 return None;
-            } else if model.special.contains(function[inst].opcode) {
+            } else if model.special.contains(function[inst].opcode()) {
                 self.begin(&mut own, inst);
             }
             for operand in function.inputs(inst) {
@@ -306,7 +306,7 @@ impl Walk<'_> {
     }
 
     fn begin(&self, outstanding: &mut Outstanding, inst: InstId) {
-        let (model, function, opcode) = (self.model, self.function, self.function[inst].opcode);
+        let (model, function, opcode) = (self.model, self.function, self.function[inst].opcode());
         let reaches =
             |space: i64| function.memory(inst).iter().any(|it| i64::from(it.address_space) == space);
         let is_flat = || function.memory(inst).is_empty() || reaches(self.names.FLAT);
