@@ -67,6 +67,8 @@ impl Context<'_> {
         let nothing = KnownBits { zeros: !low(bits), sign_bits: 1 };
         let Some(def) = self.function[reg].def().filter(|_| depth > 0) else { return nothing };
         if self.known.len() <= reg.index() {
+            // The legalizer adds about as many registers as it finds.
+            self.known.reserve(2 * self.function.reg_count() * usize::from(self.known.is_empty()));
             self.known.resize(self.function.reg_count(), NOT_ASKED);
         }
         // A loop that comes back to this register finds nothing known.

@@ -106,11 +106,10 @@ impl Context<'_> {
 
     /// After the selector: who built the target instructions that the function did not come with.
     pub fn authorship(&self) -> Authorship {
-        let is_selected =
-            |&inst: &InstId| self.tables[self.function[inst].opcode()].kind == OpcodeKind::Target;
+        let is_selected = |opcode: tinsel_tables::Opcode| self.tables[opcode].kind == OpcodeKind::Target;
         let left =
             |listed: &[InstId]| listed.iter().filter(|&&inst| !self.function[inst].is_erased()).count();
-        let built = self.function.all_insts().filter(is_selected).count() - left(&self.came_selected);
+        let built = self.function.count_of(is_selected) - left(&self.came_selected);
         Authorship { by_rules: built - left(&self.by_rust), by_rust: left(&self.by_rust) }
     }
 }

@@ -68,7 +68,41 @@ pub fn analyze(
     cycles: &Cycles,
     is_source: impl FnMut(&Function, InstId) -> bool,
 ) -> Uniformity {
-    analyze_with(function, tables, cfg, cycles, Masks::WaveState, is_source)
+    analyze_with(function, tables, (cfg, cycles), Scope::Everything(Masks::WaveState), is_source)
+}
+
+/// The branches, and all that their conditions are made from. A definition mostly comes before its uses.
+pub(crate) fn steering(function: &Function, tables: &Tables) -> Vec<InstId> {
+    let is_branch = |&inst: &InstId| tables[function[inst].opcode()].traits.contains(Traits::BRANCH);
+    let is_last = |&inst: &InstId| tables[function[inst].opcode()].traits.contains(Traits::TERMINATOR);
+    let last = function.layout.iter().flat_map(|&block| function.insts_reversed(block).take_while(is_last));
+    let (mut found, mut is_found) =
+        (Vec::from_iter(last.filter(is_branch)), vec![false; function.inst_count()]);
+    let mut next = 0;
+    while let Some(&inst) = found.get(next) {
+        next += 1;
+        let makers = function.inputs(inst).iter().filter_map(|input| function[input.reg()?].def());
+        found.extend(makers.filter(|def| !std::mem::replace(&mut is_found[def.index()], true)));
+    }
+    found.reverse();
+    found
+}
+
+/// [`analyze`], for only the instructions that [`steering`] has given. It is right about each branch, but not each value.
+pub(crate) fn analyze_steering(
+    function: &mut Function,
+    tables: &Tables,
+    flow: (&Cfg, &Cycles),
+    steering: &[InstId],
+    is_source: impl FnMut(&Function, InstId) -> bool,
+) -> Uniformity {
+    analyze_with(function, tables, flow, Scope::Only(steering), is_source)
+}
+
+#[derive(Clone, Copy)]
+enum Scope<'s> {
+    Everything(Masks),
+    Only(&'s [InstId]),
 }
 
 /// What the analysis takes the results of [`Traits::WAVE_STATE`] instructions for.
@@ -83,11 +117,11 @@ enum Masks {
 fn analyze_with(
     function: &mut Function,
     tables: &Tables,
-    cfg: &Cfg,
-    cycles: &Cycles,
-    masks: Masks,
+    (cfg, cycles): (&Cfg, &Cycles),
+    scope: Scope,
     mut is_source: impl FnMut(&Function, InstId) -> bool,
 ) -> Uniformity {
+    let masks = if let Scope::Everything(masks) = scope { masks } else { Masks::WaveState };
     let (blocks, regs) = (function.block_count(), function.reg_count());
     let (wave_state, state_trait) = match masks {
         Masks::WaveState => (sources::find_wave_state(function, tables), Traits::WAVE_STATE),
@@ -96,8 +130,6 @@ fn analyze_with(
     for (info, &is_state) in function.regs_mut().iter_mut().zip(&wave_state) {
         info.uniform = masks == Masks::Values || is_state || sources::may_be_uniform(tables, info);
     }
-    let unreachable: Vec<_> =
-        function.layout.iter().copied().filter(|&block| !cfg.is_reachable(block)).collect();
     let mut analysis = Analysis {
         function,
         tables,
@@ -113,16 +145,17 @@ fn analyze_with(
         turning: Vec::new(),
         effects: Vec::new(),
     };
+    if let Scope::Only(insts) = scope {
+        insts.iter().for_each(|&inst| analysis.visit(inst, &mut is_source));
+        return analysis.found;
+    }
+    let unreachable =
+        Vec::from_iter(analysis.function.layout.iter().copied().filter(|&it| !cfg.is_reachable(it)));
     for &block in cycles.order().iter().chain(&unreachable) {
         let mut next = analysis.function[block].first();
         while let Some(inst) = next {
             next = analysis.function[inst].next();
-            if analysis.is_divergent(inst, &mut is_source) {
-                analysis.turn(inst);
-                if !(analysis.turning.is_empty() && analysis.effects.is_empty()) {
-                    analysis.settle();
-                }
-            }
+            analysis.visit(inst, &mut is_source);
         }
     }
     analysis.found
@@ -155,8 +188,18 @@ struct Analysis<'a> {
 }
 
 impl Analysis<'_> {
+    #[inline(always)]
+    fn visit(&mut self, inst: InstId, is_source: &mut impl FnMut(&Function, InstId) -> bool) {
+        if self.is_divergent(inst, is_source) {
+            self.turn(inst);
+            if !(self.turning.is_empty() && self.effects.is_empty()) {
+                self.settle();
+            }
+        }
+    }
+
     /// Whether `inst` is divergent by what is known so far. If not, it waits for what could make it so.
-    #[inline]
+    #[inline(always)]
     fn is_divergent(&mut self, inst: InstId, is_source: &mut impl FnMut(&Function, InstId) -> bool) -> bool {
         let (function, tables) = (&*self.function, self.tables);
         let opcode = function[inst].opcode();

@@ -73,14 +73,22 @@ impl<'a> Module<'a> {
         let (body, parameters) =
             (&self.text()[function.body.clone().unwrap_or_default()], &function.parameters);
         let mut unread: FxHashMap<&str, usize> = parameters.iter().map(|it| &*it.name).zip(0..).collect();
-        let longest = unread.keys().map(|name| name.len()).max().unwrap_or(0);
+        // By their first byte, how long the names of parameters are at most.
+        let mut longest = [0_u8; 256];
+        for name in unread.keys() {
+            let own = &mut longest[usize::from(name.bytes().next().unwrap_or(b'"'))];
+            *own = (*own).max(name.len().min(255) as u8);
+        }
         let mut is_read = vec![false; parameters.len()];
         let note = |mark: usize| {
             let rest = &body[mark + 1..];
-            // Most names are longer than that of any parameter.
-            let is_longer =
-                rest.as_bytes().get(..=longest).is_some_and(|it| it.iter().copied().all(is_name_byte));
-            if !is_longer && let Some(index) = unread.remove(&*unquote(first_name(rest))) {
+            let is_longer = |&first: &u8| match usize::from(longest[usize::from(first)]) {
+                255 => false,
+                most => rest.as_bytes().get(..=most).is_some_and(|it| it.iter().copied().all(is_name_byte)),
+            };
+            if !rest.as_bytes().first().is_some_and(is_longer)
+                && let Some(index) = unread.remove(&*unquote(first_name(rest)))
+            {
                 is_read[index] = true;
             }
         };

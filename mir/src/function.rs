@@ -36,7 +36,7 @@ pub struct Function {
 impl Function {
     /// An empty function with room for about so many instructions, erased ones included.
     pub fn with_capacity(insts: usize) -> Function {
-        let (operands, regs) = (Vec::with_capacity(4 * insts), Vec::with_capacity(insts));
+        let (operands, regs) = (Vec::with_capacity(5 * insts), Vec::with_capacity(insts));
         Function { insts: Vec::with_capacity(insts), operands, regs, ..Function::default() }
     }
 

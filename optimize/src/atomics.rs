@@ -57,7 +57,7 @@ pub fn combine_atomics(cx: &mut Context<'_>, machine: &Machine, wave: &WaveOpera
         return Ok(());
     }
     let Ok(ends) = graph::ends(cx.function) else { return Ok(()) };
-    cx.find_uniform_values(|_, _| false)?;
+    cx.find_uniform_values()?;
     let (flow, mut chosen) = (cx.flow(), vec![None; cx.function.inst_count()]);
     for &block in flow.cfg.order().iter().filter(|&&it| !is_for_one_lane(cx, &flow, &ends, it)) {
         // Lanes that leave a loop in different rounds take different values along.

@@ -14,12 +14,12 @@ use tinsel_engine::tables::Subtarget;
 use tinsel_engine::{Context, Emitter, Order, Target, Translator};
 
 /// The most input in a group of several functions, in bytes. More would cost memory, and save little time.
-const GROUP_SIZE: usize = 1 << 17;
+const GROUP_SIZE: usize = 1 << 18;
 /// What a function counts for besides its text.
 const FUNCTION_SIZE: usize = 1 << 9;
 
 /// The bytes of input for each instruction that the passes build, at most, and the most that room is made for at first.
-const BYTES_FOR_INSTRUCTION: usize = 24;
+const BYTES_FOR_INSTRUCTION: usize = 20;
 const MOST_RESERVED: usize = 1 << 20;
 
 /// What the functions of a file are compiled with.
@@ -107,7 +107,9 @@ impl<'a> Job<'a> {
         let (tables, module) = (self.target.engine().tables(), self.order.module);
         let (piece, subtarget) = (self.pieces[index], self.subtarget(index));
         // Growing copies to fresh memory, but in huge pages room that is never used takes memory too.
-        let mut function = Function::with_capacity((piece.size() / BYTES_FOR_INSTRUCTION).min(MOST_RESERVED));
+        let mut function = Function::with_capacity(
+            ((piece.size() + FUNCTION_SIZE) / BYTES_FOR_INSTRUCTION).min(MOST_RESERVED),
+        );
         let outcome = match (piece, self.translator) {
             (Piece::Mir(document), _) => document.read(tables, module, &mut function).map_err(Error::from),
             (Piece::Ir(_, number), Some(translator)) => {

@@ -1,6 +1,6 @@
 //! The analysis as text, laid out as llc's `print-machine-uniformity` lays it out.
 
-use super::{Masks, Uniformity, analyze_with};
+use super::{Masks, Scope, Uniformity, analyze_with};
 use crate::{Context, PassResult};
 use std::fmt::Write;
 use tinsel_mir::{InstDisplay, InstId};
@@ -14,8 +14,13 @@ impl Context<'_> {
     pub fn uniformity_report(&mut self) -> PassResult<String> {
         let (flow, is_source) = (self.flow.clone(), self.divergence_sources()?);
         let is_source = |_: &_, inst: InstId| is_source[inst.index()];
-        let found =
-            analyze_with(self.function, self.tables, &flow.cfg, &flow.cycles, Masks::Values, is_source);
+        let found = analyze_with(
+            self.function,
+            self.tables,
+            (&flow.cfg, &flow.cycles),
+            Scope::Everything(Masks::Values),
+            is_source,
+        );
         let mut text = String::new();
         self.write_report(&found, &mut text).expect("a string takes any text");
         Ok(text)

@@ -1,6 +1,7 @@
 //! Which opcodes a function has had. Most passes look for a few rare ones, and need not walk a function that has none.
 
 use super::Function;
+use crate::Operand;
 use tinsel_tables::{InstructionSet, Opcode};
 
 const BYTES: usize = 1024;
@@ -40,6 +41,19 @@ impl Function {
     pub fn may_have_any(&self, set: &InstructionSet) -> bool {
         let common = |part: &[u8]| part.iter().zip(&self.census.0).fold(0, |all, (a, b)| all | a & b);
         set.bits().chunks(BYTES).any(|part| common(part) != 0)
+    }
+
+    /// False only if no operand passes `test`.
+    #[inline]
+    pub fn may_have_operand(&self, test: impl Fn(&Operand) -> bool) -> bool {
+        // Without a way out, the loop has no branch to guess.
+        self.operands.iter().fold(false, |found, operand| found | test(operand))
+    }
+
+    /// How many instructions have an opcode that passes `test`.
+    #[inline]
+    pub fn count_of(&self, test: impl Fn(Opcode) -> bool) -> usize {
+        self.insts.iter().map(|inst| usize::from(!inst.erased & test(inst.opcode))).sum()
     }
 
     /// The instructions that are an `opcode`, in the order of the layout.

@@ -15,7 +15,7 @@ use crate::graph::{self, End};
 use crate::leaves::Leaves;
 use regions::{Kind, Region};
 use serde::Deserialize;
-use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point, Reg};
+use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point};
 use tinsel_engine::tables::{Opcode, Ty, op};
 use tinsel_engine::uniformity::{incoming, is_undefined};
 use tinsel_engine::{Context, PassResult};
@@ -104,23 +104,15 @@ fn refuse(cx: &Context, block: BlockId, why: &str) -> PassResult {
 
 /// For each block, whether lanes may part at its end, given that they do in those that are `known`.
 fn find_divergent(cx: &mut Context, ends: &[End], known: &[bool]) -> PassResult<Vec<bool>> {
-    let mut is_divergent = vec![false; ends.len()];
     if !ends.iter().any(|end| matches!(end, End::Branch(..))) {
-        return Ok(is_divergent);
+        return Ok(vec![false; ends.len()]);
     }
     let word = cx.tables.target.word_bits;
-    let found = cx.find_uniform_values(|function, inst| match function[inst].opcode() {
+    cx.find_divergent_branches(|function, inst| match function[inst].opcode() {
         op::G_BRCOND => known.get(function[inst].block().index()) == Some(&true),
         op::G_PHI => is_fragile(function, inst, word),
         _ => false,
-    })?;
-    cx.function
-        .layout
-        .iter()
-        .for_each(|&block| is_divergent[block.index()] = found.has_divergent_branch(block));
-    // Until banks are chosen, rules expect no register to be marked.
-    (0..cx.function.reg_count() as u32).for_each(|reg| cx.function[Reg(reg)].uniform = false);
-    Ok(is_divergent)
+    })
 }
 
 /// A phi of one value, or of one beside undefined ones, is uniform wherever it stands. But once the legalizer has

@@ -73,7 +73,7 @@ impl<'a> Program<'a> {
             blocks: Vec::with_capacity(cycles.order().len()),
             words: Vec::with_capacity(size),
             nodes: Vec::with_capacity(size),
-            mentions: Vec::with_capacity(2 * size),
+            mentions: Vec::with_capacity(3 * size),
             other_starts: Vec::new(),
             ties: Vec::new(),
             early_reloads: Vec::new(),

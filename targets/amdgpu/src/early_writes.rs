@@ -8,11 +8,10 @@ use tinsel_engine::mir::{InstId, Operand, RegFlags};
 pub fn constrain(cx: &mut Context<'_>, names: &Exports) {
     let (function, slow) = (&*cx.function, &cx.tables[names.EarlyWriters]);
     let is_product = |&inst: &InstId| slow.contains(function[inst].opcode());
-    let mut products = Vec::new();
-    for &block in &function.layout {
-        function.insts(block).for_each(|inst| products.extend(Some(inst).filter(is_product)));
+    if !function.may_have_any(slow) {
+        return;
     }
-    for inst in products {
+    for inst in Vec::from_iter(function.all_insts().filter(is_product)) {
         let declared = &cx.tables.signature(cx.function[inst].opcode()).operands;
         if let Operand::Reg { reg, flags, subreg, tied } = cx.function.operands(inst)[0] {
             let flags = flags | RegFlags::EARLY_CLOBBER;

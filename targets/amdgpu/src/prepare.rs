@@ -11,6 +11,10 @@ pub fn once(cx: &mut Context<'_>, stage: Stage, exports: &Exports) -> PassResult
         return Ok(());
     }
     let has_copies = cx.function.may_have_any(&cx.tables[exports.CopiesIntoLds]);
+    let has_open_intrinsics = cx.function.may_have_operand(|it| matches!(it, Operand::Intrinsic(_)));
+    if !(has_copies || has_open_intrinsics || cx.function.may_have(exports.G_SI_CALL)) {
+        return Ok(());
+    }
     for position in 0..cx.function.layout.len() {
         let mut next = cx.function[cx.function.layout[position]].first();
         while let Some(inst) = next {

@@ -37,7 +37,9 @@ pub fn expand(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let is_pseudo = |&inst: &InstId| {
         cx.tables.is_in(names.EarlyPseudos, cx.function[inst].opcode()) || is_sparse_load(cx, names, inst)
     };
-    let pseudos: Vec<InstId> = cx.function.all_insts().filter(is_pseudo).collect();
+    let sets = [names.EarlyPseudos, names.SparseBufferLoads, names.ImageMemoryOps];
+    let may_have = sets.into_iter().any(|set| cx.function.may_have_any(&cx.tables[set]));
+    let pseudos: Vec<InstId> = cx.function.all_insts().take_while(|_| may_have).filter(is_pseudo).collect();
     if pseudos.is_empty() {
         return Ok(());
     }
@@ -50,7 +52,8 @@ pub fn expand(cx: &mut Context<'_>, names: &Exports) -> PassResult {
 #[inline]
 fn is_sparse_load(cx: &Context, names: &Exports, inst: InstId) -> bool {
     let opcode = cx.function[inst].opcode();
-    cx.tables.is_in(names.SparseBufferLoads, opcode) || cx.tables[opcode].stem.is_some() && reports(cx, inst)
+    cx.tables.is_in(names.SparseBufferLoads, opcode)
+        || cx.tables.is_in(names.ImageMemoryOps, opcode) && reports(cx, inst)
 }
 
 /// Whether the image instruction `inst` says what was resident.

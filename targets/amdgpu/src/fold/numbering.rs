@@ -24,7 +24,7 @@ pub struct Numbering {
 
 impl Numbering {
     pub fn new(function: &Function) -> Numbering {
-        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 4, FxBuildHasher);
+        let seen = FxHashMap::with_capacity_and_hasher(function.inst_count() / 3, FxBuildHasher);
         Numbering {
             seen,
             is_seen: vec![false; function.reg_count()],

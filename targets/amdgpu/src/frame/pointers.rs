@@ -21,7 +21,8 @@ pub fn choose(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     let span = stand_ins.iter().fold(0, |span, it| span.max(it.0 - lowest));
     let may_be_one =
         |it: &Operand| matches!(it, Operand::Phys { reg, .. } if reg.0.wrapping_sub(lowest) <= span);
-    for inst in cx.function.all_insts().filter(|&inst| cx.function.operands(inst).iter().any(may_be_one)) {
+    let has_any = cx.function.may_have_operand(may_be_one);
+    for inst in cx.function.all_insts().take_while(|_| has_any) {
         for (index, operand) in cx.function.operands(inst).iter().enumerate() {
             if let Operand::Phys { reg, .. } = operand
                 && let Some(which) = stand_ins.iter().position(|it| it == reg)

@@ -3,6 +3,7 @@
 //! An instruction *opens* a hazard for some registers. That runs out as others are issued, or stays open until its remedy.
 
 mod open;
+mod sieve;
 
 use super::{pairs, settle};
 use crate::finish::expand::Step;
@@ -11,6 +12,7 @@ use crate::rules::Exports;
 use crate::wave::{build, physical};
 use open::{Open, Timer};
 use serde::Deserialize;
+use sieve::Sieve;
 use std::ops::Range;
 use std::sync::Arc;
 use tinsel_engine::mir::{BlockId, Function, InstId, Operand, Point, RegFlags, UnitMap, Units};
@@ -77,6 +79,7 @@ struct Model {
     roles: ByOpcode<Roles>,
     /// For each number of states up to [`FORESIGHT`], the hazards that always run out within just so many.
     by_states: [u64; FORESIGHT],
+    sieve: Sieve,
     units: Arc<UnitMap>,
 }
 
@@ -126,7 +129,8 @@ impl Model {
                     }
                 }
             }
-            let mut model = Model { hazards, roles: ByOpcode::new(tables), by_states: [0; FORESIGHT], units };
+            let (roles, sieve) = (ByOpcode::new(tables), Sieve::new(tables, &units, &hazards));
+            let mut model = Model { hazards, roles, by_states: [0; FORESIGHT], sieve, units };
             model.by_states = std::array::from_fn(|less| {
                 model.those(|it| usize::from(it.states) == less + 1 && it.states_after.is_empty())
             });
@@ -414,10 +418,16 @@ impl Walk<'_> {
                 continue;
             }
             // The halves of a pair are one instruction to the hardware.
-            let partner = partner.map(|it| (it, self.model.roles(self.tables, self.function[it].opcode())));
-            let halves = || std::iter::once((inst, roles)).chain(partner);
-            for (half, roles) in halves() {
-                for index in bits(roles.second & open.any) {
+            let sifted = |half: InstId, roles: &Roles| {
+                let (first, second) = (roles.first & opens, roles.second & open.any);
+                (half, self.model.sieve.sift(self.function.operands(half), first, second))
+            };
+            let own = sifted(inst, roles);
+            let partner =
+                partner.map(|it| sifted(it, self.model.roles(self.tables, self.function[it].opcode())));
+            let halves = || std::iter::once(own).chain(partner);
+            for (half, (_, second)) in halves() {
+                for index in bits(second & open.any) {
                     let (hazard, missing) = (&hazards[index], self.missing(open, index, half));
                     if missing > 0 && hazard.remedy.is_some() {
                         remedies.push((if hazard.remedy_follows { half } else { inst }, Remedy::Of(index)));
@@ -431,8 +441,8 @@ impl Walk<'_> {
                 remedies.push((inst, Remedy::Nops(nops)));
                 open.pass(self.model.roles(self.tables, self.names.S_NOP).counts, nops);
             }
-            for (half, roles) in halves() {
-                for index in bits(roles.first & opens) {
+            for (half, (first, _)) in halves() {
+                for index in bits(first) {
                     self.opened(open, &hazards[index], half, |units| new.push((index, units)));
                 }
             }

@@ -10,7 +10,7 @@ use crate::rules::Exports;
 use serde::Deserialize;
 use smallvec::SmallVec;
 use std::sync::Arc;
-use tinsel_engine::mir::{Function, InstId, Operand, Point, RegFlags, UnitMap, Units};
+use tinsel_engine::mir::{Function, InstId, Operand, Point, RegFlags, UnitMap};
 use tinsel_engine::tables::encoding::ConstantsId;
 use tinsel_engine::tables::{Opcode, OperandKind, PhysKind, PhysReg, SetId, Tables, sign_extend};
 use tinsel_engine::{Context, PassResult};
@@ -255,7 +255,7 @@ pub fn run(cx: &mut Context<'_>, names: &Exports) -> PassResult {
     if model.shapes.is_empty() {
         return Ok(());
     }
-    let (mut touches, mut position, mut last_wait) = (Touches(vec![(0, 0); Units::CAPACITY]), 0, 0);
+    let (mut touches, mut position, mut last_wait) = (Touches(vec![(0, 0); model.units.count()]), 0, 0);
     // Those from which the instruction before has moved away.
     let mut bared_waits = Vec::new();
     let mut waiting: Vec<Half> = Vec::with_capacity(WAITING);

@@ -141,7 +141,8 @@ impl<'c, 'a> Shader<'c, 'a> {
     }
 
     fn asks_for_anything(&self) -> bool {
-        self.cx.function.all_insts().any(|inst| {
+        let may = self.is_pixel_shader || self.cx.function.may_have_any(&self.cx.tables[self.rules.special]);
+        may && self.cx.function.all_insts().any(|inst| {
             self.is(self.rules.special, inst)
                 || self.is_pixel_shader
                     && (self.takes_derivative(inst)

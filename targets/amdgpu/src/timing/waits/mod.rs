@@ -12,6 +12,7 @@ use crate::registers::ChipRegisters;
 use crate::rules::Exports;
 use crate::wave::{build, physical, read};
 use serde::Deserialize;
+use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::Arc;
 use tinsel_engine::mir::{Function, InstId, Operand, UnitMap};
@@ -178,26 +179,18 @@ fn build_waits(cx: &mut Context, model: &Model, mut limits: Limits) {
         if limits == NO_WAIT {
             return;
         }
-        let limit_of =
-            |field: &(String, u8, u8, u8)| model.counter(&field.0).map_or(ANY, |counter| limits[counter]);
-        let waited = waiter.fields.iter().filter(|field| limit_of(field) != ANY).count();
+        let counters: SmallVec<[_; 4]> = waiter.fields.iter().map(|field| model.counter(&field.0)).collect();
+        let own = || counters.iter().map(|counter| counter.map_or(ANY, |counter| limits[counter]));
+        let waited = own().filter(|&limit| limit != ANY).count();
         if waited == 0 || waiter.needs_all && waited < waiter.fields.len() {
             continue;
         }
-        let bits = waiter
-            .fields
-            .iter()
-            .map(|field| (i64::from(limit_of(field)) >> field.3 & ((1 << field.2) - 1)) << field.1)
-            .sum();
-        build(
-            cx,
-            waiter.opcode,
-            &waiter.registers.iter().map(|&it| read(it)).chain([Operand::Imm(bits)]).collect::<Vec<_>>(),
-        );
-        waiter
-            .fields
-            .iter()
-            .filter_map(|field| model.counter(&field.0))
-            .for_each(|counter| limits[counter] = ANY);
+        let placed = |(limit, &(_, at, size, from)): (u8, &(String, u8, u8, u8))| {
+            (i64::from(limit) >> from & ((1_i64 << size) - 1)) << at
+        };
+        let bits = Operand::Imm(own().zip(&waiter.fields).map(placed).sum());
+        let operands: SmallVec<[_; 2]> = waiter.registers.iter().map(|&it| read(it)).chain([bits]).collect();
+        build(cx, waiter.opcode, &operands);
+        counters.into_iter().flatten().for_each(|counter| limits[counter] = ANY);
     }
 }
