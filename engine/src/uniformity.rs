@@ -10,6 +10,7 @@
 mod joins;
 mod lists;
 mod report;
+mod rules;
 mod sources;
 
 pub use lists::Lists;
@@ -72,7 +73,7 @@ pub fn analyze(
 }
 
 /// The branches, and all that their conditions are made from. A definition mostly comes before its uses.
-pub(crate) fn steering(function: &Function, tables: &Tables) -> Vec<InstId> {
+pub fn steering(function: &Function, tables: &Tables) -> Vec<InstId> {
     let is_branch = |&inst: &InstId| tables[function[inst].opcode()].traits.contains(Traits::BRANCH);
     let is_last = |&inst: &InstId| tables[function[inst].opcode()].traits.contains(Traits::TERMINATOR);
     let last = function.layout.iter().flat_map(|&block| function.insts_reversed(block).take_while(is_last));
@@ -89,7 +90,7 @@ pub(crate) fn steering(function: &Function, tables: &Tables) -> Vec<InstId> {
 }
 
 /// [`analyze`], for only the instructions that [`steering`] has given. It is right about each branch, but not each value.
-pub(crate) fn analyze_steering(
+pub fn analyze_steering(
     function: &mut Function,
     tables: &Tables,
     flow: (&Cfg, &Cycles),

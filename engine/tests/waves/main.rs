@@ -5,7 +5,9 @@ mod programs;
 
 use std::sync::LazyLock;
 use tinsel_engine::{lane_masks, uniformity};
-use tinsel_mir::{Cfg, Cycles, Function, MirFile, WriteOptions, display_inst, verify, write_function};
+use tinsel_mir::{
+    Cfg, Cycles, Function, InstId, MirFile, WriteOptions, display_inst, verify, write_function,
+};
 use tinsel_tables::{ChipId, Subtarget, Tables, op};
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
@@ -25,11 +27,14 @@ fn text_of(function: &Function) -> String {
     text
 }
 
+fn is_source(function: &Function, inst: InstId) -> bool {
+    function[inst].opcode() == op::G_FREEZE
+}
+
 fn lowered(function: &Function) -> (Function, Cycles) {
     check_valid(function);
     let (mut function, cfg) = (function.clone(), Cfg::new(function));
     let cycles = Cycles::new(&function, &cfg);
-    let is_source = |function: &Function, inst: tinsel_mir::InstId| function[inst].opcode() == op::G_FREEZE;
     let found = uniformity::analyze(&mut function, &TABLES, &cfg, &cycles, is_source);
     lane_masks::lower(&mut function, &TABLES, &cfg, &cycles, &found);
     check_valid(&function);
@@ -61,6 +66,25 @@ fn a_wave_sees_what_its_lanes_would() {
         }
     }
     assert!(runs[1] > runs[0] / 2, "{runs:?}");
+}
+
+#[test]
+fn what_steers_is_enough_to_find_the_divergent_branches() {
+    let mut divergent = 0;
+    for seed in 0..1500 {
+        let mut function = programs::random(&TABLES, seed);
+        let cfg = Cfg::new(&function);
+        let (cycles, steering) = (Cycles::new(&function, &cfg), uniformity::steering(&function, &TABLES));
+        let part =
+            uniformity::analyze_steering(&mut function, &TABLES, (&cfg, &cycles), &steering, is_source);
+        let whole = uniformity::analyze(&mut function, &TABLES, &cfg, &cycles, is_source);
+        for &block in &function.layout {
+            let expected = whole.has_divergent_branch(block);
+            assert_eq!(part.has_divergent_branch(block), expected, "seed {seed}\n{}", text_of(&function));
+            divergent += usize::from(expected);
+        }
+    }
+    assert!(divergent > 500, "{divergent}");
 }
 
 /// In the cases, `; uniform` marks just the instructions whose results are, and `; adds` counts the merges,

@@ -39,6 +39,7 @@ pub struct Facts {
     has_ieee_mode: bool,
     pub has_paired_units: bool,
     splits_groups: bool,
+    hidden_alignment: u64,
     can_preload: bool,
     pub preload_fallback: Option<Fallback>,
     lds_bytes: u64,
@@ -240,6 +241,7 @@ impl Segment {
         code: &Code,
         ir: Option<(&ir::Module, &ir::Function)>,
         identity: &Identity,
+        hidden_align: u64,
     ) -> Result<Segment, String> {
         let Some((module, function)) = ir else {
             return Ok(Segment {
@@ -248,7 +250,6 @@ impl Segment {
                 ..Segment::default()
             });
         };
-        let hidden_align = if identity.system == System::Hsa { 8 } else { 4 };
         let (mut explicit, count) = segment::place_parameters(module, function, hidden_align)?;
         explicit.truncate(count);
         let end = segment::end_of(&explicit);
@@ -293,8 +294,11 @@ impl<'c> Program<'c> {
         let ir = module.and_then(|module| module.function(&code.name));
         let is_kernel =
             code.start.is_entry && ir.is_none_or(|it| is_kernel(it.convention) || it.convention == "ccc");
-        let segment =
-            if is_kernel { Segment::new(code, module.zip(ir), identity)? } else { Segment::default() };
+        let segment = if is_kernel {
+            Segment::new(code, module.zip(ir), identity, facts.hidden_alignment)?
+        } else {
+            Segment::default()
+        };
         let program = Program { code, ir, facts, total, is_kernel, segment, identity };
         let lds = code.start.lds_bytes;
         if lds > facts.lds_bytes {
