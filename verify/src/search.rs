@@ -128,7 +128,9 @@ pub fn check<'a>(
     if let Some(realistic) = search.find_first(form, &mut venues) {
         search.explore(&venues, realistic);
         if verifier.effort.instances >= Effort::FULL.instances && !search.is_wrong() {
+            let venue = search.latest.as_ref().map(|it| it.0);
             search.sweep(realistic);
+            venue.into_iter().for_each(|venue| search.try_each_arm(venue, realistic));
         }
     } else if search.tally.verdict == Verdict::Unmatched && search.is_stuck_at_condition(form) {
         search.tally.doubt = Some("no input was found that meets the conditions of one of its forms".into());
@@ -207,6 +209,23 @@ impl<'a> Search<'a, '_> {
                     Verdict::Tested => {}
                     _ => drop(shape.retyped.pop()),
                 }
+            }
+        }
+    }
+
+    /// Tests a rule that has no proof through each arm of its operand patterns, since a few climbs may all miss one.
+    fn try_each_arm(&mut self, venue: Venue<'a>, realistic: bool) {
+        let (tables, Subject { opcode, rule, arm, .. }) = (self.verifier.engine.tables(), venue.subject);
+        let mut patterns = HashSet::new();
+        for test in rule.tests.iter().filter(|_| arm.is_none()) {
+            let Test::Pattern { pattern, .. } = *test else { continue };
+            if self.tally.doubt.is_none() || !patterns.insert(pattern) {
+                continue;
+            }
+            for index in 0..tables[pattern].matcher.get().rules.len() {
+                let shape = Shape::new(tables, opcode, rule, Some((pattern, index)), &mut self.rng);
+                let choices = Choices::new(self.rng.u64(..));
+                self.climb(venue, realistic, Some((shape, choices)), 1);
             }
         }
     }
