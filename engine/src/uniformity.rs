@@ -331,7 +331,8 @@ impl Analysis<'_> {
             // Beside undefined values, one value stays uniform if the wave itself comes by its edge.
             if is_exit
                 || !defined().all(is_first)
-                || defined().any(|(.., from)| self.found.has_divergent_branch(from))
+                || defined()
+                    .any(|(.., from)| self.found.has_divergent_branch(from) && self.cfg.is_reachable(from))
             {
                 self.turning.push(phi);
             } else {
