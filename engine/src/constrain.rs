@@ -110,7 +110,7 @@ impl Context<'_> {
                 let is_as_usual = class.is_none() && self.is_alike(own_ty, ty);
                 let is_at_home = is_shared || is_as_usual && home == Some(bank) && self.tables[bank].uniform;
                 let own = match kept.filter(|_| is_at_home) {
-                    Some((_, def)) => self.raise_constant(def, own),
+                    Some((_, def)) => self.raise(def),
                     None => self.new_constant(
                         own_ty,
                         value,

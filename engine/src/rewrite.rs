@@ -38,6 +38,16 @@ struct Scope {
     temps: u16,
 }
 
+/// What else than a new instruction a step may come to.
+#[derive(Clone, Copy, PartialEq)]
+enum Saving {
+    None,
+    /// The root becomes it.
+    Root,
+    /// One that a later instruction has had built serves for both.
+    Twin,
+}
+
 impl<'a> Context<'a> {
     /// Replaces the root of `found`, which is the latest match and whose action is `rewrite`.
     pub fn rewrite(&mut self, found: Match<'a>, rewrite: &'a Rewrite) -> Result<(), Refusal> {
@@ -88,13 +98,9 @@ impl<'a> Context<'a> {
         let is_own = self.stage == Stage::Select && !self.came_with_banks;
         let may_reuse = is_own && are_defined && self.at == Point::Before(root);
         for (index, step) in rewrite.steps.iter().enumerate() {
-            if self.take_step(
-                step,
-                rewrite,
-                scope,
-                operands,
-                may_reuse && index + 1 == rewrite.steps.len(),
-            )? {
+            let saving =
+                if may_reuse && index + 1 == rewrite.steps.len() { Saving::Root } else { Saving::None };
+            if self.take_step(step, rewrite, scope, operands, saving)? == root {
                 self.erase_unread();
                 if self.is_dead(root) {
                     self.erase(root);
@@ -162,13 +168,20 @@ impl<'a> Context<'a> {
         operands: &mut Vec<Operand>,
     ) -> Result<Scope, Refusal> {
         let scope = self.open_scope(arm, rewrite, operands)?;
+        let first_new = self.function.inst_count();
         for step in &rewrite.steps {
-            self.take_step(step, rewrite, scope, operands, false)?;
+            let saving = if self.stage == Stage::Select { Saving::Twin } else { Saving::None };
+            let inst = self.take_step(step, rewrite, scope, operands, saving)?;
+            if let [Arg::Temp(temp)] = step.results[..]
+                && inst.index() < first_new
+            {
+                *self.scratch.temp(scope, temp) = self.reg_at(inst, 0);
+            }
         }
         Ok(scope)
     }
 
-    /// Builds one instruction, and tells whether the root has become that, as it `may_reuse`.
+    /// Builds one instruction.
     #[inline(always)]
     fn take_step(
         &mut self,
@@ -176,8 +189,8 @@ impl<'a> Context<'a> {
         rewrite: &Rewrite,
         scope: Scope,
         operands: &mut Vec<Operand>,
-        may_reuse: bool,
-    ) -> Result<bool, Refusal> {
+        saving: Saving,
+    ) -> Result<InstId, Refusal> {
         let info = &self.tables[step.opcode];
         operands.clear();
         for result in &step.results {
@@ -195,7 +208,7 @@ impl<'a> Context<'a> {
             | step.flags
             | if inherits { self.scratch.flags } else { InstFlags::empty() };
         let inst = if info.kind == OpcodeKind::Target {
-            self.build_target(step.opcode, info, operands, flags, may_reuse)?
+            self.build_target(step.opcode, info, operands, flags, saving)?
         } else {
             if let Some(&Operand::Phys { reg, .. }) = operands.get(1) {
                 self.note_read(reg);
@@ -217,7 +230,7 @@ impl<'a> Context<'a> {
                 self.describe_constant_load(inst);
             }
         }
-        Ok(inst == self.matches.root())
+        Ok(inst)
     }
 
     /// Builds a target instruction from its explicit `operands`.
@@ -228,14 +241,15 @@ impl<'a> Context<'a> {
         info: &OpcodeInfo,
         operands: &mut Vec<Operand>,
         flags: InstFlags,
-        may_reuse: bool,
+        saving: Saving,
     ) -> Result<InstId, Refusal> {
         let (signature, is_final) = (&self.tables[info.signature], self.stage == Stage::Select);
         let copies_operands = is_final && self.constrain_new_operands(operands, info, signature)?;
         if !self.scratch.writes.is_empty() {
             signature.implicit_uses.iter().for_each(|&reg| self.note_read(reg));
         }
-        let reuses = may_reuse && !copies_operands;
+        let saving = if copies_operands { Saving::None } else { saving };
+        let reuses = saving == Saving::Root;
         let inst = if reuses { self.matches.root() } else { InstId::new(self.function.inst_count()) };
         for &reg in &signature.implicit_defs {
             let mut flags = RegFlags::IMPLICIT | RegFlags::DEF;
@@ -253,6 +267,8 @@ impl<'a> Context<'a> {
             self.function.rebuild(inst, opcode, operands, |def| self.scratch.unread.push(def));
             let data = &mut self.function[inst];
             (data.flags, data.memory) = (flags, MemList::default());
+        } else if saving == Saving::Twin {
+            return Ok(self.build_or_share(opcode, operands, flags));
         } else {
             self.function.insert_with(self.at, opcode, operands, flags, self.source);
         }
@@ -260,6 +276,26 @@ impl<'a> Context<'a> {
             self.constrain_selected(inst)?;
         }
         Ok(inst)
+    }
+
+    /// Builds a step of an operand pattern, unless the selector has just built the same.
+    #[inline(never)]
+    fn build_or_share(&mut self, opcode: Opcode, operands: &[Operand], flags: InstFlags) -> InstId {
+        if let [Operand::Reg { reg, .. }, inputs @ ..] = operands
+            && let Some(twin) = self.twin_below(opcode, flags, inputs, *reg)
+        {
+            let unbuilt = InstId::new(self.function.inst_count());
+            self.scratch
+                .writes
+                .iter_mut()
+                .filter(|write| write.0 == unbuilt)
+                .for_each(|write| write.0 = twin);
+            self.raise(twin);
+            return twin;
+        }
+        let inst = self.function.insert_with(self.at, opcode, operands, flags, self.source);
+        self.offer(inst);
+        inst
     }
 
     /// Brings the latest implicit write of `read` in this rewrite back to life.

@@ -3,9 +3,9 @@
 //! It goes from uses to definitions, so a pattern sees inputs that are still generic, and what it folds
 //! dies before its turn. What a rule builds is visited next, so a rule may build generic instructions too.
 
-mod constants;
+mod sharing;
 
-pub(crate) use constants::Placed;
+pub(crate) use sharing::Placed;
 
 use crate::builder::Operands;
 use crate::reshape::is_merge;
@@ -24,7 +24,9 @@ impl Context<'_> {
             let (mut next, mut rewrites) = (self.function[block].last(), 0);
             while let Some(inst) = next {
                 if !self.function[inst].is_erased() {
-                    rewrites = if inst.index() < first_new { 0 } else { rewrites };
+                    if inst.index() < first_new {
+                        (rewrites, self.placed.clock) = (0, self.placed.clock + 1);
+                    }
                     self.select_one(inst, first_new, &mut rewrites)
                         .or_else(|why| self.fail(Stage::Select, inst, why))?;
                 }

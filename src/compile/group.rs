@@ -14,7 +14,7 @@ use tinsel_engine::tables::Subtarget;
 use tinsel_engine::{Context, Emitter, Order, Target, Translator};
 
 /// The most input in a group of several functions, in bytes. More would cost memory, and save little time.
-const GROUP_SIZE: usize = 1 << 18;
+const GROUP_SIZE: usize = 1 << 17;
 /// What a function counts for besides its text.
 const FUNCTION_SIZE: usize = 1 << 9;
 

@@ -9,3 +9,4 @@ mod intrinsics;
 mod memory;
 mod random_programs;
 mod selection;
+mod sharing;
