@@ -178,7 +178,8 @@ impl Job<'_> {
         let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.min(count)).build()?;
         let groups: Vec<_> =
             self.groups(size / (GROUPS_FOR_THREAD * threads.current_num_threads())).collect();
-        Ok(threads.install(|| groups.into_par_iter().map(run).collect()))
+        // Groups differ widely in their time, so an idle thread must be able to take any one.
+        Ok(threads.install(|| groups.into_par_iter().with_max_len(1).map(run).collect()))
     }
 }
 
