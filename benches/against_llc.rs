@@ -129,8 +129,12 @@ fn compare(request: &Request, sets: &[(String, Vec<(PathBuf, String)>)]) -> Outc
 }
 
 fn threads(module: &Path) -> Outcome<String> {
-    let wall = |jobs| measure(&by_tinsel(module, CHIP, jobs), 3).map(|cost| cost.wall * 1e3);
-    let (one, two, count) = (wall(1)?, wall(2)?, instruction_count(&fs::read_to_string(module)?));
+    let wall = |jobs| measure(&by_tinsel(module, CHIP, jobs), 1).map(|cost| cost.wall * 1e3);
+    let (mut one, mut two, count) = (f64::MAX, f64::MAX, instruction_count(&fs::read_to_string(module)?));
+    // They take turns, since a shared machine's speed changes from one second to the next.
+    for _ in 0..2 * RUNS {
+        (one, two) = (one.min(wall(1)?), two.min(wall(2)?));
+    }
     if fs::read(scratch("tinsel-1.o"))? != fs::read(scratch("tinsel-2.o"))? {
         return Err(format!("one thread and two give different objects for {}", module.display()).into());
     }
